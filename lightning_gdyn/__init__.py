@@ -1,0 +1,22 @@
+"""Residual propagation, neural tangent kernels and PMLP on graphs.
+
+Every public name of the folders below can be imported from here. A folder loads on first use, so the plain PyTorch
+parts work without importing Lightning.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from lightning_gdyn.errors import GdynError as GdynError
+
+_FOLDERS = ("graph", "tasks", "kernels", "propagation", "data", "models", "networks", "callbacks", "runs")
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith("_") and not find_spec(f"{__name__}.{name}"):
+        for folder in _FOLDERS:
+            module = import_module(f"{__name__}.{folder}")
+            if name in module.__all__:
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

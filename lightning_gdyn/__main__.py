@@ -1,0 +1,3 @@
+from lightning_gdyn.cli import main
+
+raise SystemExit(main())

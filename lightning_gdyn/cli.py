@@ -1,0 +1,54 @@
+"""The `gdyn` command. It dispatches on the first word before anything heavy is imported."""
+
+import argparse
+import logging
+import pkgutil
+import sys
+from importlib.metadata import version
+
+from lightning_gdyn.errors import GdynError
+
+# Each command's function takes the command's name and its arguments.
+COMMANDS = {
+    "fit": ("runs.command:run", "Fit a model on a graph, and score its best step on the test nodes"),
+    "validate": ("runs.command:run", "Score a checkpoint on the validation nodes"),
+    "test": ("runs.command:run", "Score a checkpoint on the test nodes"),
+    "predict": ("runs.command:run", "Write a checkpoint's prediction for every node"),
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = sys.argv[1:] if argv is None else argv
+    name = _parser().parse_args(args[:1] or ["--help"]).command
+    log, handler = logging.getLogger("lightning_gdyn"), logging.StreamHandler()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        pkgutil.resolve_name(f"lightning_gdyn.{COMMANDS[name][0]}")(name, args[1:])
+    except GdynError as error:
+        print(f"gdyn: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except SystemExit as stop:
+        if type(stop) is SystemExit:
+            raise
+        return 143  # Lightning's subclass for SIGTERM, which would otherwise look like success.
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gdyn",
+        description="Train on a graph without weights, watch a GNN learn, or train it without the graph.",
+        epilog="gdyn COMMAND --help lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=version("lightning-gdyn"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

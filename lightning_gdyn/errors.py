@@ -1,0 +1,11 @@
+"""The one error that users are meant to see."""
+
+
+class GdynError(ValueError):
+    """Bad input. The message is one line that names the cause and the cure; the command prints it alone."""
+
+
+def require(condition: object, message: str) -> None:
+    """Refuse with `message` unless `condition` holds."""
+    if not condition:
+        raise GdynError(message)

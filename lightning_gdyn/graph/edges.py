@@ -1,0 +1,82 @@
+"""A graph's edges, cleaned once."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import coo_array, csr_array
+
+from lightning_gdyn.errors import GdynError, require
+
+
+class Edges:
+    """Edges without duplicates or self-loops. Build them with `Edges.from_pairs`.
+
+    Args:
+        incoming: [n, n]. Entry (i, j) is the weight of the edge from j to i; booleans if unweighted.
+        undirected: The same with directions forgotten, if already known.
+    """
+
+    def __init__(self, incoming: csr_array, undirected: csr_array | None = None) -> None:
+        self.incoming = incoming
+        self.num_nodes: int = incoming.shape[0]
+        if undirected is not None:
+            self.undirected = undirected
+
+    @classmethod
+    def from_pairs(cls, pairs: ArrayLike, num_nodes: int, weights: ArrayLike | None = None) -> "Edges":
+        """From (source, target) ids [2, e]. Of an edge that is repeated, the largest weight counts."""
+        pairs = np.asarray(pairs)
+        require(pairs.ndim == 2 and len(pairs) == 2, f"Edges must have shape [2, edges], not {list(pairs.shape)}.")
+        require(pairs.dtype.kind in "iu" or pairs.size == 0, "Edges must hold whole node numbers; cast them.")
+        if pairs.size and not (pairs.min() >= 0 and pairs.max() < num_nodes):
+            edge = np.flatnonzero(((pairs < 0) | (pairs >= num_nodes)).any(0))[0]
+            raise GdynError(
+                f"Edge {edge} ({pairs[0, edge]} to {pairs[1, edge]}) names a node that does not exist: "
+                f"nodes run from 0 to {num_nodes - 1}. Remove the edge or add the node."
+            )
+        source, target = pairs.astype(np.int32, copy=False)
+        values = source != target
+        if weights is not None:
+            values = _checked_weights(weights, len(source)) * values
+            heaviest_first = np.argsort(-values, kind="stable")
+            keys = (target.astype(np.int64) * num_nodes + source)[heaviest_first]
+            kept = heaviest_first[np.unique(keys, return_index=True)[1]]
+            source, target, values = source[kept], target[kept], values[kept]
+        incoming = coo_array((values, (target, source)), (num_nodes, num_nodes)).tocsr()
+        incoming.eliminate_zeros()
+        return cls(incoming)
+
+    @classmethod
+    def symmetric(cls, matrix: csr_array) -> "Edges":
+        """From a clean matrix that is its own transpose."""
+        return cls(matrix, matrix)
+
+    @cached_property
+    def undirected(self) -> csr_array:
+        """[n, n], symmetric. An edge listed both ways takes the larger weight."""
+        return self.incoming.maximum(self.incoming.T.tocsr())
+
+    def among(self, nodes: np.ndarray) -> "Edges":
+        """The edges between `nodes`, renumbered in their order."""
+        return Edges(self.incoming[nodes][:, nodes])
+
+
+class NoEdges(Edges):
+    """Message passing switched off: networks skip their hops, however they would normalise."""
+
+    def __init__(self, num_nodes: int) -> None:
+        nothing = csr_array((num_nodes, num_nodes), dtype=bool)
+        super().__init__(nothing, nothing)
+
+    def among(self, nodes: np.ndarray) -> Edges:
+        return NoEdges(len(nodes))
+
+
+def _checked_weights(weights: ArrayLike, count: int) -> np.ndarray:
+    values = np.asarray(weights, np.float64)
+    require(values.shape == (count,), f"Give one weight per edge: there are {count} edges and {values.size} weights.")
+    bad = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
+    if bad.size:
+        raise GdynError(f"Edge {bad[0]} has weight {values[bad[0]]}. Weights must be finite and not negative.")
+    return values

@@ -1,0 +1,86 @@
+"""Nodes, edges and features: all that a model may see, labels aside."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from lightning_gdyn.errors import GdynError
+from lightning_gdyn.graph.adjacency import Adjacency
+from lightning_gdyn.graph.cache import Cache
+from lightning_gdyn.graph.edges import Edges, NoEdges
+from lightning_gdyn.graph.placement import Placement
+from lightning_gdyn.graph.sparse import SparseMatrix
+
+HostFeatures = np.ndarray | csr_array
+Features = Tensor | SparseMatrix
+
+
+class Graph:
+    """A graph whose nodes are numbered from 0.
+
+    Args:
+        edges: Its edges.
+        features: Returns the features [n, d]. It is called when they are first needed, and once.
+        ids: For a part of a larger graph, each node's number there, ascending.
+        placement: Where its tensors live.
+    """
+
+    def __init__(
+        self,
+        edges: Edges,
+        features: Callable[[], HostFeatures] | None = None,
+        ids: np.ndarray | None = None,
+        placement: Placement | None = None,
+    ) -> None:
+        self.edges, self.num_nodes = edges, edges.num_nodes
+        self.host_features = cache(features or no_features)
+        self.ids = np.arange(self.num_nodes) if ids is None else ids
+        self.placement = placement or Placement()
+        self.cache = Cache()
+
+    @property
+    def features_loaded(self) -> bool:
+        return self.host_features.cache_info().currsize > 0
+
+    def to(self, placement: Placement) -> "Graph":
+        if placement == self.placement:
+            return self
+        return self.cache.get("moved", lambda: Graph(self.edges, self.host_features, self.ids, placement), placement)
+
+    def adjacency(self, settings: Adjacency) -> SparseMatrix:
+        """A as [n, n], built once."""
+
+        def build() -> SparseMatrix:
+            return self.placement.sparse(settings.matrix(self.edges, self.placement.host_dtype), settings.symmetric)
+
+        return self.cache.get(("adjacency", *settings.init_args.values()), build)
+
+    def features(self, nodes: np.ndarray | None = None) -> Features:
+        """The features of `nodes` (by default all) on the device: [nodes, d]. Sparse ones stay sparse."""
+        features = self.host_features() if nodes is None else self.host_features()[nodes]
+        return self.placement.sparse(features) if isinstance(features, csr_array) else self.placement.tensor(features)
+
+    def subgraph(self, nodes: np.ndarray) -> "Graph":
+        """`nodes` (ascending), the edges between them and their features. It holds nothing of any other node."""
+        return Graph(self.edges.among(nodes), lambda: self.host_features()[nodes], self.ids[nodes], self.placement)
+
+    def with_edges(self, edges: Edges) -> "Graph":
+        return Graph(edges, self.host_features, self.ids, self.placement)
+
+    def without_edges(self) -> "Graph":
+        """The same nodes with message passing off."""
+        return self.cache.get("edgeless", lambda: self.with_edges(NoEdges(self.num_nodes)))
+
+    def positions(self, ids: np.ndarray) -> np.ndarray:
+        """The numbers here of the nodes that have these `ids`."""
+        return np.searchsorted(self.ids, ids)
+
+
+def no_features() -> HostFeatures:
+    raise GdynError(
+        "This model needs node features and the graph has none. "
+        "--data.features identity gives each node a one-hot vector, held sparse."
+    )

@@ -1,0 +1,32 @@
+"""Getting memory cheaply, and knowing how much there is."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+HUGE_PAGE_BYTES = 1 << 22
+
+
+def empty(shape: Sequence[int], like: Tensor) -> Tensor:
+    """An uninitialised tensor with the dtype and device of `like`.
+
+    On the CPU, page faults on a large fresh tensor cost as much as a sparse product into it. NumPy asks
+    for huge pages from 4 MiB up and PyTorch does not, so those tensors borrow NumPy's memory.
+    """
+    size = math.prod(shape) * like.element_size()
+    if not like.is_cpu or size < HUGE_PAGE_BYTES:
+        return like.new_empty(shape)
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64  # Rows that straddle cache lines are slower to gather.
+    return torch.frombuffer(raw, dtype=like.dtype, offset=start, count=math.prod(shape)).view(shape).detach()
+
+
+def total_bytes(device: torch.device) -> int:
+    """The device's whole memory. Unlike what is free, it does not vary, so plans made from it are repeatable."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return psutil.virtual_memory().total

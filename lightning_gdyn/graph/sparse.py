@@ -1,0 +1,127 @@
+"""The one sparse product. Kernels, networks and gradients all go through it."""
+
+import copy
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from lightning_gdyn.graph.memory import empty
+
+# `embedding_bag` beats the CSR product from this many float32 columns. It allocates its own output, so it runs
+# on blocks of rows small enough for the allocator to reuse and the cache to hold.
+BAG_MIN_COLUMNS = 8
+BAG_BLOCK_ROWS = 8192
+
+
+class SparseMatrix:
+    """A constant CSR matrix on a device. `matrix @ x` is differentiable in `x`, in both modes and under `vmap`.
+
+    Args:
+        host: The matrix in SciPy's form. On the CPU its arrays are shared, not copied.
+        symmetric: Whether the matrix is its own transpose, which then needs no second copy.
+    """
+
+    def __init__(self, host: csr_array, dtype: torch.dtype, device: torch.device, symmetric: bool = False) -> None:
+        self.host, self.symmetric = host, symmetric
+        self.shape: tuple[int, int] = host.shape
+        index = torch.int32 if max(host.nnz, *host.shape) < 2**31 else torch.int64
+        self.offsets = torch.from_numpy(host.indptr).to(device, index)
+        self.indices = torch.from_numpy(host.indices).to(device, index)
+        self.values = torch.from_numpy(host.data).to(device, dtype)
+        self._pattern = self
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return _Product.apply(x, self)
+
+    def multiply(self, x: Tensor) -> Tensor:
+        """The product with `x` [columns, c], outside autograd: [rows, c] in O(nnz · c)."""
+        x = x.detach().to(self.values.dtype).contiguous()
+        shape = (self.shape[0], x.shape[1])
+        if self.host.nnz == 0 or x.numel() == 0:
+            return x.new_zeros(shape)
+        if not (x.is_cpu and x.dtype == torch.float32 and x.shape[1] >= BAG_MIN_COLUMNS):
+            out = empty(shape, x)
+            return torch.addmm(out, self.csr, x, beta=0, out=out)
+        if len(self._row_blocks) == 1:
+            return _weighted_sums(x, self.indices, self.offsets, self.values)
+        out = empty(shape, x)
+        for rows, entries, offsets in self._row_blocks:
+            out[rows] = _weighted_sums(x, self.indices[entries], offsets, self.values[entries])
+        return out
+
+    @cached_property
+    def csr(self) -> Tensor:
+        """The matrix as PyTorch's own CSR tensor, on the same memory."""
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
+            return torch.sparse_csr_tensor(self.offsets, self.indices, self.values, self.shape, check_invariants=False)
+
+    @cached_property
+    def T(self) -> "SparseMatrix":
+        """The transpose, built once in O(nnz)."""
+        if self._pattern is not self:
+            return self._pattern.T.with_values(self.values.index_select(0, self._pattern._transposed_order))
+        if self.symmetric:
+            return self
+        return SparseMatrix(self.host.T.tocsr(), self.values.dtype, self.values.device)
+
+    def with_values(self, values: Tensor) -> "SparseMatrix":
+        """The same pattern with other values [nnz], as dropout needs. Its `host` gives the pattern only."""
+        other = copy.copy(self)
+        vars(other).pop("csr", None)
+        vars(other).pop("T", None)
+        other.values, other._row_blocks = values, self._row_blocks
+        return other
+
+    @cached_property
+    def _transposed_order(self) -> Tensor:
+        positions = csr_array((np.arange(self.host.nnz), self.host.indices, self.host.indptr), self.shape)
+        return torch.from_numpy(positions.T.tocsr().data).to(self.indices)
+
+    @cached_property
+    def _row_blocks(self) -> list[tuple[slice, slice, Tensor]]:
+        blocks = []
+        for start in range(0, len(self), BAG_BLOCK_ROWS):
+            offsets = self.host.indptr[start : start + BAG_BLOCK_ROWS + 1]
+            local = torch.from_numpy(offsets - offsets[0]).to(self.offsets)
+            blocks.append((slice(start, start + BAG_BLOCK_ROWS), slice(offsets[0], offsets[-1]), local))
+        return blocks
+
+
+def _weighted_sums(x: Tensor, indices: Tensor, offsets: Tensor, values: Tensor) -> Tensor:
+    return torch.nn.functional.embedding_bag(
+        indices, x, offsets, mode="sum", per_sample_weights=values, include_last_offset=True
+    )
+
+
+class _Product(torch.autograd.Function):
+    """x ↦ M·x. It is linear, so each rule is the product again, and derivatives of any order exist."""
+
+    @staticmethod
+    def forward(x: Tensor, matrix: SparseMatrix) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            return matrix.multiply(x)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, SparseMatrix], output: Tensor) -> None:
+        ctx.matrix = inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.matrix.T @ gradient, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, _: None) -> Tensor:
+        return ctx.matrix @ tangent
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int, None], x: Tensor, matrix: SparseMatrix) -> tuple[Tensor, int]:
+        x = x.movedim(in_dims[0], 1)
+        return (matrix @ x.flatten(1)).unflatten(1, x.shape[1:]), 1

@@ -1,0 +1,55 @@
+"""What one stage of a run may see."""
+
+import numpy as np
+from torch import Tensor
+
+from lightning_gdyn.graph.cache import Cache
+from lightning_gdyn.graph.graph import Graph
+from lightning_gdyn.graph.placement import Placement
+
+
+class View:
+    """Some rows of a graph, with the labels of those rows and no others.
+
+    Inductive runs, perturbed graphs and training without edges are all views, so no model knows of them.
+
+    Args:
+        graph: The nodes and edges that this stage sees.
+        rows: The nodes that it fits or scores, by their numbers in `graph`; by default all.
+        labels: One for each row.
+    """
+
+    def __init__(self, graph: Graph, rows: np.ndarray | None = None, labels: Tensor | None = None) -> None:
+        self.graph = graph
+        self.rows = np.arange(graph.num_nodes) if rows is None else rows
+        self._labels = labels
+        self.cache = Cache()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def labels(self) -> Tensor:
+        if self._labels is None:
+            raise AttributeError("This view holds no labels.")
+        return self._labels
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The rows' numbers in the whole graph."""
+        return self.graph.ids[self.rows]
+
+    def to(self, placement: Placement) -> "View":
+        def move() -> View:
+            labels = None if self._labels is None else self._labels.to(placement.device)
+            return View(self.graph.to(placement), self.rows, labels)
+
+        return self.cache.get("moved", move, placement)
+
+    def alone(self) -> "View":
+        """The same rows (ascending) and labels, with no edge and no other node."""
+
+        def isolate() -> View:
+            return View(self.graph.without_edges().subgraph(self.rows), labels=self._labels)
+
+        return self.cache.get("alone", isolate)

@@ -1,0 +1,23 @@
+"""Propagational MLP."""
+
+from typing import Any
+
+from lightning_gdyn import networks
+from lightning_gdyn.models.trained import TrainedModel
+
+
+class PMLP(TrainedModel):
+    """Trains a GNN, and picks its epoch, with message passing off; scores and predicts with it on (Yang et al. 2023).
+
+    An epoch touches only the training and validation rows, and no edge. The `val` that a run reports is scored with
+    message passing, like `test`.
+
+    Args:
+        backbone: The network.
+    """
+
+    trains_with_graph = False
+
+    def __init__(self, backbone: networks.Network = networks.GCN(), **kwargs: Any) -> None:
+        # A copy, so that two models given the same backbone do not share weights.
+        super().__init__(backbone.with_settings(), **kwargs)

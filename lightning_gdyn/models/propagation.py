@@ -1,0 +1,119 @@
+"""What the two models without parameters share."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from lightning_gdyn.data import GraphData
+from lightning_gdyn.data.fingerprint import edges_checksum, features_checksum, training_checksum
+from lightning_gdyn.errors import require
+from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.models.base import GraphModel, Snapshot, State
+from lightning_gdyn.propagation import Patience
+
+log = logging.getLogger(__name__)
+
+MAX_STEPS = 1_000_000
+
+
+class PropagationModel(GraphModel):
+    """A model that spreads the training labels of one graph. One of Lightning's steps is a block of its own.
+
+    Args:
+        steps: Run exactly this many steps. By default validation decides when to stop.
+        keep: End with the step that is `best` on validation (the last among equals), or with the `last`.
+
+    Attributes:
+        unreached: A mask [n] of the nodes that no label reached in the graph that was last scored.
+    """
+
+    resumable_changes = ("steps", "keep")
+    every_step_until = 200
+    patience: Patience
+
+    def __init__(self, steps: int | None = None, keep: Literal["best", "last"] = "best") -> None:
+        super().__init__()
+        require(steps is None or steps >= 1, f"steps must be at least 1, not {steps}.")
+        require(keep in ("best", "last"), f"keep must be best or last, not {keep}.")
+        self.steps, self.keep = steps, keep
+        self.ended = False
+        self.unreached: Tensor | None = None
+        self._state: Callable[[], State] = dict
+
+    @property
+    def stopping(self) -> Patience | None:
+        return self.patience if self.steps is None else None
+
+    @property
+    def last_step(self) -> int:
+        return self.steps or MAX_STEPS
+
+    @property
+    def finished(self) -> bool:
+        return self.diverged or self.ended or self.progress.step >= self.last_step or super().finished
+
+    def prepare(self) -> None:
+        self.ended = False
+
+    def begin(self, resumed: State | None) -> None:
+        require(
+            self.steps or len(self.data.val),
+            "There are no validation nodes to decide when to stop. Hold some out, or give --model.steps.",
+        )
+        self._scorer = self.validation_scorer()
+
+    def training_view(self) -> tuple[View, Tensor]:
+        """The training view on the model's device, and its targets [m, c]."""
+        train = self.data.train.to(self.placement)
+        return train, self.task.encode(train.labels, self.placement.dtype)
+
+    def prior(self, targets: Tensor) -> Tensor:
+        """The scores [c] of a node that no label reaches: the training mean, whose top class is the majority."""
+        return targets.nanmean(0).nan_to_num(0)
+
+    def report_unreached(self, graph: Graph, unreached: Tensor) -> None:
+        self.unreached = unreached
+        if graph.edges is self.data.everyone.graph.edges and (count := int(unreached.sum())):
+            fallback = "majority" if self.task.kind in ("multiclass", "binary") else "mean"
+            log.warning(f"No label reaches {count:,} of {len(unreached):,} nodes; they get the training {fallback}.")
+
+    def record(self, values: Any, state_at: Callable[[int], Callable[[], State]], **extra: float) -> None:
+        state_at = cache(lambda step, given=state_at: cache(given(step)))
+        super().record(values, state_at, **extra)
+        self._state = state_at(self.held_step)
+
+    def kept(self) -> Snapshot:
+        return Snapshot(self.held_step, self._state) if self.keep == "last" and not self.diverged else super().kept()
+
+    def check(self, data: GraphData, provenance: State) -> None:
+        name, cure = type(self).__name__, "Use the data that it was fitted on, or fit again."
+        same_graph = provenance["edges"] == edges_checksum(data.graph)
+        require(same_graph, f"This {name} was fitted on another graph, and holds for that graph only. {cure}")
+        require(
+            provenance["training"] == training_checksum(data),
+            f"This {name} was fitted on another split, or with other training labels or edges. {cure}",
+        )
+        same_features = provenance["features"] is None or provenance["features"] == features_checksum(data.graph)
+        require(same_features, f"This {name} was fitted with other features. {cure}")
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> State:  # type: ignore[override]
+        return self._state()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
+        self._state = lambda: dict(state_dict)
+
+    def configure_optimizers(self) -> None:
+        return None
+
+    def training_step(self, view: View) -> None:
+        if not self.finished:
+            with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+                self.advance()
+
+    def advance(self) -> None:
+        """Take a block of steps and `record` them."""
+        raise NotImplementedError

@@ -1,0 +1,192 @@
+"""Training a network by gradient descent."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
+from torch import Tensor
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from lightning_gdyn.data import GraphData
+from lightning_gdyn.data.fingerprint import edges_checksum, features_checksum
+from lightning_gdyn.errors import require
+from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.models.base import GraphModel, State
+from lightning_gdyn.networks import Network
+from lightning_gdyn.propagation import Patience
+from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
+
+log = logging.getLogger(__name__)
+
+
+class TrainedModel(GraphModel):
+    """Trains any `Network`, validating after each epoch. A step, as in `best_step`, is an epoch.
+
+    Args:
+        network: The network.
+        lr: Adam's learning rate.
+        weight_decay: Adam's weight decay.
+        patience: Stop after this many epochs without a better validation score; `None` runs all `max_epochs`.
+        loss: By default cross-entropy for classes and labels, and the squared error for quantities.
+
+    Attributes:
+        optimizer: Builds an optimiser from the parameters, in place of Adam.
+        lr_scheduler: Builds a scheduler from the optimiser. It steps once an epoch.
+    """
+
+    resumable_changes = ("patience",)
+    every_step_until = 1000
+
+    def __init__(
+        self,
+        network: Network,
+        lr: float = 0.01,
+        weight_decay: float = 5e-4,
+        patience: int | None = 100,
+        loss: Loss | None = None,
+    ) -> None:
+        super().__init__()
+        require(0 <= lr < math.inf and 0 <= weight_decay < math.inf, "lr and weight_decay cannot be negative.")
+        require(patience is None or patience >= 1, f"patience must be at least 1, not {patience}.")
+        self.network, self.lr, self.weight_decay = network, lr, weight_decay
+        self.patience, self.requested_loss = patience, loss
+        self.optimizer: OptimizerCallable | None = None
+        self.lr_scheduler: LRSchedulerCallable | None = None
+
+    @property
+    def trains_with_graph(self) -> bool:
+        return self.network.hops > 0
+
+    @property
+    def stopping(self) -> Patience | None:
+        return Patience(self.patience) if self.patience and len(self.data.val) else None
+
+    @property
+    def finished(self) -> bool:
+        return self.diverged or super().finished
+
+    def prepare(self) -> None:
+        self.loss = self.requested_loss or (SquaredError() if self.task.kind == "regression" else CrossEntropy())
+        self.network.build(self.data.graph.host_features().shape[1], self.task.width)
+        self.train()
+
+    def forward(self, graph: Graph) -> Tensor:
+        return self._network_scores(View(graph))
+
+    def _network_scores(self, view: View) -> Tensor:
+        with torch.inference_mode():
+            return self.loss.scores(self.network.outputs(view).to(self.placement.dtype), self.task)
+
+    def remember(self, data: GraphData) -> State:
+        trained_on = np.zeros(data.graph.num_nodes, bool)
+        trained_on[data.train.ids] = True
+        return super().remember(data) | {
+            "shape": [data.graph.host_features().shape[1], self.task.width],
+            "columns": self.task.columns,
+            "trained_on": torch.from_numpy(np.packbits(trained_on)),
+        }
+
+    def check(self, data: GraphData, provenance: State) -> None:
+        inputs, outputs = data.graph.host_features().shape[1], data.task.width
+        require(
+            [inputs, outputs] == provenance["shape"],
+            "This network takes {} features and gives {} outputs, ".format(*provenance["shape"])
+            + f"but the data has {inputs} and {outputs}. Use a graph with the same features and classes.",
+        )
+        require(data.task.columns == provenance["columns"], "This network was trained on classes with other names.")
+        if provenance["edges"] == edges_checksum(data.graph) or provenance["features"] == features_checksum(data.graph):
+            trained_on = np.flatnonzero(np.unpackbits(provenance["trained_on"].cpu().numpy()))
+            seen = np.isin(data.test.ids, trained_on).sum()
+            require(not seen, f"This network trained on {seen:,} of this split's test nodes. Test it on its own split.")
+
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        shapes = [{key: value.shape for key, value in state.items()} for state in (self.state_dict(), state_dict)]
+        require(shapes[0] == shapes[1], "The checkpoint's weights do not fit this network. Keep its layers and widths.")
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
+    def configure_optimizers(self) -> Any:
+        if self.optimizer:
+            optimizer = self.optimizer(self.parameters())
+        else:
+            optimizer = torch.optim.Adam(
+                self.parameters(), self.lr, weight_decay=self.weight_decay, fused=self._fusable
+            )
+        if self.lr_scheduler is None:
+            return optimizer
+        scheduler = self.lr_scheduler(optimizer)
+        if not isinstance(scheduler, ReduceLROnPlateau):
+            return {"optimizer": optimizer, "lr_scheduler": scheduler}
+        monitor = getattr(scheduler, "monitor", "train/loss")
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "monitor": monitor}}
+
+    @property
+    def _fusable(self) -> bool:
+        """Lightning cannot clip the gradients of a fused optimiser under mixed precision."""
+        return not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
+
+    def begin(self, resumed: State | None) -> None:
+        require(
+            self.stopping or self.trainer.max_epochs != -1 or self.trainer.max_steps != -1,
+            "Without validation nodes or patience, nothing would end this fit. Give --trainer.max_epochs.",
+        )
+        val = self.data.val.to(self.placement)
+        self._val = val if self.trains_with_graph else View(val.graph.without_edges(), val.rows)
+        self._scorer = self.validation_scorer()
+        self._losses: list[Tensor] = []
+        if resumed:
+            self.diverged = resumed["diverged"]
+            torch.set_rng_state(resumed["random"].cpu())
+            if self.device.type == "cuda" and resumed["cuda_random"] is not None:
+                torch.cuda.set_rng_state(resumed["cuda_random"].cpu(), self.device)
+
+    def training_state(self) -> State:
+        cuda = torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None
+        return {"diverged": self.diverged, "random": torch.get_rng_state(), "cuda_random": cuda}
+
+    def training_step(self, view: View) -> Tensor:
+        view = view if self.trains_with_graph else view.alone()
+        targets, weights = view.cache.get("targets", lambda: self._targets(view), self.task)
+        outputs = self.network.outputs(view).to(targets.dtype)
+        loss = (self.loss.terms(outputs, targets, self.task) * weights).sum()
+        self._losses.append(loss.detach())
+        return loss
+
+    def _targets(self, view: View) -> tuple[Tensor, Tensor | float]:
+        """Targets without gaps, and the weights that make the loss a mean over nodes, or over known values."""
+        targets = self.task.encode(view.labels, self.placement.dtype)
+        if view.labels.ndim == 1:
+            return targets, 1 / len(view)
+        known = targets.isfinite().to(targets.dtype)
+        return targets.nan_to_num(0), known / known.sum()
+
+    def on_train_epoch_end(self) -> None:
+        loss, self._losses = sum(map(float, self._losses)) / len(self._losses), []
+        value, checksum = math.nan, loss
+        if len(self._val) and (self.current_epoch + 1) % (self.trainer.check_val_every_n_epoch or 1) == 0:
+            self.network.eval()
+            with self.trainer.precision_plugin.forward_context():
+                scores = self._network_scores(self._val)
+            self.network.train()
+            value, checksum = float(self._scorer(scores[None])), loss + float(scores.sum())
+        elif not all(weight.isfinite().all() for weight in self.parameters()):
+            checksum = math.nan
+        if math.isfinite(checksum):
+            self.record([value], self._copy_of_weights, **{"train/loss": loss})
+        else:
+            self._stop_at_best()
+
+    def _copy_of_weights(self, step: int) -> Callable[[], State]:
+        weights = {key: value.clone() for key, value in self.state_dict().items()}
+        return lambda: weights
+
+    def _stop_at_best(self) -> None:
+        problem = f"The loss stopped being finite in epoch {self.progress.step + 1}"
+        require(self.progress.best_step, f"{problem}. Lower the learning rate, or scale the features.")
+        kept = self.kept()
+        log.warning(f"{problem}; keeping epoch {kept.step}. Lower the learning rate, or scale the features.")
+        self.load_state_dict(kept.state())
+        self.held_step, self.diverged, self.trainer.should_stop = kept.step, True, True

@@ -1,0 +1,94 @@
+"""What a network sees of the graph."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_gdyn.graph import Adjacency, SparseMatrix, View
+from lightning_gdyn.graph.cache import Cache
+from lightning_gdyn.graph.edges import NoEdges
+from lightning_gdyn.graph.graph import Features
+from lightning_gdyn.graph.receptive import block, receptive_field
+
+# Sparse features are propagated ahead only if the dense result has at most this many entries per non-zero.
+DENSE_ENTRIES_PER_NONZERO = 4
+
+
+class Field:
+    """The receptive field of a view's rows: only the nodes that their outputs depend on.
+
+    Each hop leaves fewer rows, and those it keeps come first, so an earlier activation lines up with a later one `h`
+    as `earlier[: len(h)]`.
+
+    Args:
+        view: Whose rows are wanted.
+        adjacency: How A is normalised.
+        hops: How many times the network propagates.
+        whole: Keep every node of the graph, for layers that take statistics over the nodes.
+
+    Attributes:
+        hops: As asked, or 0 where message passing is off.
+        nodes: For k from 0 to `hops`, the nodes that are left after k hops.
+    """
+
+    def __init__(self, view: View, adjacency: Adjacency, hops: int, whole: bool = False) -> None:
+        self.graph, self.adjacency, self.cache = view.graph, adjacency, Cache()
+        self.hops = 0 if isinstance(view.graph.edges, NoEdges) else hops
+        self._rows: Tensor | None = None
+        if whole or len(view) == view.graph.num_nodes:
+            self.nodes = [np.arange(view.graph.num_nodes)] * (self.hops + 1)
+            if not np.array_equal(view.rows, self.nodes[0]):
+                self._rows = view.graph.placement.tensor(view.rows)
+        else:
+            self.nodes = receptive_field(view.graph, adjacency, hops, view.rows)[::-1] if self.hops else [view.rows]
+
+    @property
+    def features(self) -> Features:
+        """X on `nodes[0]`, sparse if it was given sparse."""
+        return self.cache.get("features", lambda: self._load(self.nodes[0]))
+
+    def matrix(self, hop: int) -> SparseMatrix:
+        """A[nodes[hop + 1], nodes[hop]]. Hops past the point where the field stops growing share one."""
+        rows, columns = self.nodes[hop + 1], self.nodes[hop]
+
+        def build() -> SparseMatrix:
+            return block(self.graph, self.graph.adjacency(self.adjacency), rows, columns)
+
+        return self.cache.get((len(rows), len(columns)), build)
+
+    def propagate(self, h: Tensor, hop: int) -> Tensor:
+        """A · h, as the network's hop number `hop` (from 0); just `h` where message passing is off."""
+        return self.matrix(hop) @ h if self.hops else h
+
+    def diffuse(self, h: Tensor, teleport: float) -> Tensor:
+        """Z ← (1 − α) · A · Z + α · h from Z = h, through all the hops."""
+        z = h
+        for hop in range(self.hops):
+            z = self.propagate(z, hop)
+            z = z.lerp(h[: len(z)].to(z.dtype), teleport) if teleport else z
+        return z
+
+    def propagated_features(self, hops: int) -> Tensor | None:
+        """Aᵏ · X, worked out once; or `None` if X is sparse and that would be costlier to use."""
+
+        def build() -> Tensor | None:
+            with torch.inference_mode(False):
+                x = self.features
+                if isinstance(x, SparseMatrix):
+                    if len(self.nodes[hops]) * x.shape[1] > DENSE_ENTRIES_PER_NONZERO * x.host.nnz:
+                        return None
+                    x = x.csr.to_dense()
+                for hop in range(hops):
+                    x = self.matrix(hop).multiply(x)
+                return x
+
+        return self.cache.get(("propagated", hops), build)
+
+    def outputs(self, h: Tensor) -> Tensor:
+        """The view's rows of the network's last activation."""
+        return h if self._rows is None else h.index_select(0, self._rows)
+
+    def _load(self, nodes: np.ndarray) -> Features:
+        everyone = len(nodes) == self.graph.num_nodes and np.array_equal(nodes, np.arange(len(nodes)))
+        with torch.inference_mode(False):
+            return self.graph.features(None if everyone else nodes)

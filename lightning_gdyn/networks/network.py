@@ -1,0 +1,142 @@
+"""The base of every network."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.graph import Adjacency, SparseMatrix, View
+from lightning_gdyn.graph.graph import Features
+from lightning_gdyn.networks.dropout import dropout, relu_dropout_
+from lightning_gdyn.networks.field import Field
+from lightning_gdyn.networks.linear import Linear
+from lightning_gdyn.settings import Configurable
+
+ACTIVATIONS: dict[str, Any] = {
+    "relu": torch.relu,
+    "leaky_relu": nn.functional.leaky_relu,
+    "elu": nn.functional.elu,
+    "gelu": nn.functional.gelu,
+    "tanh": torch.tanh,
+    "cos": torch.cos,
+    "identity": torch.positive,
+}
+NORMS: dict[str, Any] = {
+    "batch": nn.BatchNorm1d,
+    "layer": nn.LayerNorm,
+    "standardize": partial(nn.BatchNorm1d, affine=False, track_running_stats=False),
+}
+
+
+class Network(Configurable, nn.Module, ABC):
+    """A network on a graph. It holds settings until `build` gives it weights; a subclass adds `hops` and `forward`.
+
+    Args:
+        hidden: The width of the hidden layers.
+        layers: The number of linear layers.
+        activation: After each hidden layer.
+        dropout: The rate after each hidden layer.
+        input_dropout: The rate on the features.
+        norm: Before each activation. `standardize` is batch normalisation with no affine terms or running statistics.
+        residual: Add each hidden layer's input to its output, from the second on.
+        bias: Whether linear layers have one.
+        adjacency: How A is normalised.
+    """
+
+    def __init__(
+        self,
+        hidden: int = 64,
+        layers: int = 2,
+        activation: Literal["relu", "leaky_relu", "elu", "gelu", "tanh", "cos", "identity"] = "relu",
+        dropout: float = 0.5,
+        input_dropout: float = 0.0,
+        norm: Literal["batch", "layer", "standardize"] | None = None,
+        residual: bool = False,
+        bias: bool = True,
+        adjacency: Adjacency = Adjacency(),
+    ) -> None:
+        super().__init__()
+        require(min(hidden, layers) >= 1, f"hidden ({hidden}) and layers ({layers}) must be at least 1.")
+        require(0 <= dropout < 1 and 0 <= input_dropout < 1, "Dropout rates must be at least 0 and below 1.")
+        require(activation in ACTIVATIONS, f"activation must be one of {', '.join(ACTIVATIONS)}.")
+        require(norm is None or norm in NORMS, f"norm must be null or one of {', '.join(NORMS)}.")
+        self.hidden, self.layers, self.activation = hidden, layers, activation
+        self.dropout, self.input_dropout = dropout, input_dropout
+        self.norm, self.residual, self.bias, self.adjacency = norm, residual, bias, adjacency
+
+    @property
+    @abstractmethod
+    def hops(self) -> int:
+        """How many times `forward` propagates."""
+
+    @abstractmethod
+    def forward(self, field: Field) -> Tensor:
+        """Outputs [field.nodes[-1], outputs]."""
+
+    def build(self, inputs: int, outputs: int) -> None:
+        """Make fresh weights: by default `layers` linear layers, `hidden` wide inside."""
+        self.build_layers([*pairwise([inputs, *[self.hidden] * (self.layers - 1), outputs])])
+
+    def build_layers(self, shapes: Sequence[tuple[int, int]]) -> None:
+        """Make `linears` of these shapes, and the `norms` of all but the last."""
+        self.linears: Any = nn.ModuleList(Linear(*shape, bias=self.bias) for shape in shapes)
+        self.norms = nn.ModuleList(NORMS[self.norm](width) for _, width in shapes[:-1] if self.norm)
+
+    def field(self, view: View) -> Field:
+        """The part of the graph that the outputs on `view` depend on, built once."""
+        whole = self.norm == "standardize" or (self.norm == "batch" and self.training)
+        settings = (self.hops, whole, self.adjacency.init_args)
+        return view.cache.get(("field", whole), lambda: Field(view, self.adjacency, self.hops, whole), settings)
+
+    def outputs(self, view: View) -> Tensor:
+        """Outputs [rows, outputs] on a view."""
+        field = self.field(view)
+        return field.outputs(self(field))
+
+    # Pieces for `forward`
+
+    def first_layer(self, field: Field, hops: int = 0) -> Tensor:
+        """Aᵏ · dropout(X) · W + b. Without dropout, Aᵏ · X is fixed and may be kept."""
+        hops = min(hops, field.hops)
+        if self.training and self.input_dropout:
+            return self.convolve(0, dropout(field.features, self.input_dropout), field, range(hops))
+        kept = field.propagated_features(hops) if hops else None
+        return self.linears[0](kept) if kept is not None else self.convolve(0, field.features, field, range(hops))
+
+    def convolve(self, layer: int, h: Features, field: Field, hops: Sequence[int] = ()) -> Tensor:
+        """A ⋯ A · h · W + b through the given hops, which run on whichever side of W is narrower."""
+        linear = self.linears[layer]
+        inputs, outputs = linear.weight.shape
+        transform_first = isinstance(h, SparseMatrix) or outputs < inputs
+        h = linear.transform(h) if transform_first else h
+        for hop in hops:
+            h = field.propagate(h, hop)  # type: ignore[arg-type]
+        return linear.shift(h if transform_first else linear.transform(h))
+
+    def activate(self, layer: int, h: Tensor, previous: Tensor | None = None) -> Tensor:
+        """A hidden layer's normalisation, activation and dropout, and its residual link to `previous`.
+
+        It may overwrite `h`.
+        """
+        h = self.norms[layer](h) if self.norm else h
+        if self.activation == "relu" and self.training and self.dropout:
+            h = relu_dropout_(h, self.dropout)
+        elif self.activation == "relu" and (self.training or torch.is_inference_mode_enabled()):
+            h = h.relu_()
+        else:
+            h = ACTIVATIONS[self.activation](h)
+            h = dropout(h, self.dropout) if self.training and self.dropout else h  # type: ignore[assignment]
+        return h + previous[: len(h)] if self.residual and previous is not None else h
+
+    def stack(self, field: Field, first_hops: int = 0, hop_per_layer: bool = False) -> Tensor:
+        """All linear layers in turn: `first_hops` hops before the first, and perhaps one before each later one."""
+        h, previous = self.first_layer(field, first_hops), None
+        for layer in range(1, len(self.linears)):
+            previous = self.activate(layer - 1, h, previous)
+            h = self.convolve(layer, previous, field, [first_hops + layer - 1] if hop_per_layer else [])
+        return h

@@ -1,0 +1,24 @@
+"""Solvers of the residual recurrence, its step size and its stopping rule."""
+
+from lightning_gdyn.propagation.choice import cheapest_route
+from lightning_gdyn.propagation.lanczos import Lanczos
+from lightning_gdyn.propagation.limit import Limit
+from lightning_gdyn.propagation.solver import Block, Schedule, Solver
+from lightning_gdyn.propagation.spectral import Spectral
+from lightning_gdyn.propagation.stepwise import Stepwise
+from lightning_gdyn.propagation.stopping import Patience, Progress
+from lightning_gdyn.propagation.system import System
+
+__all__ = [
+    "Block",
+    "Lanczos",
+    "Limit",
+    "Patience",
+    "Progress",
+    "Schedule",
+    "Solver",
+    "Spectral",
+    "Stepwise",
+    "System",
+    "cheapest_route",
+]

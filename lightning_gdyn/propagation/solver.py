@@ -1,0 +1,59 @@
+"""What every solver is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from lightning_gdyn.propagation.system import System
+from lightning_gdyn.settings import Configurable
+
+# A block holds at most this many validation scores and steps.
+BLOCK_ENTRIES = 1 << 23
+BLOCK_STEPS = 1024
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Up to `steps` steps of V ← β · V + R, C ← C + η · V, with η = `step_size` and β = `momentum`."""
+
+    step_size: float
+    steps: int
+    momentum: float = 0.0
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some consecutive steps.
+
+    Attributes:
+        steps: Their numbers, from 1.
+        outputs: F on the validation nodes after each, [steps, v, c].
+        residual_norms: ‖R‖ after each, [steps].
+        coefficients: C [m, c] after the step with the given number, worked out only when asked for.
+        state: With this, `Solver.run` yields the same blocks again, from this one or an earlier one on.
+    """
+
+    steps: range
+    outputs: Tensor
+    residual_norms: Tensor
+    coefficients: Callable[[int], Tensor]
+    state: dict[str, Any]
+
+
+class Solver(Configurable, ABC):
+    """A route along RP's trajectory. It knows nothing of stopping, or of the kernel's class."""
+
+    def obstacle(self, system: System, momentum: float) -> str | None:
+        """Why this solver cannot run on `system`, if it cannot."""
+        return None
+
+    @abstractmethod
+    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[Block]:
+        """Yield blocks in order, from step 1 or from a block's `state`."""
+
+
+def block_limit(system: System) -> int:
+    return max(1, min(BLOCK_STEPS, BLOCK_ENTRIES // max(1, system.validation_size * system.width)))

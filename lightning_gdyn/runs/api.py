@@ -1,0 +1,168 @@
+"""The Python calls, which the commands use too."""
+
+import json
+import logging
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+import yaml
+from pytorch_lightning import Trainer, seed_everything
+from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
+
+from lightning_gdyn.data import FromPyG, GraphData
+from lightning_gdyn.errors import require
+from lightning_gdyn.files import replacing
+from lightning_gdyn.models import GraphModel, TrainedModel
+from lightning_gdyn.runs.checkpoint import read_checkpoint, stored_config, stored_precision
+from lightning_gdyn.runs.result import Result
+from lightning_gdyn.runs.trainer import TRAINER_DEFAULTS, make_trainer, new_run_folder, quiet_lightning
+from lightning_gdyn.settings import build, describe
+
+log = logging.getLogger(__name__)
+
+# The Trainer options that shape the result, and so travel in a checkpoint.
+STORED_OPTIONS = (
+    "precision",
+    "max_epochs",
+    "min_epochs",
+    "max_steps",
+    "check_val_every_n_epoch",
+    "accumulate_grad_batches",
+    "gradient_clip_val",
+    "gradient_clip_algorithm",
+    "callbacks",
+)
+
+
+def fit(
+    model: GraphModel,
+    data: Any,
+    *,
+    seed: int = 0,
+    ckpt_path: str | PathLike | None = None,
+    save: bool = True,
+    test: bool = True,
+    optimizer: OptimizerCallable | None = None,
+    lr_scheduler: LRSchedulerCallable | None = None,
+    config: dict[str, Any] | None = None,
+    **trainer_options: Any,
+) -> Result:
+    """Fit `model`, keep its best step and score that on the test nodes, once: what `gdyn fit` does.
+
+    Args:
+        model: It is fitted in place.
+        data: A DataModule or a PyG `Data`.
+        seed: Seeds the weights, dropout and batches.
+        ckpt_path: A `last.ckpt` to resume from. The run goes on in its folder, unless `default_root_dir` is elsewhere.
+        save: Whether to write a run folder under `default_root_dir`.
+        test: With `False` the test labels are not read, as when choosing among settings.
+        optimizer: For a network, builds an optimiser from its parameters, as `partial(torch.optim.SGD, lr=0.1)` does.
+        lr_scheduler: For a network, builds a scheduler from the optimiser.
+        config: What to write as `config.yaml`, in place of a description of these arguments.
+        trainer_options: For Lightning's Trainer, such as `max_epochs`, `precision` or `callbacks`.
+    """
+    data = as_datamodule(data)
+    if ckpt_path:
+        read_checkpoint(ckpt_path)
+    if isinstance(model, TrainedModel):
+        model.optimizer, model.lr_scheduler = optimizer, lr_scheduler
+    else:
+        require(not (optimizer or lr_scheduler), f"{type(model).__name__} has no weights; drop the optimiser.")
+    _announce(data)
+    config = config or {
+        **_described({"seed_everything": seed, "optimizer": optimizer, "lr_scheduler": lr_scheduler}),
+        "trainer": _described(trainer_options),
+    }
+    config = config | {"model": describe(model), "data": describe(data)}
+    stored = {key: value for key, value in config["trainer"].items() if key in STORED_OPTIONS}
+    model.config = config | {"trainer": stored}
+    folder = _run_folder(model, data, ckpt_path, trainer_options.get("default_root_dir")) if save else None
+    if folder:
+        _write(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
+    with quiet_lightning():
+        seed_everything(seed, verbose=False)
+        trainer = make_trainer(folder, trainer_options)
+        trainer.fit(model, datamodule=data, ckpt_path=Path(ckpt_path) if ckpt_path else None, weights_only=True)
+        result = Result(_metrics(trainer, model, data, test), model, data, folder)
+    if folder:
+        _write(folder / "metrics.json", json.dumps(result.metrics) + "\n")
+        log.info(f"The run is in {folder}; see its curves with: tensorboard --logdir {folder.parent}")
+    return result
+
+
+def evaluate(
+    ckpt_path: str | PathLike,
+    data: Any = None,
+    *,
+    model: GraphModel | None = None,
+    stage: Literal["validate", "test", "predict"] = "test",
+    **trainer_options: Any,
+) -> Result:
+    """Score the step in a checkpoint: what `gdyn validate`, `test` and `predict` do.
+
+    Args:
+        ckpt_path: The checkpoint.
+        data: A DataModule or a PyG `Data`; by default the one that the checkpoint was fitted on.
+        model: By default the checkpoint's. Another must have the same weights, as a PMLP under other propagation has.
+        stage: `validate` does not read the test labels, and `predict` scores nothing.
+        trainer_options: For Lightning's Trainer. The precision is by default the checkpoint's.
+    """
+    model = model or build(stored_config(ckpt_path, "model")["model"], GraphModel)
+    data = build(stored_config(ckpt_path, "data")["data"], GraphData) if data is None else as_datamodule(data)
+    with quiet_lightning():
+        trainer = make_trainer(None, {"precision": stored_precision(ckpt_path)} | trainer_options)
+        trainer.predict(model, datamodule=data, ckpt_path=Path(ckpt_path), weights_only=True)
+        return Result({} if stage == "predict" else _metrics(trainer, model, data, stage == "test"), model, data)
+
+
+def as_datamodule(data: Any) -> GraphData:
+    return data if isinstance(data, GraphData) else FromPyG(data)
+
+
+def _metrics(trainer: Trainer, model: GraphModel, data: GraphData, test: bool) -> dict[str, Any]:
+    if test:
+        trainer.test(model, datamodule=data, verbose=False)
+    model.to(trainer.strategy.root_device)
+    with torch.no_grad():
+        val = model.score(data.val)
+    return {
+        "metric": model.task.metric.name,
+        "val": val,
+        "test": model.last_score if test else None,
+        "best_step": model.held_step,
+        "seconds": round(model.seconds, 3),
+    }
+
+
+def _announce(data: GraphData) -> None:
+    task, edges = data.task, data.graph.edges
+    log.info(
+        f"{data.title}: {edges.num_nodes:,} nodes, {edges.undirected.nnz // 2:,} edges; {task.kind} with {task.width} "
+        f"columns; {len(data.train):,} training, {len(data.val):,} validation and {len(data.test):,} test nodes."
+    )
+
+
+def _run_folder(model: GraphModel, data: GraphData, ckpt_path: str | PathLike | None, root: Any) -> Path:
+    default_root = TRAINER_DEFAULTS["default_root_dir"]
+    if ckpt_path and Path(ckpt_path).absolute().parent.name == "checkpoints":
+        folder = Path(ckpt_path).resolve().parents[1]
+        if root in (None, default_root) or folder.is_relative_to(Path(root).resolve()):
+            return folder
+    return new_run_folder(root or default_root, f"{type(model).__name__}-{data.title}")
+
+
+def _described(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that can be written down: objects other than our own cannot."""
+    described = describe(options)
+    return {
+        key: [item for item in value if item is not None] if isinstance(value, list) else value
+        for key, value in described.items()
+        if value is not None
+    }
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text)

@@ -1,0 +1,107 @@
+"""`gdyn fit`, `validate`, `test` and `predict`, on LightningCLI."""
+
+import argparse
+import json
+import logging
+from typing import Any, NoReturn
+
+import yaml
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, LRSchedulerCallable, OptimizerCallable
+
+from lightning_gdyn.data import GraphData
+from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.models import GraphModel
+from lightning_gdyn.runs.api import evaluate, fit
+from lightning_gdyn.runs.checkpoint import stored_config, stored_precision
+from lightning_gdyn.runs.output import check_output, write_table
+from lightning_gdyn.runs.trainer import TRAINER_DEFAULTS, quiet_lightning
+
+log = logging.getLogger(__name__)
+
+
+class OneLineParser(LightningArgumentParser):
+    """Reports a mistake in one line, without the page of usage."""
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        lines = [line.strip(" -") for line in message.splitlines()]
+        reasons = [line for line in lines if line and not line.startswith(PARSER_NOISE)]
+        raise GdynError(f"{' '.join(dict.fromkeys(reasons)).rstrip('.')}. See {self.prog} --help.") from ex
+
+
+PARSER_NOISE = ("Subtypes:", "Errors:", "Given value type:", "Does not validate against", "Expected a <class 'NoneType")
+
+
+class Command(LightningCLI):
+    """Parses one command's arguments, and builds its model and data. The Trainer is left to the Python call."""
+
+    def __init__(self, name: str, args: list[str] | dict[str, Any]) -> None:
+        self.name = name
+        with quiet_lightning():
+            super().__init__(
+                GraphModel,
+                GraphData,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                trainer_defaults=TRAINER_DEFAULTS,
+                seed_everything_default=0,
+                parser_class=OneLineParser,
+                parser_kwargs={"prog": f"gdyn {name}", "dump_header": None},
+                args=args,
+                run=False,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+            )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        purpose = "A last.ckpt to resume from" if self.name == "fit" else "The checkpoint to score"
+        parser.add_argument(
+            "--ckpt_path", type=str | None, help=f"{purpose}. It gives every setting that no flag does."
+        )
+        parser.add_argument("--optimizer", type=OptimizerCallable | None, help="For networks, in place of Adam.")
+        parser.add_argument("--lr_scheduler", type=LRSchedulerCallable | None, help="For networks; steps each epoch.")
+        if self.name == "predict":
+            parser.add_argument("--out", default="predictions.csv", help="The file to write: CSV, TSV or Parquet.")
+
+    def instantiate_trainer(self, **kwargs: Any) -> Any:
+        self.trainer_options = vars(self.config_init.trainer)
+
+    def changed_settings(self) -> dict[str, Any]:
+        """The config as plain data, less the Trainer's options that nobody set."""
+        config = yaml.safe_load(self.parser.dump(self.config))
+        defaults = self.parser.get_defaults().trainer
+        config["trainer"] = {key: value for key, value in config["trainer"].items() if value != defaults.get(key)}
+        return {key: value for key, value in config.items() if key != "ckpt_path" and value is not None}
+
+
+def run(name: str, args: list[str]) -> None:
+    command = Command(name, _checkpoint_settings(name, args) + args)
+    config, model, data, options = command.config, command.model, command.datamodule, command.trainer_options
+    if name == "fit":
+        options |= {key: command.config_init[key] for key in ("optimizer", "lr_scheduler")}
+        seed, settings = int(config.seed_everything), command.changed_settings()
+        print(json.dumps(fit(model, data, seed=seed, ckpt_path=config.ckpt_path, config=settings, **options).metrics))
+        return
+    require(config.ckpt_path, f"gdyn {name} needs --ckpt_path, such as RUN/checkpoints/best.ckpt.")
+    if name == "predict":
+        check_output(config.out, [config.ckpt_path, *data.input_files])
+    result = evaluate(config.ckpt_path, data, model=model, stage=name, **options)  # type: ignore[arg-type]
+    if name == "predict":
+        write_table(result.table(), config.out)
+        log.info(f"Wrote {len(result.scores):,} predictions to {config.out}.")
+    else:
+        print(json.dumps(result.metrics))
+
+
+def _checkpoint_settings(name: str, args: list[str]) -> list[str]:
+    """The checkpoint's config as arguments that go first, so that flags win over it."""
+    finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    finder.add_argument("--ckpt_path", nargs="?")
+    path = finder.parse_known_args(args)[0].ckpt_path
+    if not path:
+        require(args or name == "fit", f"gdyn {name} needs --ckpt_path, such as RUN/checkpoints/best.ckpt.")
+        return []
+    if name == "fit":
+        config = stored_config(path)
+    else:
+        config = stored_config(path, "model", "data") | {"trainer": {"precision": stored_precision(path)}}
+    return ["--config", yaml.safe_dump(config)]

@@ -1,0 +1,99 @@
+"""Objects that can be written as `{class_path, init_args}`, the form that configs and checkpoints hold."""
+
+import inspect
+import os
+import pkgutil
+from functools import cache, partial
+from typing import Any, Self, TypeVar
+
+from lightning_gdyn.errors import GdynError, require
+
+T = TypeVar("T")
+
+PACKAGE = "lightning_gdyn"
+
+
+class Configurable:
+    """Remembers the arguments that it was built with, so a subclass needs no code to be saved."""
+
+    init_args: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        names, defaults = _parameters(cls)
+        object.__setattr__(self, "init_args", defaults | dict(zip(names, args, strict=False)) | kwargs)
+        return self
+
+    def with_settings(self, **changes: Any) -> Self:
+        """A new object with some arguments changed."""
+        return type(self)(**self.init_args | changes)
+
+
+@cache
+def _parameters(cls: type) -> tuple[list[str], dict[str, Any]]:
+    """The names of a constructor's arguments, and their defaults.
+
+    In our own classes `**kwargs` always goes whole to the parent, so the parent's defaults are recorded too,
+    and a saved config keeps its meaning when a default changes.
+    """
+    constructor, *inherited = [vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base)]
+    own = list(inspect.signature(constructor).parameters.values())[1:]
+    defaults: dict[str, Any] = {}
+    for each in (constructor, *inherited):
+        parameters = inspect.signature(each).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty} | defaults
+        if not (cls.__module__.startswith(PACKAGE) and any(p.kind is p.VAR_KEYWORD for p in parameters)):
+            break
+    return [p.name for p in own if p.kind is p.POSITIONAL_OR_KEYWORD], defaults
+
+
+def class_path(cls: type) -> str:
+    """The import path of a class. Ours are named by their folder, so files can move without breaking configs."""
+    module = cls.__module__
+    if module.startswith(f"{PACKAGE}."):
+        module = ".".join(module.split(".")[:2])
+    return f"{module}.{cls.__qualname__}"
+
+
+def describe(value: Any) -> Any:
+    """`value` as plain YAML data. What has no such form (a tensor, a lambda) becomes `None`."""
+    if isinstance(value, Configurable):
+        return {"class_path": class_path(type(value)), "init_args": describe(value.init_args)}
+    if isinstance(value, partial) and isinstance(value.func, type):
+        return {"class_path": class_path(value.func), "init_args": describe(value.keywords)}
+    if isinstance(value, type):
+        return class_path(value)
+    if isinstance(value, dict):
+        return {key: describe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if getattr(value, "ndim", None) == 0:
+        return value.item()
+    return value if isinstance(value, bool | int | float | str) else None
+
+
+def import_class(path: str, base: type[T] | tuple[type[T], ...]) -> type[T]:
+    """The class that `path` names, if it is a subclass of `base`."""
+    try:
+        found = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise GdynError(
+            f"Cannot import {path} ({error}). Check the name, and that its folder is on PYTHONPATH."
+        ) from error
+    expected = (base[0] if isinstance(base, tuple) else base).__name__
+    require(isinstance(found, type) and issubclass(found, base), f"{path} is not a {expected}, so it is not built.")
+    return found
+
+
+def build(description: dict[str, Any], base: type[T]) -> T:
+    """The object that `describe` wrote. It must be a `base`, and whatever it holds must be `Configurable`."""
+
+    def argument(value: Any) -> Any:
+        if isinstance(value, list):
+            return [argument(item) for item in value]
+        return build(value, Configurable) if isinstance(value, dict) and "class_path" in value else value
+
+    cls = import_class(description["class_path"], base)
+    return cls(**{name: argument(value) for name, value in description.get("init_args", {}).items()})
