@@ -1,0 +1,1 @@
+"""The benchmark's cases. A module takes part by defining `CASES`."""

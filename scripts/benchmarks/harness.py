@@ -1,0 +1,111 @@
+"""Running the two sides of a case."""
+
+import contextlib
+import io
+import json
+import multiprocessing
+import resource
+import shlex
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch_geometric  # noqa: F401  Both sides start with the same imports, so their peaks compare.
+
+from lightning_gdyn import cli
+from lightning_gdyn.data import GraphData
+from lightning_gdyn.graph import Adjacency
+from lightning_gdyn.runs.command import Command
+
+
+class Timing(NamedTuple):
+    """Seconds for one unit of work, and the numbers that both sides must agree on."""
+
+    seconds: float
+    result: Any = ()
+
+
+@dataclass
+class Case:
+    """`ours` and `peer` take a device's name. A case with no peer reports our side alone."""
+
+    name: str
+    unit: str
+    ours: Callable[[str], Timing]
+    peer: Callable[[str], Timing] | None = None
+    tolerance: float = 1e-4
+    repeats: int | None = None
+
+
+def compare(case: Case, device: str, repeats: int) -> str:
+    """A row of the table."""
+    ours, our_peak = _fastest(case.ours, device, case.repeats or repeats)
+    if case.peer is None:
+        return f"| {case.name} | {case.unit} | {_duration(ours.seconds)} | | | {our_peak:.2f} GB | |"
+    peer, peer_peak = _fastest(case.peer, device, case.repeats or repeats)
+    np.testing.assert_allclose(ours.result, peer.result, rtol=0, atol=case.tolerance, err_msg=case.name)
+    times = f"{_duration(ours.seconds)} | {_duration(peer.seconds)} | {peer.seconds / ours.seconds:.1f}x"
+    return f"| {case.name} | {case.unit} | {times} | {our_peak:.2f} GB | {peer_peak:.2f} GB |"
+
+
+def gdyn(arguments: str) -> str:
+    """Run a command in a scratch folder, and return what it printed."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.chdir(scratch),
+        contextlib.redirect_stdout(io.StringIO()) as output,
+        contextlib.redirect_stderr(io.StringIO()) as errors,
+    ):
+        status = cli.main(shlex.split(arguments))
+    if status:
+        raise RuntimeError(errors.getvalue())
+    return output.getvalue()
+
+
+def gdyn_fit(arguments: str, device: str) -> dict[str, Any]:
+    """The metrics of `gdyn fit`. Their `seconds` include building the adjacency, which peers are handed ready."""
+    return json.loads(gdyn(f"fit {arguments} --trainer.accelerator {device}").splitlines()[-1])
+
+
+def load(data_arguments: str) -> GraphData:
+    return Command("fit", shlex.split(f"--model LP {data_arguments}")).datamodule
+
+
+def csr(data: GraphData, device: str, **adjacency: Any) -> torch.Tensor:
+    """The normalised adjacency as PyTorch's CSR tensor, with the int32 indices that it is fastest with."""
+    matrix = Adjacency(**adjacency).matrix(data.graph.edges, np.float32)
+    return torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, matrix.shape, device=device)
+
+
+def clock(device: str) -> float:
+    if device == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def _fastest(side: Callable[[str], Timing], device: str, repeats: int) -> tuple[Timing, float]:
+    _pending[:] = [side]  # A forked child inherits it, so closures need no pickling.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(_run_pending, device, repeats).result()
+
+
+_pending: list[Callable[[str], Timing]] = []
+
+
+def _run_pending(device: str, repeats: int) -> tuple[Timing, float]:
+    warnings.simplefilter("ignore")
+    timings = [_pending[0](device)]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    peak = torch.cuda.max_memory_allocated() if device == "cuda" else peak
+    timings += [_pending[0](device) for _ in range(repeats - 1)]
+    return min(timings, key=lambda timing: timing.seconds), peak / 1e9
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s" if seconds < 999 else f"{seconds:,.0f} s"
