@@ -10,7 +10,19 @@ from typing import Any
 
 from lightning_gdyn.errors import GdynError as GdynError
 
-_FOLDERS = ("graph", "tasks", "kernels", "propagation", "data", "models", "networks", "callbacks", "runs")
+_FOLDERS = (
+    "graph",
+    "tasks",
+    "kernels",
+    "propagation",
+    "analysis",
+    "data",
+    "models",
+    "networks",
+    "callbacks",
+    "runs",
+    "workflows",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -20,7 +20,7 @@ class Configurable:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
-        names, defaults = _parameters(cls)
+        names, defaults = _parameters(cls)  # type: ignore[arg-type]
         object.__setattr__(self, "init_args", defaults | dict(zip(names, args, strict=False)) | kwargs)
         return self
 

@@ -38,7 +38,7 @@ class Benchmark(GraphData):
             _folded(name) in spellings,
             f"{type(self).__name__} has no data set named {name!r}. Choose one of: {', '.join(self.names)}.",
         )
-        self.name = spellings[_folded(name)]
+        self.name: str = spellings[_folded(name)]
         self.root = Path(
             root or os.environ.get("GDYN_DATA") or platformdirs.user_data_dir("lightning-gdyn")
         ).expanduser()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,7 +15,7 @@ from lightning_gdyn.graph.edges import Edges, NoEdges
 from lightning_gdyn.graph.placement import Placement
 from lightning_gdyn.graph.sparse import SparseMatrix
 
-HostFeatures = np.ndarray | csr_array
+HostFeatures: TypeAlias = np.ndarray | csr_array
 Features = Tensor | SparseMatrix
 
 

@@ -60,6 +60,7 @@ class GraphModel(Configurable, LightningModule, ABC):
         self.config: State = {}
         self._scores: dict[Graph, Tensor] = {}
         self._best: Snapshot | None = None
+        self._resumed: State | None = None
 
     @abstractmethod
     def forward(self, graph: Graph) -> Tensor:
@@ -226,7 +227,7 @@ class GraphModel(Configurable, LightningModule, ABC):
         require(self.trainer.world_size == 1, "A fit runs on one device; drop --trainer.devices.")
         if stage == "fit":
             _ = data.task  # Loading is not part of the fit's time.
-            self._resumed: State | None = None
+            self._resumed = None
             self._clock_start = time.perf_counter() - data.source.feature_seconds
         self.attach(data, fresh=stage == "fit")
         # Lightning converts only after it has loaded a checkpoint, which would round float64 weights.

@@ -1,6 +1,7 @@
 """What the two models without parameters share."""
 
 import logging
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, Literal
@@ -114,6 +115,6 @@ class PropagationModel(GraphModel):
             with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
                 self.advance()
 
+    @abstractmethod
     def advance(self) -> None:
         """Take a block of steps and `record` them."""
-        raise NotImplementedError

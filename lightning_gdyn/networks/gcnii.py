@@ -13,7 +13,8 @@ from lightning_gdyn.networks.network import Network
 class GCNII(Network):
     """H ← σ(((1 − α) · A · H + α · H₀) · ((1 − β) · I + β · W)), with β = log(θ / layer + 1).
 
-    A linear layer comes before and after. A convolution costs O(edges · hidden + n · hidden²). Without the graph it is a ResNet.
+    A linear layer comes before and after. A convolution costs O(edges · hidden + n · hidden²).
+    Without the graph it is a ResNet.
 
     Args:
         layers: The number of convolutions.

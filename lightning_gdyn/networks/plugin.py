@@ -60,7 +60,7 @@ class Plugin(Network):
         x, edge_index, weights = field.graph.cache.get("plugin inputs", lambda: _inputs(field))
         for layer in self.module.modules():
             if getattr(layer, "cached", False):  # PyG's `cached=True` would go on using the first graph it saw.
-                layer.cached = False
+                vars(layer)["cached"] = False
         weighted = self._weighted and weights is not None
         return self.module(x, edge_index, edge_weight=weights) if weighted else self.module(x, edge_index)
 

@@ -1,5 +1,6 @@
 """What every solver is."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -49,6 +50,10 @@ class Solver(Configurable, ABC):
     def obstacle(self, system: System, momentum: float) -> str | None:
         """Why this solver cannot run on `system`, if it cannot."""
         return None
+
+    def cost(self, system: System, steps: int) -> float:
+        """About how many dense multiply-adds `steps` steps are worth. By default it is never the cheapest."""
+        return math.inf
 
     @abstractmethod
     def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[Block]:

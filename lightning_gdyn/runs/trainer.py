@@ -42,7 +42,8 @@ def make_trainer(folder: Path | None, options: dict[str, Any]) -> Trainer:
         options["enable_checkpointing"] = False
     if options.get("logger") in (None, True):
         options["logger"] = TensorBoardLogger(folder, "", "", default_hp_metric=False) if folder else False
-    return Trainer(**options | {"callbacks": callbacks})
+    options["callbacks"] = callbacks
+    return Trainer(**options)
 
 
 def new_run_folder(root: str | Path, name: str) -> Path:

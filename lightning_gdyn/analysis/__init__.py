@@ -1,0 +1,3 @@
+"""The empirical NTK, alignments, homophily and bounds."""
+
+__all__: list[str] = []

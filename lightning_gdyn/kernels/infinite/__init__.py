@@ -1,0 +1,3 @@
+"""The kernels of infinitely wide networks."""
+
+__all__: list[str] = []

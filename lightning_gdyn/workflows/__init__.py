@@ -1,0 +1,3 @@
+"""Jobs made of many runs: sweeps, labelling a graph, reports and figures."""
+
+__all__: list[str] = []
