@@ -3,6 +3,8 @@
 import inspect
 import os
 import pkgutil
+import re
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, Self, TypeVar
 
@@ -11,6 +13,7 @@ from lightning_gdyn.errors import GdynError, require
 T = TypeVar("T")
 
 PACKAGE = "lightning_gdyn"
+UNSAVED = re.compile(r"<Python object (\S+)>")
 
 
 class Configurable:
@@ -55,23 +58,45 @@ def class_path(cls: type) -> str:
     return f"{module}.{cls.__qualname__}"
 
 
-def describe(value: Any) -> Any:
-    """`value` as plain YAML data. What has no such form (a tensor, a lambda) becomes `None`."""
+def describe(value: Any, other: Callable[[Any], Any] = lambda value: None) -> Any:
+    """`value` as plain YAML data.
+
+    What has no such form (a tensor, a lambda) becomes `other` of it, or, inside one of our classes, a placeholder.
+    """
     if isinstance(value, Configurable):
-        return {"class_path": class_path(type(value)), "init_args": describe(value.init_args)}
+        return {"class_path": class_path(type(value)), "init_args": describe(value.init_args, _unsaved)}
     if isinstance(value, partial) and isinstance(value.func, type):
-        return {"class_path": class_path(value.func), "init_args": describe(value.keywords)}
+        return {"class_path": class_path(value.func), "init_args": describe(value.keywords, other)}
     if isinstance(value, type):
         return class_path(value)
     if isinstance(value, dict):
-        return {key: describe(item) for key, item in value.items()}
+        return {key: describe(item, other) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [describe(item) for item in value]
+        return [describe(item, other) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if getattr(value, "ndim", None) == 0:
         return value.item()
-    return value if isinstance(value, bool | int | float | str) else None
+    return value if isinstance(value, bool | int | float | str | None) else other(value)
+
+
+def cache_key(value: Any) -> Any:
+    """Equal for equal settings. Settings that hold an object which cannot be described equal no others."""
+    description = describe(value, _unsaved)
+    return object() if UNSAVED.search(repr(description)) else description
+
+
+def require_saved(config: object) -> None:
+    """Refuse a config that lacks one of its objects: without it, what is rebuilt would not be what ran."""
+    if missing := UNSAVED.search(repr(config)):
+        raise GdynError(
+            f"This run was given an object of class {missing[1]}, which a config cannot hold. "
+            "Give it again, by a flag or in Python as part of `model` or `data`."
+        )
+
+
+def _unsaved(value: Any) -> str:
+    return f"<Python object {type(value).__name__}>"
 
 
 def import_class(path: str, base: type[T] | tuple[type[T], ...]) -> type[T]:
@@ -93,7 +118,10 @@ def build(description: dict[str, Any], base: type[T]) -> T:
     def argument(value: Any) -> Any:
         if isinstance(value, list):
             return [argument(item) for item in value]
-        return build(value, Configurable) if isinstance(value, dict) and "class_path" in value else value
+        if not isinstance(value, dict):
+            return value
+        return build(value, Configurable) if "class_path" in value else {key: argument(value[key]) for key in value}
 
+    require_saved(description)
     cls = import_class(description["class_path"], base)
-    return cls(**{name: argument(value) for name, value in description.get("init_args", {}).items()})
+    return cls(**argument(description.get("init_args", {})))

@@ -1,6 +1,5 @@
 """The base of the public data sets: finding their files, and fetching those that are missing."""
 
-import logging
 import os
 import pickle
 import zipfile
@@ -11,9 +10,11 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import platformdirs
+from tqdm import tqdm
 
 from lightning_gdyn.data.module import GraphData
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.files import replacing
 
 T = TypeVar("T")
 
@@ -65,9 +66,9 @@ def download(url: str, path: Path) -> None:
     """Fetch `url` with a progress bar. The file gets its name only when it is whole."""
     import pooch  # Slow to import, and seldom needed.
 
-    pooch.get_logger().setLevel(logging.WARNING)
     try:
-        pooch.retrieve(url, None, path.name, path.parent, downloader=pooch.HTTPDownloader(progressbar=True))
+        with replacing(path) as draft, tqdm(desc=path.name, total=1, unit="B", unit_scale=True, leave=False) as bar:
+            pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16)(url, draft, None)
     except OSError as error:
         raise GdynError(
             f"{path} is missing and could not be downloaded from {url} ({type(error).__name__}). "
@@ -75,14 +76,16 @@ def download(url: str, path: Path) -> None:
         ) from error
 
 
-def parse(path: Path, reader: Callable[[Path], T]) -> T:
-    """`reader(path)`, with any sign of a damaged file turned into one clear error."""
+def parse(path: Path, reader: Callable[[Path], T], to_delete: object = "it") -> T:
+    """`reader(path)`, with any sign of a damaged file turned into one clear error that names what `to_delete`."""
     try:
         return reader(path)
+    except PermissionError as error:
+        raise GdynError(f"No permission to use {error.filename}. Allow it, or choose another --data.root.") from error
     except DAMAGE as error:
-        problem = "missing" if isinstance(error, FileNotFoundError) else "truncated or damaged"
         reason = str(error).partition("\n")[0] or type(error).__name__
-        raise GdynError(f"{path} is {problem} ({reason}). Restore it, or delete it to download it again.") from error
+        problem = f"truncated or damaged ({reason})" if path.exists() else "missing"
+        raise GdynError(f"{path} is {problem}. Restore it, or delete {to_delete} to download it again.") from error
 
 
 def arrays(path: Path, *names: str) -> list[np.ndarray]:

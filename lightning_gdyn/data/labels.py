@@ -7,6 +7,7 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.tasks import Binary, Metric, MultiClass, MultiLabel, Regression, Task
 
 MAX_CLASSES = 10_000
+CLASS_KINDS = ("binary", "multiclass")
 
 
 def labelled(labels: np.ndarray, kind: TaskKind | None) -> np.ndarray:
@@ -44,7 +45,7 @@ def make_task(
     kind: TaskKind, train: np.ndarray, seen: np.ndarray, names: list[str] | None, metric: Metric | None
 ) -> Task:
     """From the canonical labels of the training nodes, and of all nodes but the test nodes."""
-    if kind in ("binary", "multiclass"):
+    if kind in CLASS_KINDS:
         require(
             seen.max() < MAX_CLASSES,
             f"Class {seen.max()} is past the limit of {MAX_CLASSES:,} classes. "

@@ -10,7 +10,7 @@ import torch
 from pytorch_lightning import LightningDataModule
 
 from lightning_gdyn.data.batches import Batches
-from lightning_gdyn.data.labels import canonical, guess_kind, labelled, make_task
+from lightning_gdyn.data.labels import CLASS_KINDS, canonical, guess_kind, labelled, make_task
 from lightning_gdyn.data.perturbation import Perturbation
 from lightning_gdyn.data.source import Source, TaskKind
 from lightning_gdyn.data.splits import Split, split_by_fraction, split_per_class
@@ -111,8 +111,10 @@ class GraphData(Configurable, LightningDataModule, ABC):
 
     @cached_property
     def kind(self) -> TaskKind:
+        # A graph that is all test nodes cannot be fitted, so its labels have nothing to leak into.
         seen = np.concatenate([self.nodes.train, self.nodes.val])
-        return self.requested_kind or self.source.kind or guess_kind(self.source.labels[seen])
+        labels = self.source.labels[seen if len(seen) else self.nodes.test]
+        return self.requested_kind or self.source.kind or guess_kind(labels)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -122,7 +124,9 @@ class GraphData(Configurable, LightningDataModule, ABC):
     @cached_property
     def task(self) -> Task:
         seen = self.labels[np.concatenate([self.nodes.train, self.nodes.val])]
-        names = self.source.columns if self.source.kind == self.kind or self.kind != "regression" else None
+        # Names of classes do not serve as names of columns, nor the other way round.
+        names, own_kind = self.source.columns, self.source.kind or guess_kind(self.source.labels[self.train.ids])
+        names = names if (own_kind in CLASS_KINDS) == (self.kind in CLASS_KINDS) else None
         return make_task(self.kind, self.train.labels.numpy(), seen, names, self.metric)
 
     @cached_property

@@ -58,10 +58,10 @@ class OGB(Benchmark):
 
     def _process(self, names: list[str]) -> Arrays:
         edge_file, label_file, node_count_file, edge_count_file, *split_files = map(self._file, names)
-        num_nodes, num_edges = (int(_table(file, np.int64, 1)[0, 0]) for file in (node_count_file, edge_count_file))
-        edges = Edges.from_pairs(_table(edge_file, np.int32, num_edges).T, num_nodes)
-        split = Split.of(num_nodes, *(_table(file, np.int64) for file in split_files))
-        arrays = {"labels": _table(label_file, np.float32, num_nodes), **split._asdict()}
+        num_nodes, num_edges = (self._table(file, np.int64, 1).item(0) for file in (node_count_file, edge_count_file))
+        edges = Edges.from_pairs(self._table(edge_file, np.int32, num_edges).T, num_nodes)
+        split = Split.of(num_nodes, *(self._table(file, np.int64) for file in split_files))
+        arrays = {"labels": self._table(label_file, np.float32, num_nodes), **split._asdict()}
         matrices = {"undirected": edges.undirected}
         if self.metadata["add_inverse_edge"] == "False":
             matrices["incoming"] = edges.incoming
@@ -75,9 +75,9 @@ class OGB(Benchmark):
         def process() -> Arrays:
             num_nodes = self.source.edges.num_nodes
             if self.metadata["has_node_attr"] == "True":
-                return {"features": _table(self._feature_file, np.float32, num_nodes)}
-            ends = _table(self._file("raw/edge"), np.int32).T
-            by_edge = _table(self._feature_file, np.float32, ends.shape[1])
+                return {"features": self._table(self._feature_file, np.float32, num_nodes)}
+            ends = self._table(self._file("raw/edge"), np.int32).T
+            by_edge = self._table(self._feature_file, np.float32, ends.shape[1])
             sums = [sum(np.bincount(end, column, num_nodes) for end in ends) for column in by_edge.T]
             degrees = np.bincount(ends.ravel(), minlength=num_nodes).clip(min=1)
             return {"features": (np.stack(sums, 1) / degrees[:, None]).astype(np.float32)}
@@ -110,14 +110,13 @@ class OGB(Benchmark):
             if fetched:
                 archive.unlink()
 
+    def _table(self, path: Path, dtype: Any, rows: int | None = None) -> np.ndarray:
+        def read(path: Path) -> np.ndarray:
+            import pandas as pd  # Slow to import, and needed on the first load only.
 
-def _table(path: Path, dtype: Any, rows: int | None = None) -> np.ndarray:
-    def read(path: Path) -> np.ndarray:
-        import pandas as pd  # Slow to import, and needed on the first load only.
+            table = pd.read_csv(path, header=None, dtype=dtype, skip_blank_lines=False).to_numpy(copy=True)
+            if rows not in (None, len(table)):
+                raise EOFError(f"it has {len(table):,} rows, not {rows:,}")
+            return table
 
-        table = pd.read_csv(path, header=None, dtype=dtype, skip_blank_lines=False).to_numpy(copy=True)
-        if rows not in (None, len(table)):
-            raise EOFError(f"it has {len(table):,} rows, not {rows:,}")
-        return table
-
-    return parse(path, read)
+        return parse(path, read, to_delete=self.folder)

@@ -32,6 +32,7 @@ class Perturbation(Configurable):
         require(0 <= drop_edges <= 1 and 0 <= drop_labels <= 1, "drop_edges and drop_labels must lie between 0 and 1.")
         require(0 <= add_edges <= 100, f"add_edges must lie between 0 and 100, not {add_edges}.")
         require(apply_to in ("training", "inference", "both"), "apply_to must be training, inference or both.")
+        require(seed >= 0, f"seed cannot be negative, and is {seed}.")
         self.drop_edges, self.add_edges, self.drop_labels = drop_edges, add_edges, drop_labels
         self.apply_to, self.seed = apply_to, seed
 

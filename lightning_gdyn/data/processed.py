@@ -9,7 +9,7 @@ import numpy as np
 import platformdirs
 import torch
 
-from lightning_gdyn.data.benchmark import DAMAGE, parse
+from lightning_gdyn.data.benchmark import DAMAGE
 from lightning_gdyn.files import replacing
 
 LAYOUT_VERSION = 1
@@ -22,9 +22,8 @@ def processed(name: str, raw_files: list[Path], process: Callable[[], Arrays]) -
 
     The cache only saves time. A damaged copy is made again, and a folder that cannot be written is done without.
     """
-    stamps = [
-        (str(file.resolve()), stat.st_size, stat.st_mtime_ns) for file in raw_files for stat in [parse(file, Path.stat)]
-    ]
+    found = [(str(file.resolve()), file.stat()) for file in raw_files if file.exists()]  # `process` reports the rest.
+    stamps = [(file, stat.st_size, stat.st_mtime_ns) for file, stat in found]
     key = hashlib.sha256(repr((LAYOUT_VERSION, stamps)).encode()).hexdigest()[:16]
     path = platformdirs.user_cache_path("lightning-gdyn") / f"{name}-{key}.pt"
     with contextlib.suppress(RuntimeError, *DAMAGE):

@@ -19,15 +19,16 @@ class FromPyG(GraphData):
     """A PyG `Data`, from Python.
 
     Args:
-        data: With `edge_index` and `y` (negative or NaN where unknown), and optionally `x`, `edge_weight`, and
-            `train_mask`, `val_mask` and `test_mask`, each [n] or [n, splits]. Without masks it is split at random.
+        data: With `edge_index` and `y` (−1 for an unknown class, NaN for an unknown value), and optionally `x`,
+            `edge_weight`, and `train_mask`, `val_mask` and `test_mask`, each [n] or [n, splits]. Without masks it is
+            split at random. Without `y` a trained network can still predict on it.
     """
 
     def __init__(self, data: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        require(data is not None, "This graph was given in Python, so only Python can give it again: pass `data`.")
-        for name in ("edge_index", "y"):
-            require(getattr(data, name, None) is not None, f"The graph has no `{name}`; pass a PyG Data with one.")
+        require(
+            getattr(data, "edge_index", None) is not None, "The graph has no `edge_index`; pass a PyG Data with one."
+        )
         self.data = data
 
     @property
@@ -36,7 +37,10 @@ class FromPyG(GraphData):
 
     def read(self) -> Source:
         x, weights = getattr(self.data, "x", None), getattr(self.data, "edge_weight", None)
-        labels = _array(self.data.y)
+        labels = np.full(self.data.num_nodes, -1) if getattr(self.data, "y", None) is None else _array(self.data.y)
+        require(labels.ndim in (1, 2), f"`y` needs shape [nodes] or [nodes, columns], and has {list(labels.shape)}.")
+        rows = len(labels) if x is None else x.shape[0]
+        require(rows == len(labels), f"`x` has {rows} rows and `y` has {len(labels)}; give one of each per node.")
         labels = labels.astype(np.int64) if labels.dtype.kind in "bu" else labels
         edges = Edges.from_pairs(
             _array(self.data.edge_index), len(labels), None if weights is None else _array(weights)

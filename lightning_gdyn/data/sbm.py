@@ -43,6 +43,7 @@ class SBM(GraphData):
         require(0 <= homophily <= 1, f"homophily must lie between 0 and 1, not {homophily}.")
         require(2 <= classes <= nodes, f"An SBM needs from 2 to {nodes} classes, not {classes}.")
         require(0 <= degree <= nodes / classes, f"degree must lie between 0 and the size of a block, not {degree}.")
+        require(0 <= seed < 2**32, f"seed must lie between 0 and {2**32 - 1}, not {seed}.")
         self.homophily, self.num_nodes, self.classes, self.degree = homophily, nodes, classes, degree
         self.dimensions, self.seed = dimensions, seed
 

@@ -58,6 +58,8 @@ def _check_classes(value: Any, base: type) -> None:
     if isinstance(value, list):
         for item in value:
             _check_classes(item, base)
+    elif isinstance(value, str) and base is not Configurable:  # A class with no arguments is written as its path.
+        import_class(value, base)
     elif isinstance(value, dict):
         if "class_path" in value:
             import_class(value["class_path"], base)

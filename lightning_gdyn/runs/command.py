@@ -3,32 +3,25 @@
 import argparse
 import json
 import logging
-from typing import Any, NoReturn
+import re
+from typing import Any
 
 import yaml
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, LRSchedulerCallable, OptimizerCallable
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.api import evaluate, fit
 from lightning_gdyn.runs.checkpoint import stored_config, stored_precision
 from lightning_gdyn.runs.output import check_output, write_table
+from lightning_gdyn.runs.parser import OneLineParser
 from lightning_gdyn.runs.trainer import TRAINER_DEFAULTS, quiet_lightning
+from lightning_gdyn.settings import require_saved
 
 log = logging.getLogger(__name__)
 
-
-class OneLineParser(LightningArgumentParser):
-    """Reports a mistake in one line, without the page of usage."""
-
-    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        lines = [line.strip(" -") for line in message.splitlines()]
-        reasons = [line for line in lines if line and not line.startswith(PARSER_NOISE)]
-        raise GdynError(f"{' '.join(dict.fromkeys(reasons)).rstrip('.')}. See {self.prog} --help.") from ex
-
-
-PARSER_NOISE = ("Subtypes:", "Errors:", "Given value type:", "Does not validate against", "Expected a <class 'NoneType")
+NO_CHECKPOINT = "gdyn {} needs --ckpt_path, such as RUN/checkpoints/best.ckpt."
 
 
 class Command(LightningCLI):
@@ -62,6 +55,12 @@ class Command(LightningCLI):
         if self.name == "predict":
             parser.add_argument("--out", default="predictions.csv", help="The file to write: CSV, TSV or Parquet.")
 
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        super().parse_arguments(parser, args)
+        require_saved([self.config.model, self.config.data])
+        seed = self.config.seed_everything
+        require(0 <= seed < 2**32, f"--seed_everything must lie between 0 and {2**32 - 1}, not {seed}.")
+
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         self.trainer_options = vars(self.config_init.trainer)
 
@@ -81,7 +80,7 @@ def run(name: str, args: list[str]) -> None:
         seed, settings = int(config.seed_everything), command.changed_settings()
         print(json.dumps(fit(model, data, seed=seed, ckpt_path=config.ckpt_path, config=settings, **options).metrics))
         return
-    require(config.ckpt_path, f"gdyn {name} needs --ckpt_path, such as RUN/checkpoints/best.ckpt.")
+    require(config.ckpt_path, NO_CHECKPOINT.format(name))
     if name == "predict":
         check_output(config.out, [config.ckpt_path, *data.input_files])
     result = evaluate(config.ckpt_path, data, model=model, stage=name, **options)  # type: ignore[arg-type]
@@ -98,7 +97,9 @@ def _checkpoint_settings(name: str, args: list[str]) -> list[str]:
     finder.add_argument("--ckpt_path", nargs="?")
     path = finder.parse_known_args(args)[0].ckpt_path
     if not path:
-        require(args or name == "fit", f"gdyn {name} needs --ckpt_path, such as RUN/checkpoints/best.ckpt.")
+        # A config may name the checkpoint, and help needs none.
+        excused = name == "fit" or any(re.match(r"-[ch]$|--(\S*help|\w*config)", arg) for arg in args)
+        require(excused, NO_CHECKPOINT.format(name))
         return []
     if name == "fit":
         config = stored_config(path)

@@ -1,0 +1,65 @@
+"""A parser whose every refusal is one line."""
+
+import re
+from typing import Any, NoReturn
+
+from pytorch_lightning.cli import LightningArgumentParser
+
+from lightning_gdyn.errors import GdynError
+
+# jsonargparse parses each nested class with a parser of its own, so a message may hold an inner one of ours.
+KEY = re.compile(r'^(?:Parser key "([\w.]+)"[^:]*|--([\w.]+)): ?')
+INNER_HINT = re.compile(r" See .* --\S*help( NAME)?\.$")
+UNKNOWN_CLASS = re.compile(r"Expected a dot import path string: (\w+)")
+LIST_OF_FORMS = re.compile(r"Subclass types expect one of:.*?\(implicit class_path\)", re.DOTALL)
+NOISE = (
+    "Subtypes:",
+    "Errors:",
+    "Given value type:",
+    "Given value: Namespace(",
+    "Given value: [Namespace(",
+    "Given value: NestedArg(",
+    "Does not validate against",
+    "Expected a <class 'NoneType",
+    "Expected a path but",
+)
+
+
+class OneLineParser(LightningArgumentParser):
+    """Reports a mistake as the flag, the reason and where to look, without the page of usage."""
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        keys, reasons = [], []
+        for line in LIST_OF_FORMS.sub("", message).splitlines():
+            line = INNER_HINT.sub("", line.strip().removeprefix("- "))
+            while key := KEY.match(line):
+                keys += (key[1] or key[2]).split(".")
+                line = line[key.end() :]
+            if line.strip("^") and not line.startswith(NOISE):
+                reasons.append(line)
+        keys = [key for key in dict.fromkeys(keys) if key != "init_args"]
+        reason = " ".join(dict.fromkeys(reasons)).rstrip(".")
+        if unknown := UNKNOWN_CLASS.search(reason):
+            reason = f"No class is named {unknown[1]}. Give an import path{self._choices(keys)}"
+        flag = f"--{'.'.join(keys)}: " if keys else ""
+        has_own_help = keys and not unknown and f"--{keys[0]}.help" in self._option_string_actions
+        hint = f"--{keys[0]}.help NAME" if has_own_help else "--help"
+        raise GdynError(f"{flag}{reason}. See {self.prog} {hint}.") from ex
+
+    def instantiate_classes(self, *args: Any, **kwargs: Any) -> Any:
+        """Build the classes of a config. A constructor's own refusal comes through as it was written."""
+        try:
+            return super().instantiate_classes(*args, **kwargs)
+        except (TypeError, ValueError) as error:
+            cause: BaseException | None = error
+            while cause and not isinstance(cause, GdynError):
+                cause = cause.__cause__
+            if cause:
+                raise GdynError(str(cause)) from error
+            self.error(str(error), error)
+
+    def _choices(self, keys: list[str]) -> str:
+        action = self._option_string_actions.get(f"--{'.'.join(keys)}")
+        known = getattr(action, "extra_help", str)()
+        names = re.findall(r"lightning_gdyn\.(?:\w+\.)*(\w+)", known)
+        return f", or one of: {', '.join(sorted(names))}" if names else ""
