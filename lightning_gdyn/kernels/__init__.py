@@ -1,9 +1,35 @@
 """Similarities between nodes."""
 
+from lightning_gdyn.kernels import infinite
 from lightning_gdyn.kernels.adjacency_power import AdjacencyPower
+from lightning_gdyn.kernels.algebra import Product, Scaled, Sum
+from lightning_gdyn.kernels.blocks import Blocks
+from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
+from lightning_gdyn.kernels.gaussian import Gaussian
 from lightning_gdyn.kernels.infinite import *  # noqa: F403
 from lightning_gdyn.kernels.kernel import Kernel
+from lightning_gdyn.kernels.linear import Cosine, DotProduct
 from lightning_gdyn.kernels.operators import Dense, Operator
 from lightning_gdyn.kernels.pagerank import PersonalizedPageRank
+from lightning_gdyn.kernels.pairwise import PairwiseKernel
+from lightning_gdyn.kernels.sigmoid import Sigmoid
 
-__all__ = ["AdjacencyPower", "Dense", "Kernel", "Operator", "PersonalizedPageRank"]
+__all__ = [
+    "AdjacencyPower",
+    "Blocks",
+    "Cosine",
+    "Dense",
+    "DotProduct",
+    "FeatureKernel",
+    "Gaussian",
+    "Kernel",
+    "NodeFeatures",
+    "Operator",
+    "PairwiseKernel",
+    "PersonalizedPageRank",
+    "Product",
+    "Scaled",
+    "Sigmoid",
+    "Sum",
+]
+__all__ += infinite.__all__

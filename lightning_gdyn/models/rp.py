@@ -16,7 +16,7 @@ from lightning_gdyn.models.propagation import PropagationModel
 from lightning_gdyn.propagation import Patience, Schedule, Solver, System, cheapest_route
 from lightning_gdyn.propagation.step_size import DIVERGED_GROWTH, divergence_advice, safe_step_size
 from lightning_gdyn.propagation.system import fitting_operator, out_of_reach
-from lightning_gdyn.settings import describe
+from lightning_gdyn.settings import cache_key
 from lightning_gdyn.tasks import Loss, SquaredError
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class RP(PropagationModel):
             return System(operator, self.kernel.symmetric, targets, self.task, self.loss, ridge=self.ridge)
 
         # Runs on the same data that differ only in their steps share one system, with its spectrum or basis.
-        solver, system = self.solver, train.cache.get("system", build, describe([self.kernel, self.loss, self.ridge]))
+        solver, system = self.solver, train.cache.get("system", build, cache_key([self.kernel, self.loss, self.ridge]))
         if solver is None:
             solver, system = cheapest_route(system, self.steps or EXPECTED_STEPS, self.momentum)
         obstacle = solver.obstacle(system, self.momentum)

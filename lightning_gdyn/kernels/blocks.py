@@ -1,0 +1,105 @@
+"""Large dense matrices between nodes, built and held in blocks of rows."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.graph import Placement
+from lightning_gdyn.graph.memory import empty, total_bytes
+from lightning_gdyn.kernels.operators import READ_COST, Operator
+
+Entries = Callable[[slice, slice], Tensor]
+
+# One matrix may take this share of the device's memory.
+MEMORY_SHARE = 0.5
+# On the CPU a block stays in the cache while it is built, and between its two uses in a symmetric product.
+BLOCK_ENTRIES = {"cpu": 1 << 21, "cuda": 1 << 26}
+MIN_BLOCK_ROWS = 64
+LOW_RANK_CURE = "Use its low-rank form, such as --model.kernel.rank 1024."
+
+
+class Blocks(Operator):
+    """A dense matrix whose working memory is one block of rows. One that cannot fit is refused before any is built.
+
+    Args:
+        entries: Gives the block [some rows, some columns], as a tensor that is then kept.
+        shape: Rows and columns.
+        placement: Where the blocks live.
+        symmetric: Whether the matrix is. Only its lower triangle is then built and held.
+        cure: What the refusal suggests.
+    """
+
+    def __init__(
+        self,
+        entries: Entries,
+        shape: tuple[int, int],
+        placement: Placement,
+        symmetric: bool = False,
+        cure: str = LOW_RANK_CURE,
+    ) -> None:
+        needed, allowed = stored_bytes(shape, placement, symmetric), MEMORY_SHARE * total_bytes(placement.device)
+        require(
+            needed <= allowed,
+            f"This kernel needs {needed / 1e9:,.1f} GB for {shape[0]:,} by {shape[1]:,} entries, "
+            f"and may take {allowed / 1e9:,.1f} GB here. {cure}",
+        )
+        self.shape, self.symmetric = shape, symmetric
+        self.blocks = [(rows, columns, entries(rows, columns)) for rows, columns in _spans(shape, placement, symmetric)]
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        # With few columns, BLAS on the CPU is several times faster at xᵀ · Bᵀ than at B · x.
+        x = x.T.contiguous()
+        product = x.new_zeros(len(x), self.shape[0])
+        for rows, columns, block in self.blocks:
+            product[:, rows].addmm_(x[:, columns], block.T)
+            if self.symmetric:
+                product[:, : rows.start].addmm_(x[:, rows], block[:, : rows.start])
+        return product.T.contiguous()
+
+    def cost(self, width: int) -> float:
+        return self.shape[0] * self.shape[1] * max(width, READ_COST)
+
+    def dense_cost(self) -> float:
+        return self.cost(1)
+
+    def dense(self, like: Tensor) -> Tensor:
+        matrix = empty(self.shape, like)
+        for rows, columns, block in self.blocks:
+            matrix[rows, columns] = block
+            if self.symmetric:
+                matrix[: rows.start, rows] = block[:, : rows.start].T
+        return matrix
+
+    @property
+    def T(self) -> Operator:
+        """The transpose, on the same memory."""
+        return self if self.symmetric else _Transposed(self)
+
+
+class _Transposed(Operator):
+    def __init__(self, matrix: Blocks) -> None:
+        self.matrix, self.shape = matrix, (matrix.shape[1], matrix.shape[0])
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        x = x.T.contiguous()
+        product = torch.zeros(len(x), self.shape[0], dtype=x.dtype, device=x.device)
+        for rows, _, block in self.matrix.blocks:
+            product.addmm_(x[:, rows], block)
+        return product.T.contiguous()
+
+    def cost(self, width: int) -> float:
+        return self.matrix.cost(width)
+
+
+def stored_bytes(shape: tuple[int, int], placement: Placement, symmetric: bool = False) -> int:
+    """What `Blocks` of this shape hold."""
+    spans = _spans(shape, placement, symmetric)
+    return placement.dtype.itemsize * sum((rows.stop - rows.start) * columns.stop for rows, columns in spans)
+
+
+def _spans(shape: tuple[int, int], placement: Placement, symmetric: bool) -> list[tuple[slice, slice]]:
+    height = max(MIN_BLOCK_ROWS, BLOCK_ENTRIES.get(placement.device.type, BLOCK_ENTRIES["cpu"]) // max(1, shape[1]))
+    rows = [slice(start, min(start + height, shape[0])) for start in range(0, shape[0], height)]
+    return [(span, slice(0, span.stop if symmetric else shape[1])) for span in rows]
