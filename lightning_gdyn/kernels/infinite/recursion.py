@@ -1,0 +1,141 @@
+"""The recursion of eq. 13 and appendix B.3, on just the nodes that a block depends on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from lightning_gdyn.graph import SparseMatrix
+from lightning_gdyn.graph.graph import Features, HostFeatures
+from lightning_gdyn.graph.memory import empty
+from lightning_gdyn.kernels.infinite.relu import relu_expectations
+from lightning_gdyn.kernels.infinite.side import Side, Stage
+
+Kind = Literal["ntk", "nngp", "first_layer"]
+
+# The elementwise work runs on slabs of about this many entries, which stay in the cache, and at least this many rows.
+SLAB_ENTRIES = 1 << 19
+SLAB_ROWS = 64
+
+
+@dataclass
+class Fed:
+    """A side, its propagated inputs, and the variance of each node as it enters each stage."""
+
+    side: Side
+    inputs: Features
+    variances: list[Tensor]
+
+
+@dataclass(frozen=True)
+class Recursion:
+    """From Θ = Σ = X · Xᵀ, a ReLU layer gives Θ ← Θ ⊙ Σ̇ + Σ̄ and Σ ← Σ̄, and a hop gives A · Θ · Aᵀ and A · Σ · Aᵀ.
+
+    A stage's layers and its right-hand hops are applied to one slab of rows at a time, so its matrices are stored only
+    once the columns have shrunk, and X · Xᵀ never is.
+
+    Attributes:
+        stages: The network after its inputs have been propagated.
+        kind: Θ of all the weights, Σ, or Θ of the first layer's weights.
+        bias: The standard deviation of the hidden layers' biases.
+    """
+
+    stages: Sequence[Stage]
+    kind: Kind
+    bias: float
+
+    def entries(self, left: Side, right: Side) -> int:
+        """The most matrix entries that are held at once for the block between two sides, variances included."""
+
+        def peak(left: Side, right: Side, stages: int, matrices: int) -> int:
+            held = [0]
+            for index in range(stages):
+                count = matrices if index + 1 < len(self.stages) else 1
+                before = matrices * left.sizes[index] * right.sizes[index] if index else 0
+                half, after = (left.sizes[index + step] * right.sizes[index + 1] for step in (0, 1))
+                hops = len(left.hops[index])
+                held += [before + count * half, count * half + (2 * half if hops > 1 else hops * after)]
+            return max(held)
+
+        block = peak(left, right, len(self.stages), 1 if self.kind == "nngp" else 2)
+        return max([block, *(peak(side, side, len(self.stages) - 2, 1) for side in (left, right) if any(side.hops))])
+
+    def feed(self, side: Side, x: HostFeatures) -> Fed:
+        """Work out a side's variances from X. After a hop they depend on Σ between the side's own nodes."""
+        inputs = side.inputs(x)
+        fed = Fed(side, inputs, [_squared_norms(inputs)])
+        if not any(side.hops):  # Each layer just adds its bias.
+            for stage in self.stages[:-1]:
+                fed.variances.append(fed.variances[-1] + stage.relus * self.bias**2)
+            return fed
+        covariances = replace(self, kind="nngp")
+        stored: list[Tensor] = []
+        for index in range(len(self.stages) - 2):
+            covariances._advance(index, fed, fed, stored)
+            fed.variances.append(stored[0].diagonal().clamp(min=0))
+        if len(self.stages) > 1:
+            fed.variances.append(covariances._last_variances(len(self.stages) - 2, fed, stored))
+        return fed
+
+    def block(self, left: Fed, right: Fed) -> Tensor:
+        """The kernel between the rows of two sides."""
+        stored: list[Tensor] = []
+        for index in range(len(self.stages)):
+            self._advance(index, left, right, stored)
+        return stored[0]
+
+    def _advance(self, index: int, left: Fed, right: Fed, stored: list[Tensor]) -> None:
+        """Take `stored`, which is [Σ] or [Σ, Θ], through a stage, in place. The last stage leaves only the kernel."""
+        count = 1 if self.kind == "nngp" or index + 1 == len(self.stages) else 2
+        shape = (left.side.sizes[index], right.side.sizes[index + 1])
+        halves = [empty(shape, left.variances[0]) for _ in range(count)]
+        for rows, slabs in self._slabs(index, left, right, stored):
+            for place in range(-count, 0):
+                halves[place][rows] = right.side.propagate(index, slabs[place]).T
+        stored.clear()
+        while halves:
+            stored.append(left.side.propagate(index, halves.pop(0)))
+
+    def _last_variances(self, index: int, fed: Fed, stored: list[Tensor]) -> Tensor:
+        """The diagonal of A · Σ̄ · Aᵀ after a stage of one hop, without the rest of it."""
+        (hop,), variances = fed.side.hops[index], fed.variances[0].new_zeros(fed.side.sizes[index + 1])
+        for rows, (slab,) in self._slabs(index, fed, fed, stored):
+            weights = hop.T.host[rows].tocoo()
+            sender, receiver, weight = map(fed.side.graph.placement.tensor, (weights.row, weights.col, weights.data))
+            variances.index_add_(0, receiver, weight * hop.multiply(slab)[receiver, sender])
+        return variances.clamp_(min=0)
+
+    def _slabs(self, index: int, left: Fed, right: Fed, stored: list[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
+        """Some rows of [Σ] or [Σ, Θ] after a stage's layers, transposed: [right nodes, rows]."""
+        height = max(SLAB_ROWS, SLAB_ENTRIES // max(1, right.side.sizes[index]))
+        for start in range(0, left.side.sizes[index], height):
+            rows = slice(start, start + height)
+            slabs = [matrix[rows].T.contiguous() for matrix in stored] or [_gram(right.inputs, left.inputs, rows)]
+            covariance, tangent = slabs[0], slabs[-1]
+            for layer in range(self.stages[index].relus):
+                shift = (layer + 1) * self.bias**2
+                if self.bias:
+                    covariance = covariance + self.bias**2
+                    tangent = tangent + self.bias**2 if self.kind == "ntk" or index == layer == 0 else tangent
+                variances = right.variances[index][:, None] + shift, left.variances[index][rows] + shift
+                covariance, derivatives = relu_expectations(covariance, *variances)
+                if self.kind == "ntk":
+                    tangent = torch.addcmul(covariance, tangent, derivatives, out=derivatives)
+                elif self.kind == "first_layer":
+                    tangent = derivatives.mul_(tangent)
+            yield rows, [covariance] if self.kind == "nngp" else [covariance, tangent]
+
+
+def _gram(x: Features, other: Features, rows: slice) -> Tensor:
+    """x · other[rows]ᵀ."""
+    if isinstance(other, SparseMatrix):
+        return x @ torch.from_numpy(other.host[rows].T.toarray(order="C")).to(other.values)
+    return x @ other[rows].T
+
+
+def _squared_norms(x: Features) -> Tensor:
+    if isinstance(x, SparseMatrix):
+        return x.with_values(x.values.square()).multiply(x.values.new_ones(x.shape[1], 1))[:, 0]
+    return x.square().sum(1)
