@@ -11,6 +11,7 @@ from lightning_gdyn.data.sbm import SBM
 from lightning_gdyn.data.shchur import Amazon, Coauthor
 from lightning_gdyn.data.source import Source
 from lightning_gdyn.data.splits import Split
+from lightning_gdyn.data.tables import Tables
 
 __all__ = [
     "OGB",
@@ -25,5 +26,6 @@ __all__ = [
     "Planetoid",
     "Source",
     "Split",
+    "Tables",
     "WebKB",
 ]

@@ -1,0 +1,152 @@
+"""A table's cells, with what is needed to point at one in a message."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_gdyn.errors import GdynError, require
+
+Column = pa.ChunkedArray
+
+
+@dataclass
+class Sheet:
+    """Columns of equal length. A blank cell is null.
+
+    Attributes:
+        title: The file's name.
+        columns: Text, if they come from a text file.
+        names: The header; empty if there is none, or until it has been found.
+        rows: Each row's number in the file, as a spreadsheet shows it.
+        decimal: The decimal mark that the user gave, or that the file shows.
+        notes: What was skipped or assumed, for the user to read.
+    """
+
+    title: str
+    columns: list[Column]
+    names: list[str]
+    rows: np.ndarray
+    decimal: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def name(self, column: int) -> str:
+        return (self.names and self.names[column]) or f"column {column + 1}"
+
+    def named(self, names: Iterable[str]) -> int | None:
+        """The first column that has one of `names`, in any letter case."""
+        header = [folded(name) for name in self.names]
+        return next((header.index(folded(name)) for name in names if folded(name) in header), None)
+
+    def find(self, choice: str | int, option: str) -> int:
+        """The column with this name, or this number: from 1, or from −1 backwards."""
+        choice = str(choice)
+        matches = [column for column, name in enumerate(self.names) if name == choice]
+        matches = matches or [column for column, name in enumerate(self.names) if folded(name) == folded(choice)]
+        require(len(matches) < 2, f"{self.title} has {len(matches)} columns named {choice}. Give {option} a number.")
+        if matches:
+            return matches[0]
+        count = len(self.columns)
+        found = f"Its columns are {listed(self.names, 12)}" if self.names else "It has no header"
+        require(
+            is_position(choice) and 0 < abs(int(choice)) <= count,
+            f"{self.title} has no column {choice}. {found}: give {option} a name, or a number from 1 to {count}.",
+        )
+        return int(choice) - 1 if int(choice) > 0 else count + int(choice)
+
+    def text(self, column: int) -> Column:
+        return as_text(self.columns[column])
+
+    def cell(self, row: int, column: int) -> str:
+        return shown(str(self.columns[column][int(row)].as_py()))
+
+    def keep(self, mask: np.ndarray) -> None:
+        if not mask.all():
+            arrow_mask = pa.array(mask)
+            self.columns, self.rows = [column.filter(arrow_mask) for column in self.columns], self.rows[mask]
+
+    def drop_first(self, count: int) -> None:
+        self.columns, self.rows = [column[count:] for column in self.columns], self.rows[count:]
+
+    def drop_empty_rows(self) -> None:
+        if all(column.null_count for column in self.columns):
+            self.keep(np.logical_or.reduce([filled(column) for column in self.columns]))
+
+    def at(self, row: int) -> str:
+        return f"{self.title}, row {self.rows[row]}"
+
+    def refuse(self, row: int, problem: str) -> NoReturn:
+        raise GdynError(f"{self.at(row)}: {problem}")
+
+
+def filled(column: Column) -> np.ndarray:
+    return column.is_valid().to_numpy(zero_copy_only=False)
+
+
+def as_text(column: Column) -> Column:
+    """Typed cells as they would be typed: 8.0 is 8. An empty text is blank."""
+    if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.floor(column), column)).as_py():
+        column = column.cast(pa.int64()) if pc.max(pc.abs(column)).as_py() < 2**53 else column
+    return column if column.type == pa.string() else column.cast(pa.string())
+
+
+def blanked(text: Column) -> Column:
+    """Empty texts made null."""
+    empty = pc.equal(text, "")
+    return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
+
+
+def encoded(text: Column) -> tuple[np.ndarray, pa.Array]:
+    """Each cell's number [rows], −1 if blank, and the distinct texts. An accent is the same composed or not."""
+    chunks = pc.dictionary_encode(text).chunks
+    if not chunks:
+        return np.empty(0, np.int32), pa.array([], pa.string())
+    codes = np.concatenate([chunk.indices.fill_null(-1).to_numpy() for chunk in chunks])
+    values = chunks[-1].dictionary
+    if pc.all(pc.string_is_ascii(values), min_count=0).as_py():
+        return codes, values
+    composed = pa.array([unicodedata.normalize("NFC", value) for value in values.to_pylist()]).dictionary_encode()
+    merged = composed.indices.to_numpy()
+    return renumbered(codes, merged), values.take(np.unique(merged, return_index=True)[1])
+
+
+def in_order(codes: np.ndarray, values: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """The same, numbered in sorted order, so that the order of rows does not matter. Whole numbers sort by size."""
+    keys = {"length": pc.binary_length(values)} if pc.all(pc.ascii_is_decimal(values)).as_py() else {}
+    keys["text"] = pc.utf8_normalize(values, "NFD")
+    order = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys]).to_numpy()
+    return renumbered(codes, np.argsort(order)), values.take(order)
+
+
+def renumbered(codes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """`numbers[codes]`, where −1 stays −1."""
+    return np.append(numbers, -1).astype(np.int32)[codes]
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def is_position(choice: str | int) -> bool:
+    return str(choice).removeprefix("-").isdecimal()
+
+
+def shown(text: str) -> str:
+    """A user's text in a message: quoted, short and on one line."""
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def listed(names: list[str], limit: int = 6) -> str:
+    head = ", ".join(name if name.isprintable() and len(name) <= 60 else shown(name) for name in names[:limit])
+    return head + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
