@@ -1,0 +1,68 @@
+"""A kernel on one set of nodes, and whether there is room to store it."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.graph import Placement, View
+from lightning_gdyn.graph.memory import empty, total_bytes
+from lightning_gdyn.kernels import Kernel
+
+# What one request may take of the device's memory.
+MEMORY_SHARE = 0.4
+# A kernel is formed unasked if it has at most this many entries, and takes a second or two, or less than this many
+# columns of products would.
+CHEAP_ENTRIES = 1 << 25
+CHEAP_COST = 6e10
+CHEAP_COLUMNS = 256
+# After centring, what is within this many roundings of the kernel's mean is noise.
+ROUNDINGS = 8
+
+
+class KernelMatrix:
+    """K = S[rows, rows] on a view. It remembers what it has worked out, so that several measures can share it."""
+
+    def __init__(self, kernel: Kernel, view: View) -> None:
+        require(len(view), "There are no nodes to measure the kernel on. Label some, or choose another split.")
+        self.operator, self.symmetric = kernel.bind(view, view), kernel.symmetric
+        self.size, self.placement = len(view), view.graph.placement
+        self.like = self.placement.tensor(torch.empty(0))
+
+    @property
+    def cheap(self) -> bool:
+        """Whether forming K beats estimating from its products."""
+        affordable = max(CHEAP_COST, self.operator.cost(CHEAP_COLUMNS))
+        return self.size**2 <= CHEAP_ENTRIES and self.operator.dense_cost() <= affordable
+
+    @cached_property
+    def dense(self) -> Tensor:
+        return self.operator.dense(self.like)
+
+    @cached_property
+    def centered(self) -> Tensor:
+        """H · K · H for H = I − 1 · 1ᵀ / m."""
+        rows, columns = self.dense.mean(1, keepdim=True), self.dense.mean(0)
+        matrix = torch.sub(self.dense, rows, out=empty(self.dense.shape, self.like)).sub_(columns - rows.mean())
+        return without_noise(matrix, rows.sum())
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return self.dense @ x if "dense" in vars(self) else self.operator @ x
+
+
+def without_noise(centered: Tensor, constant: Tensor) -> Tensor:
+    """Zero in place of the rounding errors that centring leaves of a constant kernel whose norm is `constant`."""
+    noise = ROUNDINGS * torch.finfo(centered.dtype).eps * constant.abs()
+    return centered.zero_() if centered.norm() <= noise else centered
+
+
+def fits(entries: int, placement: Placement) -> bool:
+    return entries * placement.dtype.itemsize <= MEMORY_SHARE * total_bytes(placement.device)
+
+
+def require_room(entries: int, placement: Placement, job: str, cure: str) -> None:
+    """Refuse a job that would hold this many numbers, if they do not fit."""
+    needed, limit = entries * placement.dtype.itemsize, MEMORY_SHARE * total_bytes(placement.device)
+    message = f"{job} needs {needed / 1e9:,.1f} GB, and the limit here is {limit / 1e9:,.1f} GB. {cure}"
+    require(fits(entries, placement), message)

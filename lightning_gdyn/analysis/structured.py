@@ -1,0 +1,198 @@
+"""The Jacobian of a network that mixes nodes only before its first weights and after its last."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.func import functional_call
+
+from lightning_gdyn.analysis.jacobian import Jacobian, Steps
+from lightning_gdyn.graph import SparseMatrix, View
+from lightning_gdyn.graph.graph import Features
+from lightning_gdyn.graph.memory import empty
+from lightning_gdyn.kernels.operators import CALL_COST, READ_COST, SPARSE_COST
+from lightning_gdyn.networks import APPNP, GCN, MLP, SGC, Field, Network
+
+
+def is_structured(network: Network, view: View) -> bool:
+    """Whether the outputs on `view` are P · φ(Q · X), for linear maps P and Q and a φ that takes one node at a time."""
+    forward = type(network).forward
+    shallow = forward is GCN.forward and network.field(view).hops <= 2
+    return network.norm != "standardize" and (shallow or forward in (MLP.forward, SGC.forward, APPNP.forward))
+
+
+class _Inputs(NamedTuple):
+    """What a linear layer takes: `features`, then some `hops`. Sparse features would fill in if they took them."""
+
+    features: Features
+    hops: tuple[SparseMatrix, ...] = ()
+
+    def times(self, x: Tensor) -> Tensor:
+        return self._spread(_product(self.features, x))
+
+    def transposed_times(self, x: Tensor) -> Tensor:
+        for matrix in reversed(self.hops):
+            x = matrix.T.multiply(x)
+        return _product(self.features.T, x)
+
+    def gram(self, other: "_Inputs") -> Tensor:
+        dense = other.features.csr.to_dense() if isinstance(other.features, SparseMatrix) else other.features
+        return self.times(other._spread(dense).T)
+
+    @property
+    def cost(self) -> float:
+        return sum(
+            SPARSE_COST * matrix.host.nnz if isinstance(matrix, SparseMatrix) else matrix.numel()
+            for matrix in (self.features, *self.hops)
+        )
+
+    def _spread(self, x: Tensor) -> Tensor:
+        for matrix in self.hops:
+            x = matrix.multiply(x)
+        return x
+
+
+class Trace:
+    """One pass through φ, on the u nodes that P reads, keeping what goes into and comes out of each layer."""
+
+    def __init__(self, network: Network, view: View) -> None:
+        self.network, self.size = network, len(view)
+        self.field = field = network.field(view)
+        self.spread: Callable[[Tensor], Tensor] = field.outputs
+        before = field.hops
+        if isinstance(network, APPNP):
+            before, self.spread = 0, lambda h: field.outputs(field.diffuse(h, network.teleport))
+        elif isinstance(network, GCN) and field.hops == 2:
+            before, self.spread = 1, lambda h: field.outputs(field.propagate(h, 1))
+        self.nodes = len(field.nodes[before])
+        self.spread_cost = sum(SPARSE_COST * field.matrix(hop).host.nnz for hop in range(before, field.hops))
+        self.inputs = [_first_inputs(field, before)]
+        self.outputs: dict[str, Tensor] = {}
+        with torch.inference_mode(False), torch.enable_grad(), ExitStack() as hooks:
+            for layer, norm in enumerate(network.norms):
+                hooks.enter_context(norm.register_forward_hook(partial(self._keep, f"norms.{layer}")))
+            self.outputs["linears.0"] = z = network.first_layer(field, before)
+            h = None
+            for layer in range(1, len(network.linears)):
+                h = network.activate(layer - 1, z, h)
+                self.inputs.append(_Inputs(h.detach()))
+                self.outputs[f"linears.{layer}"] = z = network.linears[layer](h)
+        self.last = z
+
+    def _keep(self, name: str, module: object, inputs: object, output: Tensor) -> None:
+        self.outputs[name] = output
+
+    def gather(self, x: Tensor) -> Tensor:
+        """Pᵀ · x."""
+        with torch.inference_mode(False):
+            return torch.autograd.functional.vjp(self.spread, x.new_zeros(self.nodes, x.shape[1]), x)[1]
+
+    @cached_property
+    def readout(self) -> Tensor:
+        """P · H for the last layer's inputs H."""
+        return self.spread(self.inputs[-1].features)  # type: ignore[arg-type]
+
+    def input_gram(self, layer: int, other: "Trace") -> Tensor:
+        """[u, u′]. The first layer's does not depend on the weights, so the view keeps it."""
+        build = partial(self.inputs[layer].gram, other.inputs[layer])
+        return self.field.cache.get("input gram", build, other.field) if layer == 0 else build()
+
+    def normalized(self, layer: int) -> Tensor:
+        """What the scale of a normalisation layer multiplies."""
+        norm = self.network.norms[layer]
+        plain = {name: torch.full_like(value, name == "weight") for name, value in norm.named_parameters()}
+        return functional_call(norm, plain, self.outputs[f"linears.{layer}"].detach())
+
+
+class StructuredJacobian(Jacobian):
+    """A linear layer with inputs X [u, a] and output gradients G [u, b] has J = P · [xᵢ ⊗ gᵢ]ᵢ, so it adds
+    P · (X · Xᵀ ⊙ G · Gᵀ) · Pᵀ to the kernel: O(u² · (a + b)) where J itself would cost O(u² · a · b).
+
+    Attributes:
+        weights: For each such layer by name, its number and G.
+        plain: For the other parameters, whose J is [uᵢ ⊗ v]ᵢ for one v: the uᵢ as [rows, a], and v.
+    """
+
+    def __init__(self, trace: Trace, names: list[str], direction: Tensor) -> None:
+        self.trace, self.size = trace, trace.size
+        found = torch.autograd.grad(
+            trace.last, list(trace.outputs.values()), direction.expand_as(trace.last), retain_graph=True
+        )
+        gradients, one = dict(zip(trace.outputs, found, strict=True)), direction.new_ones(1)
+        self.weights: dict[str, tuple[int, Tensor]] = {}
+        self.plain: dict[str, tuple[Tensor, Tensor]] = {}
+        for name in names:
+            group, number, role = name.split(".")
+            layer, gradient = int(number), gradients[f"{group}.{number}"]
+            last = layer == len(trace.inputs) - 1
+            if role == "bias" and last:  # A GCN adds it after the last hop, and APPNP before.
+                spread = trace.spread if isinstance(trace.network, APPNP) else lambda ones: ones[: self.size]
+                self.plain[name] = spread(direction.new_ones(trace.nodes, 1)), direction
+            elif role == "bias":
+                self.plain[name] = trace.spread(gradient), one
+            elif group == "norms":
+                self.plain[name] = trace.spread(gradient * trace.normalized(layer)), one
+            elif last and layer:
+                self.plain[name] = trace.readout, direction
+            else:
+                self.weights[name] = layer, gradient.contiguous()
+        widths = [(trace.inputs[layer], gradient.shape[1]) for layer, gradient in self.weights.values()]
+        self.cost = CALL_COST + trace.spread_cost + sum(rows.numel() for rows, _ in self.plain.values())
+        self.cost += sum((inputs.cost + READ_COST * trace.nodes) * width for inputs, width in widths)
+        self.entries = max((max(inputs.features.shape) * width for inputs, width in widths), default=trace.nodes)
+
+    def pull(self, x: Tensor) -> Steps:
+        steps = {name: (rows.T @ x)[..., None] * v for name, (rows, v) in self.plain.items()}
+        gathered = self.trace.gather(x) if self.weights else x
+        for name, (layer, gradient) in self.weights.items():
+            scaled = empty((*gathered.shape, gradient.shape[1]), x)
+            torch.mul(gathered[..., None], gradient[:, None], out=scaled)
+            steps[name] = self.trace.inputs[layer].transposed_times(scaled.flatten(1))
+        return steps
+
+    def push(self, steps: Steps) -> Tensor:
+        parts = [rows @ (steps[name] @ v) for name, (rows, v) in self.plain.items()]
+        for name, (layer, gradient) in self.weights.items():
+            moved = self.trace.inputs[layer].times(steps[name]).view(len(gradient), -1, gradient.shape[1])
+            parts.append(self.trace.spread(moved.mul_(gradient[:, None]).sum(-1)))
+        return sum(parts[1:], parts[0])
+
+    def gram(self, other: Jacobian) -> Tensor:
+        assert isinstance(other, StructuredJacobian)
+        inner = None
+        for name, (layer, gradient) in self.weights.items():
+            term = _product(other.weights[name][1], gradient.T).mul_(other.trace.input_gram(layer, self.trace))
+            inner = term if inner is None else inner.add_(term)
+        matrix = None if inner is None else self.trace.spread(_transposed(other.trace.spread(inner)))
+        if self.plain:
+            left = torch.cat([rows * (v @ other.plain[name][1]) for name, (rows, v) in self.plain.items()], 1)
+            right = torch.cat([rows for rows, _ in other.plain.values()], 1).T
+            matrix = _product(left, right) if matrix is None else matrix.addmm_(left, right)
+        assert matrix is not None
+        return matrix
+
+    def gram_needs(self, other: Jacobian) -> tuple[float, int]:
+        assert isinstance(other, StructuredJacobian)
+        nodes, others = self.trace.nodes, other.trace.nodes
+        cost = sum(self.trace.inputs[layer].cost + gradient.numel() for layer, gradient in self.weights.values())
+        first = self.trace.inputs[0].features
+        filled = 2 * first.shape[0] * first.shape[1] if isinstance(first, SparseMatrix) else 0
+        return CALL_COST + others * (cost + 2 * self.trace.spread_cost + nodes), 4 * nodes * others + filled
+
+
+def _first_inputs(field: Field, hops: int) -> _Inputs:
+    kept = field.propagated_features(hops)
+    return _Inputs(field.features, tuple(map(field.matrix, range(hops)))) if kept is None else _Inputs(kept)
+
+
+def _product(left: Features, right: Tensor) -> Tensor:
+    if isinstance(left, SparseMatrix):
+        return left.multiply(right)
+    return torch.mm(left, right, out=empty((len(left), right.shape[1]), right))
+
+
+def _transposed(matrix: Tensor) -> Tensor:
+    return empty(matrix.T.shape, matrix).copy_(matrix.T)

@@ -1,0 +1,72 @@
+"""A block of the NTK, from the Jacobians of its two sides."""
+
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from lightning_gdyn.analysis.jacobian import GROUP_ENTRIES, Jacobian
+from lightning_gdyn.analysis.matrix import fits, require_room
+from lightning_gdyn.graph import Placement
+from lightning_gdyn.graph.memory import empty
+from lightning_gdyn.kernels import Operator
+
+
+class Tangent(Operator):
+    """Σₖ Jₖ · J′ₖᵀ over the directions k; or, if `full`, every Jₖ · J′ₗᵀ, interleaved node by node.
+
+    A product never forms a matrix. A block comes from the Jacobians' `gram` or from products: the route `jacobian`
+    always takes the first and `products` the second, and the others take the cheaper of those that fit in memory.
+    """
+
+    def __init__(
+        self, left: list[Jacobian], right: list[Jacobian], full: bool, placement: Placement, route: str
+    ) -> None:
+        self.left, self.right, self.full, self.placement = left, right, full, placement
+        self.blocks = len(left) if full else 1
+        self.shape = (left[0].size * self.blocks, right[0].size * self.blocks)
+        cost, entries = left[0].gram_needs(right[0])
+        self._gram_cost, entries = cost * len(left) * self.blocks, entries * len(left)
+        if route == "jacobian":
+            require_room(entries, placement, "Storing this Jacobian", "Choose route products, which never stores it.")
+        pays = fits(entries, placement) and self._gram_cost <= super().dense_cost()
+        self._by_gram = route == "jacobian" or (route != "products" and pays)
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        group = max(1, GROUP_ENTRIES // max(self.left[0].entries, self.right[0].entries))
+        with torch.no_grad():
+            return torch.cat([self._product(part) for part in x.split(group, 1)], 1)
+
+    def _product(self, x: Tensor) -> Tensor:
+        if not self.full:
+            terms = (left.push(right.pull(x)) for left, right in zip(self.left, self.right, strict=True))
+            return sum(terms, next(terms))
+        pulled = (right.pull(x[output :: self.blocks]) for output, right in enumerate(self.right))
+        steps = next(pulled)
+        for more in pulled:
+            steps = {name: step + more[name] for name, step in steps.items()}
+        return torch.stack([left.push(steps) for left in self.left], 1).flatten(0, 1)
+
+    def cost(self, width: int) -> float:
+        return width * sum(jacobian.cost for jacobian in self.left + self.right)
+
+    def dense_cost(self) -> float:
+        return self._gram_cost if self._by_gram else super().dense_cost()
+
+    def dense(self, like: Tensor) -> Tensor:
+        job, cure = "Storing this {:,} × {:,} NTK".format(*self.shape), "Choose fewer nodes, or use its products (`@`)."
+        require_room(self.shape[0] * self.shape[1], self.placement, job, cure)
+        with torch.no_grad():
+            return self._gram(like) if self._by_gram else super().dense(like)
+
+    def _gram(self, like: Tensor) -> Tensor:
+        if not self.full:
+            terms = (left.gram(right) for left, right in zip(self.left, self.right, strict=True))
+            matrix = next(terms)
+            for term in terms:
+                matrix += term
+            return matrix.to(like)
+        matrix = empty(self.shape, like)
+        for (row, left), (column, right) in product(enumerate(self.left), enumerate(self.right)):
+            matrix[row :: self.blocks, column :: self.blocks] = left.gram(right)
+        return matrix
