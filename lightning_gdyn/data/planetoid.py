@@ -24,7 +24,7 @@ class Planetoid(Benchmark):
 
     def read(self) -> Source:
         neighbours, known, test_labels = self._load("graph"), self._load("ally"), self._load("ty")
-        test = parse(self._file("test.index"), lambda path: np.loadtxt(path, np.int64).reshape(len(test_labels)))
+        test = parse(self._file("test.index"), lambda path: _numbers(path).reshape(len(test_labels)))
         num_nodes, num_train = len(neighbours), len(self._load("y"))
         # CiteSeer has 15 nodes in neither list. They keep no label and no features.
         listed = np.concatenate([np.arange(len(known)), test])
@@ -44,13 +44,15 @@ class Planetoid(Benchmark):
 
     def _load(self, part: str) -> Any:
         def unpickle(path: Path) -> Any:
-            with (
-                path.open("rb") as file,
-                warnings.catch_warnings(action="ignore"),
-            ):  # They name modules long since moved.
+            # The files name modules that have long since moved.
+            with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
                 return _ArrayUnpickler(file, encoding="latin1").load()
 
         return parse(self._file(part), unpickle)
+
+
+def _numbers(path: Path) -> np.ndarray:
+    return np.array(path.read_text().split(), np.int64)
 
 
 class _ArrayUnpickler(pickle.Unpickler):

@@ -21,6 +21,12 @@ from lightning_gdyn.settings import require_saved
 
 log = logging.getLogger(__name__)
 
+CHECKPOINT_PURPOSES = {
+    "fit": "A last.ckpt to resume from",
+    "validate": "The checkpoint to score",
+    "test": "The checkpoint to score",
+    "predict": "The checkpoint to predict with",
+}
 NO_CHECKPOINT = "gdyn {} needs --ckpt_path, such as RUN/checkpoints/best.ckpt."
 
 
@@ -46,10 +52,13 @@ class Command(LightningCLI):
             )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        purpose = "A last.ckpt to resume from" if self.name == "fit" else "The checkpoint to score"
-        parser.add_argument(
-            "--ckpt_path", type=str | None, help=f"{purpose}. It gives every setting that no flag does."
-        )
+        if self.name in CHECKPOINT_PURPOSES:
+            purpose = f"{CHECKPOINT_PURPOSES[self.name]}. It gives every setting that no flag does."
+            parser.add_argument("--ckpt_path", type=str | None, help=purpose)
+        if self.name == "fit":
+            parser.add_argument(
+                "--sweep", type=dict | None, help="Ignored, so that a sweep's config runs as it stands."
+            )
         parser.add_argument("--optimizer", type=OptimizerCallable | None, help="For networks, in place of Adam.")
         parser.add_argument("--lr_scheduler", type=LRSchedulerCallable | None, help="For networks; steps each epoch.")
         if self.name == "predict":
@@ -69,7 +78,8 @@ class Command(LightningCLI):
         config = yaml.safe_load(self.parser.dump(self.config))
         defaults = self.parser.get_defaults().trainer
         config["trainer"] = {key: value for key, value in config["trainer"].items() if value != defaults.get(key)}
-        return {key: value for key, value in config.items() if key != "ckpt_path" and value is not None}
+        config |= dict.fromkeys(["ckpt_path", "sweep", "out"])
+        return {key: value for key, value in config.items() if value is not None}
 
 
 def run(name: str, args: list[str]) -> None:

@@ -46,10 +46,10 @@ class OneLineParser(LightningArgumentParser):
         hint = f"--{keys[0]}.help NAME" if has_own_help else "--help"
         raise GdynError(f"{flag}{reason}. See {self.prog} {hint}.") from ex
 
-    def instantiate_classes(self, *args: Any, **kwargs: Any) -> Any:
+    def instantiate(self, *args: Any, **kwargs: Any) -> Any:
         """Build the classes of a config. A constructor's own refusal comes through as it was written."""
         try:
-            return super().instantiate_classes(*args, **kwargs)
+            return super().instantiate(*args, **kwargs)
         except (TypeError, ValueError) as error:
             cause: BaseException | None = error
             while cause and not isinstance(cause, GdynError):
