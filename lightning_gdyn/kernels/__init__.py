@@ -9,6 +9,7 @@ from lightning_gdyn.kernels.gaussian import Gaussian
 from lightning_gdyn.kernels.infinite import *  # noqa: F403
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.linear import Cosine, DotProduct
+from lightning_gdyn.kernels.neighborhoods import Neighborhoods
 from lightning_gdyn.kernels.operators import Dense, Operator
 from lightning_gdyn.kernels.pagerank import PersonalizedPageRank
 from lightning_gdyn.kernels.pairwise import PairwiseKernel
@@ -23,6 +24,7 @@ __all__ = [
     "FeatureKernel",
     "Gaussian",
     "Kernel",
+    "Neighborhoods",
     "NodeFeatures",
     "Operator",
     "PairwiseKernel",

@@ -1,5 +1,6 @@
 """Kernels on node features, between hops (algorithm 2)."""
 
+import weakref
 from abc import abstractmethod
 
 import numpy as np
@@ -10,7 +11,7 @@ from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.graph.receptive import hop_matrices, receptive_field
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Chain, Operator, Sparse
-from lightning_gdyn.settings import Configurable
+from lightning_gdyn.settings import Configurable, cache_key
 
 
 class NodeFeatures(Configurable):
@@ -19,6 +20,14 @@ class NodeFeatures(Configurable):
     def of(self, graph: Graph, fitted: Graph) -> HostFeatures:
         """Features [n, d] for the nodes of `graph`. Any statistic must come from `fitted`, the training graph."""
         return graph.host_features()
+
+    def on(self, graph: Graph, train: View) -> Graph:
+        """`graph` with these features, and a cache for what is made of them. Features that use labels override this."""
+
+        def derive() -> Graph:
+            return with_features(graph, self.of(graph, train.graph))
+
+        return graph.cache.get("kernel features", derive, (cache_key(self), weakref.ref(train.graph)))
 
 
 class FeatureKernel(Kernel):
@@ -46,12 +55,17 @@ class FeatureKernel(Kernel):
 
     def bind(self, rows: View, columns: View) -> Operator:
         (receivers, received), (senders, sent) = self._hops_to(rows), self._hops_to(columns)
-        middle = self.between(receivers, senders)
+        graph, fitted = (self.features.on(view.graph, columns) for view in (rows, columns))
+        middle = self.between(View(graph, receivers), View(fitted, senders))
         return Chain([*(Sparse(hop.T) for hop in reversed(sent)), middle, *map(Sparse, received)])
 
-    def _hops_to(self, view: View) -> tuple[View, list[SparseMatrix]]:
+    def _hops_to(self, view: View) -> tuple[np.ndarray, list[SparseMatrix]]:
         """The nodes within K hops of `view`, and the factors of Aᴷ[view, those nodes]."""
         if not self.hops:
-            return view, []
+            return view.rows, []
         field = np.sort(receptive_field(view.graph, self.adjacency, self.hops, np.unique(view.rows))[-1])
-        return View(view.graph, field), hop_matrices(view.graph, self.adjacency, self.hops, view.rows, field)
+        return field, hop_matrices(view.graph, self.adjacency, self.hops, view.rows, field)
+
+
+def with_features(graph: Graph, features: HostFeatures) -> Graph:
+    return Graph(graph.edges, lambda: features, graph.ids, graph.placement)

@@ -28,11 +28,9 @@ class DotProduct(FeatureKernel):
 
     def between(self, rows: View, columns: View) -> Operator:
         fitted = columns.graph
-        frame = Frame(None, self.gamma**-0.5) if self.gamma else Frame.of_lengths(self.features.of(fitted, fitted))
-        left, right = (
-            frame(self.features.of(view.graph, fitted)[view.rows], fitted.placement.host_dtype)
-            for view in (rows, columns)
-        )
+        frame = Frame(None, self.gamma**-0.5) if self.gamma else Frame.of_lengths(fitted.host_features())
+        dtype = fitted.placement.host_dtype
+        left, right = (frame(view.graph.host_features()[view.rows], dtype) for view in (rows, columns))
         return _inner_products(fitted, left, right)
 
 
@@ -40,7 +38,7 @@ class Cosine(FeatureKernel):
     """K = x · x′ / (‖x‖ · ‖x′‖), or 0 for a zero vector, between hops. It costs what `DotProduct` does."""
 
     def between(self, rows: View, columns: View) -> Operator:
-        left, right = (unit_rows(self.features.of(view.graph, columns.graph)[view.rows]) for view in (rows, columns))
+        left, right = (unit_rows(view.graph.host_features()[view.rows]) for view in (rows, columns))
         return _inner_products(columns.graph, left, right)
 
 

@@ -1,8 +1,10 @@
 """Feature kernels that need an entry for each pair of nodes, and their low-rank form."""
 
 import math
+import weakref
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -66,7 +68,9 @@ class PairwiseKernel(FeatureKernel):
             receivers, senders = receivers[wanted[0][0]], senders[wanted[1][0]]
             row_points, column_points = wanted[0][1], wanted[1][1]
             shape = len(receivers), len(senders)
-            matrix: Operator = Blocks(self._entries(receivers, senders, fitted), shape, graph.placement)
+            matrix: Operator = Blocks(
+                self._entries(self._frame(fitted).unit, receivers, senders), shape, graph.placement
+            )
             row_scales, column_scales = np.ones(shape[0]), np.ones(shape[1])
         else:
             (matrix, row_scales), (_, column_scales) = self._whole(graph, fitted), self._whole(fitted, fitted)
@@ -82,7 +86,7 @@ class PairwiseKernel(FeatureKernel):
                 matrix = self._nystrom(fitted).matrix(receivers)
             else:
                 products = self._kept_products(fitted) if graph is fitted else None
-                entries = self._entries(receivers, senders, fitted, products)
+                entries = self._entries(self._frame(fitted).unit, receivers, senders, products)
                 matrix = Blocks(entries, (len(receivers), len(senders)), graph.placement, symmetric=graph is fitted)
             if not self.normalize:
                 return matrix, np.ones(len(receivers))
@@ -90,10 +94,9 @@ class PairwiseKernel(FeatureKernel):
             sums = (matrix @ graph.placement.tensor(senders.counts[:, None]))[:, 0].clamp(min=1)
             return matrix, sums.rsqrt().numpy(force=True)
 
-        return self._cached("matrix", fitted, build, self._settings) if graph is fitted else build()
+        return self._cached("matrix", fitted, build, self._version) if graph is fitted else build()
 
-    def _entries(self, rows: Points, columns: Points, fitted: Graph, products: Entries | None = None) -> Entries:
-        unit = self._frame(fitted).unit
+    def _entries(self, unit: float, rows: Points, columns: Points, products: Entries | None = None) -> Entries:
         gamma = 1.0 if self.gamma is None else min(self.gamma * unit * unit, torch.finfo(torch.float32).max / 4)
 
         def entries(some: slice, others: slice) -> Tensor:
@@ -122,27 +125,27 @@ class PairwiseKernel(FeatureKernel):
     def _nystrom(self, fitted: Graph) -> Nystrom:
         def build() -> Nystrom:
             assert self.rank
-            return Nystrom(self._points(fitted, fitted), self.rank, lambda *pair: self._entries(*pair, fitted))
+            return Nystrom(self._points(fitted, fitted), self.rank, partial(self._entries, self._frame(fitted).unit))
 
-        return self._cached("landmarks", fitted, build, self._settings)
+        return self._cached("landmarks", fitted, build, self._version)
 
     def _frame(self, fitted: Graph) -> Frame:
-        return self._cached("frame", fitted, lambda: self.frame(self.features.of(fitted, fitted)))
+        return self._cached("frame", fitted, lambda: self.frame(fitted.host_features()))
 
     def _points(self, graph: Graph, fitted: Graph) -> Points:
         def build() -> Points:
-            features = self._frame(fitted)(self.features.of(graph, fitted), graph.placement.host_dtype)
+            features = self._frame(fitted)(graph.host_features(), graph.placement.host_dtype)
             return Points.distinct(features, graph.placement)
 
-        return self._cached("points", graph, build, fitted)
+        return self._cached("points", graph, build, weakref.ref(fitted))
 
     @property
-    def _settings(self) -> Any:
+    def _version(self) -> Any:
         """All that K depends on."""
         return cache_key({name: value for name, value in self.init_args.items() if name not in ("hops", "adjacency")})
 
     def _cached(self, name: str, graph: Graph, build: Callable[[], T], version: Any = None) -> T:
-        return graph.cache.get((class_path(type(self)), name), build, (cache_key(self.features), version))
+        return graph.cache.get((class_path(type(self)), name), build, version)
 
 
 def _selection(graph: Graph, points: np.ndarray, scales: np.ndarray) -> SparseMatrix:

@@ -65,7 +65,7 @@ class RP(PropagationModel):
 
     def forward(self, graph: Graph) -> Tensor:
         train, targets = self.training_view()
-        operator = self.kernel.bind(View(graph), View(train.graph, train.rows))
+        operator = self.kernel.bind(View(graph), train)
         outputs = operator @ self.coefficients
         unreached = (outputs.amax(1) == 0) & (outputs.amin(1) == 0)
         if unreached.any():

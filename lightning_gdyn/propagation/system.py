@@ -88,11 +88,10 @@ class System:
 
 
 def fitting_operator(kernel: Kernel, train: View, validation: View) -> Operator:
-    """S[training and validation, training]. The kernel is shown no label."""
-    columns = View(train.graph, train.rows)
+    """S[training and validation, training]. The kernel is shown the training labels and no others."""
     if validation.graph is train.graph or not len(validation):
-        return kernel.bind(View(train.graph, np.concatenate([train.rows, validation.rows])), columns)
-    return Stack([kernel.bind(columns, columns), kernel.bind(View(validation.graph, validation.rows), columns)])
+        return kernel.bind(View(train.graph, np.concatenate([train.rows, validation.rows])), train)
+    return Stack([kernel.bind(train, train), kernel.bind(View(validation.graph, validation.rows), train)])
 
 
 def out_of_reach(operator: Operator, like: Tensor) -> Tensor:
