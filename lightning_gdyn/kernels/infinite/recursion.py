@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +15,7 @@ from lightning_gdyn.kernels.infinite.relu import relu_expectations
 from lightning_gdyn.kernels.infinite.side import Side, Stage
 
 Kind = Literal["ntk", "nngp", "first_layer"]
+Nodes = slice | np.ndarray
 
 # The elementwise work runs on slabs of about this many entries, which stay in the cache, and at least this many rows.
 SLAB_ENTRIES = 1 << 19
@@ -91,7 +93,8 @@ class Recursion:
         count = 1 if self.kind == "nngp" or index + 1 == len(self.stages) else 2
         shape = (left.side.sizes[index], right.side.sizes[index + 1])
         halves = [empty(shape, left.variances[0]) for _ in range(count)]
-        for rows, slabs in self._slabs(index, left, right, stored):
+        for rows in _spans(left.side.sizes[index], max(SLAB_ROWS, SLAB_ENTRIES // max(1, right.side.sizes[index]))):
+            slabs = self._slabs(index, left, right, stored, rows)
             for place in range(-count, 0):
                 halves[place][rows] = right.side.propagate(index, slabs[place]).T
         stored.clear()
@@ -99,40 +102,48 @@ class Recursion:
             stored.append(left.side.propagate(index, halves.pop(0)))
 
     def _last_variances(self, index: int, fed: Fed, stored: list[Tensor]) -> Tensor:
-        """The diagonal of A · Σ̄ · Aᵀ after a stage of one hop, without the rest of it."""
-        (hop,), variances = fed.side.hops[index], fed.variances[0].new_zeros(fed.side.sizes[index + 1])
-        for rows, (slab,) in self._slabs(index, fed, fed, stored):
-            weights = hop.T.host[rows].tocoo()
-            sender, receiver, weight = map(fed.side.graph.placement.tensor, (weights.row, weights.col, weights.data))
-            variances.index_add_(0, receiver, weight * hop.multiply(slab)[receiver, sender])
+        """The diagonal of A · Σ̄ · Aᵀ after a stage of one hop. It needs Σ̄ only between nodes that share a neighbour."""
+        (hop,), placement = fed.side.hops[index], fed.side.graph.placement
+        variances = fed.variances[0].new_zeros(len(hop))
+        for rows in _spans(hop.shape[1], SLAB_ROWS):
+            sent = hop.T.host[rows].tocoo()
+            receivers, places = np.unique(sent.col, return_inverse=True)
+            received = hop.host[receivers]
+            near = np.unique(received.indices)
+            (slab,) = self._slabs(index, fed, fed, stored, rows, near)
+            sums = placement.sparse(received[:, near]).multiply(slab)[places, sent.row]
+            variances.index_add_(0, placement.tensor(sent.col), sums * placement.tensor(sent.data))
         return variances.clamp_(min=0)
 
-    def _slabs(self, index: int, left: Fed, right: Fed, stored: list[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
-        """Some rows of [Σ] or [Σ, Θ] after a stage's layers, transposed: [right nodes, rows]."""
-        height = max(SLAB_ROWS, SLAB_ENTRIES // max(1, right.side.sizes[index]))
-        for start in range(0, left.side.sizes[index], height):
-            rows = slice(start, start + height)
-            slabs = [matrix[rows].T.contiguous() for matrix in stored] or [_gram(right.inputs, left.inputs, rows)]
-            covariance, tangent = slabs[0], slabs[-1]
-            for layer in range(self.stages[index].relus):
-                shift = (layer + 1) * self.bias**2
-                if self.bias:
-                    covariance = covariance + self.bias**2
-                    tangent = tangent + self.bias**2 if self.kind == "ntk" or index == layer == 0 else tangent
-                variances = right.variances[index][:, None] + shift, left.variances[index][rows] + shift
-                covariance, derivatives = relu_expectations(covariance, *variances)
-                if self.kind == "ntk":
-                    tangent = torch.addcmul(covariance, tangent, derivatives, out=derivatives)
-                elif self.kind == "first_layer":
-                    tangent = derivatives.mul_(tangent)
-            yield rows, [covariance] if self.kind == "nngp" else [covariance, tangent]
+    def _slabs(
+        self, index: int, left: Fed, right: Fed, stored: list[Tensor], rows: slice, columns: Nodes = slice(None)
+    ) -> list[Tensor]:
+        """Part of [Σ] or [Σ, Θ] after a stage's layers, transposed: [columns, rows]."""
+        slabs = [matrix[rows, columns].T.contiguous() for matrix in stored] or [_gram(left, right, rows, columns)]
+        covariance, tangent = slabs[0], slabs[-1]
+        variances = right.variances[index][columns, None], left.variances[index][rows]
+        for layer in range(self.stages[index].relus):
+            if shift := self.bias**2:
+                covariance, variances = covariance + shift, (variances[0] + shift, variances[1] + shift)
+                tangent = tangent + shift if self.kind == "ntk" or index == layer == 0 else tangent
+            covariance, derivatives = relu_expectations(covariance, *variances)
+            if self.kind == "ntk":
+                tangent = torch.addcmul(covariance, tangent, derivatives, out=derivatives)
+            elif self.kind == "first_layer":
+                tangent = derivatives.mul_(tangent)
+        return [covariance] if self.kind == "nngp" else [covariance, tangent]
 
 
-def _gram(x: Features, other: Features, rows: slice) -> Tensor:
-    """x · other[rows]ᵀ."""
-    if isinstance(other, SparseMatrix):
-        return x @ torch.from_numpy(other.host[rows].T.toarray(order="C")).to(other.values)
-    return x @ other[rows].T
+def _spans(size: int, height: int) -> Iterator[slice]:
+    return (slice(start, start + height) for start in range(0, size, height))
+
+
+def _gram(left: Fed, right: Fed, rows: slice, columns: Nodes) -> Tensor:
+    """The inner products [columns, rows] of the two sides' inputs."""
+    x, y, placement = left.inputs, right.inputs, right.side.graph.placement
+    if isinstance(columns, np.ndarray):
+        y = placement.sparse(y.host[columns]) if isinstance(y, SparseMatrix) else y[columns]
+    return y @ (placement.tensor(x.host[rows].T.toarray(order="C")) if isinstance(x, SparseMatrix) else x[rows].T)
 
 
 def _squared_norms(x: Features) -> Tensor:
