@@ -3,7 +3,8 @@
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+import torch
+from scipy.sparse import csr_array, eye_array
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph.edges import Edges
@@ -38,23 +39,30 @@ class Adjacency(Configurable):
     def symmetric(self) -> bool:
         return self.direction == "both" and self.normalization in ("symmetric", "none")
 
-    def matrix(self, edges: Edges, dtype: type[np.floating] = np.float64) -> csr_array:
-        """A as [n, n], in O(edges). A node without neighbours has a zero row."""
-        weights = edges.undirected if self.direction == "both" else edges.incoming
-        if self.direction == "backward":
-            weights = weights.T.tocsr()
-        loops = diags_array(np.full(edges.num_nodes, self.self_loops), format="csr", dtype=weights.dtype)
-        weights = weights + loops
+    def links(self, edges: Edges) -> csr_array:
+        """W as [n, n]. Row i lists the nodes that i hears from."""
+        if self.direction == "both":
+            return edges.undirected
+        return edges.incoming if self.direction == "forward" else edges.outgoing
+
+    def matrix(self, edges: Edges, dtype: type[np.floating] = np.float64, rows: slice | None = None) -> csr_array:
+        """A as [n, n], or a range of its rows, in O(edges). A node without neighbours has a zero row."""
+        links, rows = self.links(edges), rows or slice(0, edges.num_nodes)
+        row_sums = self.self_loops + (np.diff(links.indptr) if links.dtype == bool else links.sum(1))
+        column_sums = row_sums if self.direction == "both" else self.self_loops + links.sum(0)
         row_power, column_power = _DEGREE_POWERS[self.normalization]
-        row_sums = np.diff(weights.indptr) if weights.dtype == bool else weights.sum(1)
-        column_sums = row_sums if self.direction == "both" else weights.sum(0)
-        values = np.repeat((1 - self.laziness) * _inverse_power(row_sums, row_power, dtype), np.diff(weights.indptr))
-        values *= _inverse_power(column_sums, column_power, dtype)[weights.indices]
-        values *= weights.data
+        identity = eye_array(rows.stop - rows.start, edges.num_nodes, k=rows.start, format="csr", dtype=bool)
+        weights = links if identity.shape == links.shape else links[rows]
+        weights = weights + identity if self.self_loops else weights
+        column_scales = torch.from_numpy(_inverse_power(column_sums, column_power, dtype))
+        # NumPy would first copy the indices to int64.
+        values = column_scales.index_select(0, torch.from_numpy(weights.indices)).numpy()
+        row_scales = (1 - self.laziness) * _inverse_power(row_sums[rows], row_power, dtype)
+        values *= np.repeat(row_scales, np.diff(weights.indptr))
+        if weights.dtype != bool:
+            values *= weights.data
         matrix = csr_array((values, weights.indices, weights.indptr), weights.shape)
-        if self.laziness:
-            matrix = matrix + diags_array(np.full(edges.num_nodes, self.laziness, dtype), format="csr")
-        return matrix
+        return matrix + identity.astype(dtype) * self.laziness if self.laziness else matrix
 
 
 _DEGREE_POWERS = {"symmetric": (0.5, 0.5), "row": (1.0, 0.0), "column": (0.0, 1.0), "none": (0.0, 0.0)}

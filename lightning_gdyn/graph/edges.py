@@ -57,6 +57,11 @@ class Edges:
         """[n, n], symmetric. An edge listed both ways takes the larger weight."""
         return self.incoming.maximum(self.incoming.T.tocsr())
 
+    @cached_property
+    def outgoing(self) -> csr_array:
+        """The transpose of `incoming`."""
+        return self.incoming.T.tocsr()
+
     def among(self, nodes: np.ndarray) -> "Edges":
         """The edges between `nodes`, renumbered in their order."""
         return Edges(self.incoming[nodes][:, nodes])

@@ -1,7 +1,7 @@
 """Nodes, edges and features: all that a model may see, labels aside."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from lightning_gdyn.errors import GdynError
 from lightning_gdyn.graph.adjacency import Adjacency
 from lightning_gdyn.graph.cache import Cache
 from lightning_gdyn.graph.edges import Edges, NoEdges
+from lightning_gdyn.graph.partition import Partition
 from lightning_gdyn.graph.placement import Placement
 from lightning_gdyn.graph.sparse import SparseMatrix
 
@@ -40,16 +41,25 @@ class Graph:
         self.host_features = cache(features or no_features)
         self.ids = np.arange(self.num_nodes) if ids is None else ids
         self.placement = placement or Placement()
+        self.origin = self
+        """The graph that `to` made this one from."""
         self.cache = Cache()
 
     @property
     def features_loaded(self) -> bool:
         return self.host_features.cache_info().currsize > 0
 
+    @cached_property
+    def partition(self) -> Partition:
+        return Partition(self.edges, self.placement)
+
     def to(self, placement: Placement) -> "Graph":
-        if placement == self.placement:
-            return self
-        return self.cache.get("moved", lambda: Graph(self.edges, self.host_features, self.ids, placement), placement)
+        def move() -> Graph:
+            moved = Graph(self.edges, self.host_features, self.ids, placement)
+            moved.origin = self.origin
+            return moved
+
+        return self.origin if placement == self.origin.placement else self.origin.cache.get(placement, move)
 
     def adjacency(self, settings: Adjacency) -> SparseMatrix:
         """A as [n, n], built once."""

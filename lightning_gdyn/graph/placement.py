@@ -8,14 +8,20 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph.sparse import SparseMatrix
+from lightning_gdyn.graph.team import Team
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A device and a precision. Structure is prepared on the host with SciPy, and reaches the device through here."""
+    """A device, a precision and a team. Structure is prepared with SciPy, and reaches the device through here."""
 
     device: torch.device = torch.device("cpu")  # noqa: RUF009
     dtype: torch.dtype = torch.float32
+    team: Team = Team()  # noqa: RUF009
+
+    def alone(self) -> "Placement":
+        """The same device, for work that this process does without the others."""
+        return Placement(self.device, self.dtype)
 
     @property
     def host_dtype(self) -> type[np.floating]:

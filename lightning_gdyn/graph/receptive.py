@@ -1,11 +1,13 @@
 """Cutting repeated hops down to the nodes that matter."""
 
+from itertools import pairwise
+
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from lightning_gdyn.graph.adjacency import Adjacency
 from lightning_gdyn.graph.graph import Graph
-from lightning_gdyn.graph.sparse import SparseMatrix
+from lightning_gdyn.graph.sparse import LinearMap, SparseMatrix
 
 # A hop that needs more than this share of the nodes takes them all, and shares the whole matrix.
 WHOLE_GRAPH_SHARE = 0.85
@@ -14,53 +16,86 @@ WHOLE_GRAPH_SHARE = 0.85
 def hop_matrices(
     graph: Graph, adjacency: Adjacency, hops: int, rows: np.ndarray, columns: np.ndarray
 ) -> list[SparseMatrix]:
-    """Matrices whose product, the first applied first, is Aᴷ[rows, columns] for K = `hops`.
-
-    Hop k keeps the nodes that are within k hops of a column and K − k hops of a row. Costs O(K · edges).
-    """
-    everyone = np.arange(graph.num_nodes)
+    """Whole matrices whose product, the first applied first, is Aᴷ[rows, columns] for K = `hops`."""
     if hops == 0:
-        if np.array_equal(rows, columns):
-            return []
-        identity = csr_array((np.ones(len(everyone)), everyone, np.arange(len(everyone) + 1)))
-        return [graph.placement.sparse(identity[rows][:, columns])]
-    matrix = graph.adjacency(adjacency)
-    reached = _spread(matrix.host, columns, hops - 1)
-    needed = _spread(matrix.host.T, rows, hops - 1)
+        same = np.array_equal(rows, columns)
+        return [] if same else [graph.placement.sparse(eye_array(graph.num_nodes, format="csr")[rows][:, columns])]
+    layers = nodes_between(graph, adjacency, hops, rows, columns)
+    return [block(graph, graph.adjacency(adjacency), after, before) for before, after in pairwise(layers)]
+
+
+def nodes_between(
+    graph: Graph, adjacency: Adjacency, hops: int, rows: np.ndarray, columns: np.ndarray
+) -> list[np.ndarray]:
+    """The nodes that Aᴷ[rows, columns] passes through after 0, 1, … K ≥ 1 hops, from `columns` to `rows`.
+
+    Hop k keeps those within k hops of a column and K − k hops of a row. Costs O(K · edges) at most.
+    """
+    links, everyone = adjacency.links(graph.edges), np.arange(graph.num_nodes)
+    senders = links if adjacency.direction == "both" else links.T.tocsr()
+    reached, needed = _spread(senders, columns, hops - 1), _spread(links, rows, hops - 1)
     between = [np.flatnonzero(ahead & behind) for ahead, behind in zip(reached, reversed(needed), strict=True)]
-    layers = [columns, *(everyone if len(kept) > WHOLE_GRAPH_SHARE * len(everyone) else kept for kept in between), rows]
-    return [block(graph, matrix, layers[hop + 1], layers[hop]) for hop in range(hops)]
+    return [columns, *(everyone if len(kept) > WHOLE_GRAPH_SHARE * len(everyone) else kept for kept in between), rows]
 
 
 def receptive_field(graph: Graph, adjacency: Adjacency, hops: int, rows: np.ndarray) -> list[np.ndarray]:
     """The nodes that `rows` depend on after 0, 1, … `hops` hops. Each list starts with the one before it."""
-    matrix = graph.adjacency(adjacency).host
-    fields, seen = [rows], _mask(rows, graph.num_nodes)
-    fresh = rows
+    links = adjacency.links(graph.edges)
+    fields, seen, fresh = [rows], _mask(rows, graph.num_nodes), rows
     for _ in range(hops):
-        fresh = np.flatnonzero(_mask(matrix[fresh].indices, graph.num_nodes) & ~seen)
-        seen[fresh] = True
+        fresh = _next_ring(links, fresh, seen)
         fields.append(np.concatenate([fields[-1], fresh]) if len(fresh) else fields[-1])
     return fields
 
 
 def block(graph: Graph, matrix: SparseMatrix, rows: np.ndarray, columns: np.ndarray) -> SparseMatrix:
     """`matrix[rows, columns]`; the matrix itself where that is all of it."""
-    everyone = np.arange(graph.num_nodes)
-    host = matrix.host if np.array_equal(rows, everyone) else matrix.host[rows]
-    host = host if np.array_equal(columns, everyone) else host[:, columns]
+    host = _cut(matrix.host, rows, columns)
     if host is matrix.host:
         return matrix
     return graph.placement.sparse(host, matrix.symmetric and np.array_equal(rows, columns))
 
 
-def _spread(matrix: csr_array, start: np.ndarray, hops: int) -> list[np.ndarray]:
-    """Masks that cover the nodes 1, 2, … `hops` products away from `start`."""
-    masks = [_mask(start, matrix.shape[0])]
+def own_block(graph: Graph, adjacency: Adjacency, rows: np.ndarray, columns: np.ndarray) -> LinearMap:
+    """A[rows, columns]. Where a team splits rows, it maps this process's own `columns` to its own `rows`."""
+    partition = graph.partition
+    if not partition.by_rows:
+        return block(graph, graph.adjacency(adjacency), rows, columns)
+
+    def build() -> LinearMap:
+        own_rows = adjacency.matrix(graph.edges, graph.placement.host_dtype, partition.span)
+        return partition.divide(_cut(own_rows, partition.own(rows) - partition.span.start, columns), columns)
+
+    whole = _is_all(rows, graph.num_nodes) and _is_all(columns, graph.num_nodes)
+    return graph.cache.get(("own adjacency", *adjacency.init_args.values()), build) if whole else build()
+
+
+def _cut(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> csr_array:
+    matrix = matrix if _is_all(rows, matrix.shape[0]) else matrix[rows]
+    return matrix if _is_all(columns, matrix.shape[1]) else matrix[:, columns]
+
+
+def _is_all(nodes: np.ndarray, count: int) -> bool:
+    return len(nodes) == count and np.array_equal(nodes, np.arange(count))
+
+
+def _spread(links: csr_array, start: np.ndarray, hops: int) -> list[np.ndarray]:
+    """Masks that cover the nodes within 1, 2, … `hops` links of `start`."""
+    masks, seen, fresh = [], _mask(start, links.shape[0]), start
     for _ in range(hops):
-        nearly_all = masks[-1].mean() > WHOLE_GRAPH_SHARE
-        masks.append(np.ones_like(masks[-1]) if nearly_all else matrix @ masks[-1].astype(matrix.dtype) > 0)
-    return masks[1:]
+        if seen.mean() > WHOLE_GRAPH_SHARE:
+            seen[:] = True
+        else:
+            fresh = _next_ring(links, fresh, seen)
+        masks.append(seen.copy())
+    return masks
+
+
+def _next_ring(links: csr_array, ring: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The nodes that `ring` links to and that are not yet in the mask `seen`, which gains them."""
+    fresh = np.flatnonzero(_mask(links[ring].indices, len(seen)) & ~seen)
+    seen[fresh] = True
+    return fresh
 
 
 def _mask(nodes: np.ndarray, size: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +19,33 @@ BAG_MIN_COLUMNS = 8
 BAG_BLOCK_ROWS = 8192
 
 
-class SparseMatrix:
-    """A constant CSR matrix on a device. `matrix @ x` is differentiable in `x`, in both modes and under `vmap`.
+class LinearMap(ABC):
+    """A constant matrix. `matrix @ x` is differentiable in `x`, in both modes and under `vmap`."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def multiply(self, x: Tensor) -> Tensor:
+        """The product with `x` [columns, c], outside autograd: [rows, c]."""
+
+    @property
+    @abstractmethod
+    def T(self) -> "LinearMap":
+        """The transpose."""
+
+    @abstractmethod
+    def scaled(self, factor: float) -> "LinearMap":
+        """The matrix times `factor`."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return _Product.apply(x, self)
+
+
+class SparseMatrix(LinearMap):
+    """A CSR matrix on a device.
 
     Args:
         host: The matrix in SciPy's form. On the CPU its arrays are shared, not copied.
@@ -28,33 +54,28 @@ class SparseMatrix:
 
     def __init__(self, host: csr_array, dtype: torch.dtype, device: torch.device, symmetric: bool = False) -> None:
         self.host, self.symmetric = host, symmetric
-        self.shape: tuple[int, int] = host.shape
+        self.shape = host.shape
         index = torch.int32 if max(host.nnz, *host.shape) < 2**31 else torch.int64
         self.offsets = torch.from_numpy(host.indptr).to(device, index)
         self.indices = torch.from_numpy(host.indices).to(device, index)
         self.values = torch.from_numpy(host.data).to(device, dtype)
         self._pattern = self
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __matmul__(self, x: Tensor) -> Tensor:
-        return _Product.apply(x, self)
-
-    def multiply(self, x: Tensor) -> Tensor:
-        """The product with `x` [columns, c], outside autograd: [rows, c] in O(nnz · c)."""
+    def multiply(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
+        """The product in O(nnz · c): a new tensor, or added in place to `add_to`."""
         x = x.detach().to(self.values.dtype).contiguous()
         shape = (self.shape[0], x.shape[1])
         if self.host.nnz == 0 or x.numel() == 0:
-            return x.new_zeros(shape)
-        if not (x.is_cpu and x.dtype == torch.float32 and x.shape[1] >= BAG_MIN_COLUMNS):
-            out = empty(shape, x)
-            return torch.addmm(out, self.csr, x, beta=0, out=out)
-        if len(self._row_blocks) == 1:
+            return x.new_zeros(shape) if add_to is None else add_to
+        bagged = x.is_cpu and x.dtype == torch.float32 and x.shape[1] >= BAG_MIN_COLUMNS
+        if bagged and add_to is None and len(self._row_blocks) == 1:
             return _weighted_sums(x, self.indices, self.offsets, self.values)
-        out = empty(shape, x)
+        out = empty(shape, x) if add_to is None else add_to
+        if not bagged:
+            return torch.addmm(out, self.csr, x, beta=int(add_to is not None), out=out)
+        write = Tensor.copy_ if add_to is None else Tensor.add_
         for rows, entries, offsets in self._row_blocks:
-            out[rows] = _weighted_sums(x, self.indices[entries], offsets, self.values[entries])
+            write(out[rows], _weighted_sums(x, self.indices[entries], offsets, self.values[entries]))
         return out
 
     @cached_property
@@ -71,6 +92,9 @@ class SparseMatrix:
         if self.symmetric:
             return self
         return SparseMatrix(self.host.T.tocsr(), self.values.dtype, self.values.device)
+
+    def scaled(self, factor: float) -> "SparseMatrix":
+        return self.with_values(self.values * factor)
 
     def with_values(self, values: Tensor) -> "SparseMatrix":
         """The same pattern with other values [nnz], as dropout needs. Its `host` gives the pattern only."""
@@ -105,12 +129,12 @@ class _Product(torch.autograd.Function):
     """x ↦ M·x. It is linear, so each rule is the product again, and derivatives of any order exist."""
 
     @staticmethod
-    def forward(x: Tensor, matrix: SparseMatrix) -> Tensor:
+    def forward(x: Tensor, matrix: LinearMap) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
             return matrix.multiply(x)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, SparseMatrix], output: Tensor) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Tensor, LinearMap], output: Tensor) -> None:
         ctx.matrix = inputs[1]
 
     @staticmethod
@@ -122,6 +146,6 @@ class _Product(torch.autograd.Function):
         return ctx.matrix @ tangent
 
     @staticmethod
-    def vmap(info: Any, in_dims: tuple[int, None], x: Tensor, matrix: SparseMatrix) -> tuple[Tensor, int]:
+    def vmap(info: Any, in_dims: tuple[int, None], x: Tensor, matrix: LinearMap) -> tuple[Tensor, int]:
         x = x.movedim(in_dims[0], 1)
         return (matrix @ x.flatten(1)).unflatten(1, x.shape[1:]), 1

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.memory import empty
+from lightning_gdyn.graph.partition import Share
+from lightning_gdyn.graph.sparse import LinearMap
 
 # Costs are counted in dense multiply-adds. These are rough ratios from the CPU: they only have to rank routes.
 SPARSE_COST = 8
@@ -51,6 +53,8 @@ class Dense(Operator):
         self.matrix, self.shape = matrix, (matrix.shape[0], matrix.shape[1])
 
     def __matmul__(self, x: Tensor) -> Tensor:
+        if x.is_cpu and x.shape[1] < 16:  # BLAS is then several times faster at xᵀ · Mᵀ.
+            return (x.T.contiguous() @ self.matrix.T).T.contiguous()
         return self.matrix @ x
 
     def cost(self, width: int) -> float:
@@ -64,16 +68,17 @@ class Dense(Operator):
 
 
 class Sparse(Operator):
-    """A sparse matrix."""
+    """A sparse matrix. Its cost is that of `entries` non-zeros, which a `SparseMatrix` knows by itself."""
 
-    def __init__(self, matrix: SparseMatrix) -> None:
+    def __init__(self, matrix: LinearMap, entries: int = 0) -> None:
         self.matrix, self.shape = matrix, matrix.shape
+        self.entries = entries or (matrix.host.nnz + len(matrix) if isinstance(matrix, SparseMatrix) else 0)
 
     def __matmul__(self, x: Tensor) -> Tensor:
         return self.matrix.multiply(x)
 
     def cost(self, width: int) -> float:
-        return CALL_COST + SPARSE_COST * (self.matrix.host.nnz + self.shape[0]) * max(width, 4)
+        return CALL_COST + SPARSE_COST * self.entries * max(width, 4)
 
 
 class Identity(Operator):
@@ -113,3 +118,19 @@ class Stack(Operator):
 
     def cost(self, width: int) -> float:
         return sum(part.cost(width) for part in self.parts)
+
+
+class Divided(Operator):
+    """An operator of which each process applies its `part`. All of them give it the whole x, and get the whole product.
+
+    So solvers, metrics and checkpoints are the same on any number of devices.
+    """
+
+    def __init__(self, part: Operator, shape: tuple[int, int], rows: Share, columns: Share) -> None:
+        self.part, self.shape, self.rows, self.columns = part, shape, rows, columns
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return self.rows.join(self.part @ self.columns.take(x), x.shape[1])
+
+    def cost(self, width: int) -> float:
+        return self.part.cost(width)

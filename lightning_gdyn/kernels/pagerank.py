@@ -4,7 +4,7 @@ from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, View
-from lightning_gdyn.kernels.hops import power
+from lightning_gdyn.kernels.hops import divided, hop, power
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Chain, Operator
 
@@ -32,19 +32,20 @@ class PersonalizedPageRank(Kernel):
 
     def bind(self, rows: View, columns: View) -> Operator:
         everyone = View(rows.graph)
-        walks = _Walks(power(self.adjacency, 1, everyone, everyone), self.alpha, self.hops)
+        graph, nodes = rows.graph, everyone.rows
+        walks = divided(_Walks(hop(graph, self.adjacency, nodes, nodes), self.alpha, self.hops), graph, nodes, nodes)
         return Chain([power(self.adjacency, 0, everyone, columns), walks, power(self.adjacency, 0, rows, everyone)])
 
 
 class _Walks(Operator):
-    def __init__(self, hop: Operator, alpha: float, hops: int) -> None:
-        self.hop, self.alpha, self.hops, self.shape = hop, alpha, hops, hop.shape
+    def __init__(self, step: Operator, alpha: float, hops: int) -> None:
+        self.step, self.alpha, self.hops, self.shape = step, alpha, hops, step.shape
 
     def __matmul__(self, x: Tensor) -> Tensor:
         walked = x.clone()
         for _ in range(self.hops):
-            walked = (self.hop @ walked).lerp_(x, 1 - self.alpha)
+            walked = (self.step @ walked).lerp_(x, 1 - self.alpha)
         return walked
 
     def cost(self, width: int) -> float:
-        return self.hops * self.hop.cost(width)
+        return self.hops * self.step.cost(width)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pytorch_lightning import LightningModule
@@ -16,8 +16,9 @@ from lightning_gdyn.data import GraphData
 from lightning_gdyn.data.fingerprint import edges_checksum, features_checksum, training_checksum
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, Placement, View
+from lightning_gdyn.graph.team import Team
 from lightning_gdyn.propagation import Patience, Progress
-from lightning_gdyn.settings import Configurable, build, describe
+from lightning_gdyn.settings import Configurable, build, describe, import_class
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.tasks.metrics import Scorer
 
@@ -42,6 +43,7 @@ class GraphModel(Configurable, LightningModule, ABC):
         seconds: The length of the fit, without loading.
         diverged: Whether the fit ended because its numbers blew up.
         provenance: What the model remembers of its training data.
+        team: The processes that share its work during a run.
     """
 
     resumable_changes: ClassVar[tuple[str, ...]] = ()
@@ -58,6 +60,7 @@ class GraphModel(Configurable, LightningModule, ABC):
         self.diverged = False
         self.provenance: State | None = None
         self.config: State = {}
+        self.team = Team()
         self._scores: dict[Graph, Tensor] = {}
         self._best: Snapshot | None = None
         self._resumed: State | None = None
@@ -101,12 +104,18 @@ class GraphModel(Configurable, LightningModule, ABC):
 
     @property
     def placement(self) -> Placement:
-        return Placement(self.device, torch.float64 if self.dtype == torch.float64 else torch.float32)
+        return Placement(self.device, torch.float64 if self.dtype == torch.float64 else torch.float32, self.team)
+
+    def split(self, data: GraphData, requested: str | None) -> Literal["rows", "columns"]:
+        """How several devices divide this model's work."""
+        require(requested != "columns", f"{type(self).__name__} can only be split by rows; drop the strategy's split.")
+        return "rows"
 
     def attach(self, data: GraphData, fresh: bool = False) -> None:
         """Work on `data` from now on. A fitted model keeps what it has learnt, unless `fresh`."""
-        if self.provenance is not None and not fresh:
-            self.check(data, self.provenance)
+        if not fresh:
+            if self.provenance is not None:
+                self.check(data, self.provenance)
             self.data = data
             return
         self.data, self.task = data, data.task
@@ -117,17 +126,22 @@ class GraphModel(Configurable, LightningModule, ABC):
     def scores(self, view: View) -> Tensor:
         """Scores [rows, c] on the scale of the targets. Those of a graph are worked out once for all its views."""
         require(self.held_step, "This model has not been fitted. Fit it, or give --ckpt_path.")
-        graph = view.graph.to(self.placement)
+        graph = view.graph.origin
         if graph not in self._scores:
             with torch.no_grad():
-                self._scores[graph] = self.eval()(graph)
-        return self._scores[graph][self.placement.tensor(view.rows)]
+                self._scores[graph] = self.eval()(graph.to(self.placement))
+        return self._scores[graph][view.rows].to(self.device)
 
     def score(self, view: View) -> float | None:
         """The task's metric on the labels of `view`, or `None` if it has no nodes."""
         if not len(view):
             return None
-        return float(self.task.scorer(view.labels.to(self.device))(self.scores(view)[None]))
+        scores = self.scores(view)
+        return float(self.task.scorer(view.labels.to(self.device))(scores[None]))
+
+    def fitted_validation_score(self) -> float | None:
+        """The validation score of the step that the fit ended with."""
+        return self.score(self.data.val)
 
     # Following the fit
 
@@ -145,7 +159,7 @@ class GraphModel(Configurable, LightningModule, ABC):
             state_at: For one of these steps, a function that will give the `state_dict` there.
             extra: More values to log for the last step.
         """
-        first, sign = self.progress.step + 1, 1 if self.task.metric.higher_is_better else -1
+        first, sign = self.progress.step + 1, self.task.metric.sign
         self.progress.record((-math.inf if math.isnan(value) else sign * value for value in values), self.stopping)
         self.held_step, best = self.progress.step, self.progress.best_step
         if best >= first:
@@ -192,20 +206,34 @@ class GraphModel(Configurable, LightningModule, ABC):
 
     def on_load_checkpoint(self, checkpoint: State) -> None:
         saved = checkpoint["gdyn"]
+        then = import_class(saved["config"]["model"]["class_path"], GraphModel)
+        require(
+            self.can_load(then),
+            f"This checkpoint holds a {then.__name__}, which a {type(self).__name__} cannot load. Drop --model.",
+        )
         self.check(self.data, saved["provenance"])
         self.held_step, self.seconds, self._scores = saved["step"], saved["seconds"], {}
         if self._trainer and self.trainer.state.fn == "fit":
             self._resume(saved)
-        else:
-            self.provenance, self.task = saved["provenance"], build(saved["task"], Task)
-            if self.data.metric:
-                self.task = self.task.with_settings(metric=self.data.metric)
+            return
+        dtype, self.provenance, self.task = self.dtype, saved["provenance"], build(saved["task"], Task)
+        if self.data.metric:
+            self.task = self.task.with_settings(metric=self.data.metric)
+        self.prepare()
+        self.to(dtype)
+
+    def can_load(self, other: type["GraphModel"]) -> bool:
+        """Whether a model of the `other` class has the same kind of state."""
+        return issubclass(other, type(self)) or isinstance(self, other)
 
     def _resume(self, saved: State) -> None:
         require("resume" in saved, "This checkpoint holds one step and nothing to go on from. Resume from last.ckpt.")
         then, now = saved["config"]["model"], describe(self)
         changed = [key for key, value in then["init_args"].items() if now["init_args"].get(key) != value]
         changed = [key for key in changed if key not in self.resumable_changes]
+        changed += [
+            key for key in ("optimizer", "lr_scheduler") if _differ(saved["config"].get(key), self.config.get(key))
+        ]
         require(
             then["class_path"] == now["class_path"] and not changed,
             f"A resumed fit cannot change the model ({', '.join(changed)}). Drop the change, or start a new fit.",
@@ -224,7 +252,11 @@ class GraphModel(Configurable, LightningModule, ABC):
         data = getattr(self.trainer, "datamodule", None)
         require(isinstance(data, GraphData), "Pass a GraphData as the Trainer's `datamodule`.")
         assert data
-        require(self.trainer.world_size == 1, "A fit runs on one device; drop --trainer.devices.")
+        self.team = Team()
+        strategy: Any = self.trainer.strategy
+        if strategy.world_size > 1:
+            require(hasattr(strategy, "split"), "On several devices, give the Trainer `strategy=GraphStrategy()`.")
+            self.team = Team(strategy.global_rank, strategy.world_size, self.split(data, strategy.split))
         if stage == "fit":
             _ = data.task  # Loading is not part of the fit's time.
             self._resumed = None
@@ -254,9 +286,21 @@ class GraphModel(Configurable, LightningModule, ABC):
         self._log_score("test", view)
 
     def predict_step(self, view: View) -> Tensor:
-        return self.task.decode(self.scores(view))
+        scores = self.scores(view)
+        return self.task.decode(scores)
 
     def _log_score(self, stage: str, view: View) -> None:
         self.last_score = self.score(view)
         if self.last_score is not None:
             self.log(f"{stage}/{self.task.metric.name}", self.last_score, batch_size=len(view))
+
+
+def _differ(one: State | None, other: State | None) -> bool:
+    """Whether two descriptions name other classes, or disagree on an argument that both give."""
+    if not (one and other):
+        return bool(one or other)
+    names = [description["class_path"].rpartition(".")[2] for description in (one, other)]
+    arguments = other.get("init_args", {})
+    return names[0] != names[1] or any(
+        arguments.get(key, value) != value for key, value in one.get("init_args", {}).items()
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +13,7 @@ from lightning_gdyn.graph import Adjacency, Graph
 from lightning_gdyn.models.base import State
 from lightning_gdyn.models.propagation import PropagationModel
 from lightning_gdyn.propagation import Patience
-from lightning_gdyn.propagation.label_propagation import propagate_labels
+from lightning_gdyn.propagation.label_propagation import Spread, propagate_labels
 
 # A block of steps covers about this many (edge, column) pairs, so that cheap steps share Lightning's overhead.
 BLOCK_WORK = 1e8
@@ -42,27 +43,25 @@ class LP(PropagationModel):
     def prepare(self) -> None:
         super().prepare()
         require(not self.clip or self.task.kind != "regression", "Quantities cannot be clipped; drop --model.clip.")
-        self._computed: dict[tuple[Graph, int], tuple[Tensor, Tensor]] = {}
+        self._computed: dict[tuple[Graph, int], Spread] = {}
 
     def forward(self, graph: Graph) -> Tensor:
         steps = int(self.state_dict()["steps"])
-        scores, unreached = self._computed.get((graph, steps)) or next(islice(self._walk(graph), steps - 1, None))
-        self.report_unreached(graph, unreached)
-        return torch.where(unreached[:, None], self.prior(self.training_view()[1]), scores)
+        spread = self._computed.get((graph, steps)) or next(islice(self._walk(graph), steps - 1, None))
+        self.report_unreached(graph, spread.unreached)
+        return Spread.reader(graph, np.arange(graph.num_nodes), self.prior(self.training_view()[1]))(spread)
 
     def begin(self, resumed: State | None) -> None:
         super().begin(resumed)
         self._val = self.data.val.to(self.placement)
-        self._val_rows, self._prior = self.placement.tensor(self._val.rows), self.prior(self.training_view()[1])
+        self._read = Spread.reader(self._val.graph, self._val.rows, self.prior(self.training_view()[1]))
         self._steps = islice(self._walk(self._val.graph), self.progress.step, self.last_step)
         work = (self._val.graph.edges.undirected.nnz + 4 * self._val.graph.num_nodes) * self.task.width
         self._block_steps = max(1, min(BLOCK_STEPS, int(BLOCK_WORK / work)))
 
     def advance(self) -> None:
         block = list(islice(self._steps, self._block_steps))
-        scores = torch.stack([scores.index_select(0, self._val_rows) for scores, _ in block])
-        unreached = torch.stack([unreached.index_select(0, self._val_rows) for _, unreached in block])
-        scores[unreached] = self._prior
+        scores = torch.stack([self._read(spread) for spread in block])
         keys = [(self._val.graph, self.progress.step + 1 + index) for index in range(len(block))]
         self.record(self._scorer(scores).tolist(), lambda step: lambda: {"steps": torch.tensor(step)})
         wanted = (self.progress.step, self.progress.best_step)
@@ -73,6 +72,6 @@ class LP(PropagationModel):
         super().on_train_end()
         del self._steps
 
-    def _walk(self, graph: Graph) -> Iterator[tuple[Tensor, Tensor]]:
+    def _walk(self, graph: Graph) -> Iterator[Spread]:
         train, targets = self.training_view()
         return propagate_labels(graph, self.adjacency, graph.positions(train.ids), targets, self.alpha, self.clip)

@@ -1,6 +1,7 @@
 """What the two models without parameters share."""
 
 import logging
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -13,6 +14,8 @@ from lightning_gdyn.data import GraphData
 from lightning_gdyn.data.fingerprint import edges_checksum, features_checksum, training_checksum
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.graph.memory import total_bytes
+from lightning_gdyn.graph.sparse import BAG_MIN_COLUMNS
 from lightning_gdyn.models.base import GraphModel, Snapshot, State
 from lightning_gdyn.propagation import Patience
 
@@ -60,10 +63,21 @@ class PropagationModel(GraphModel):
     def prepare(self) -> None:
         self.ended = False
 
+    def split(self, data: GraphData, requested: Any) -> Literal["rows", "columns"]:
+        devices, width, graph = self.trainer.world_size, data.task.width, data.graph
+        # Three copies of A, and three of this device's columns of F.
+        needed = 24 * graph.edges.undirected.nnz + 12 * graph.num_nodes * width / devices
+        fits = needed < total_bytes(self.trainer.strategy.root_device) / 4
+        return requested or ("columns" if fits and width >= BAG_MIN_COLUMNS * devices else "rows")
+
     def begin(self, resumed: State | None) -> None:
         require(
             self.steps or len(self.data.val),
             "There are no validation nodes to decide when to stop. Hold some out, or give --model.steps.",
+        )
+        require(
+            self.progress.step <= self.last_step,
+            f"This fit is already at step {self.progress.step}. Raise --model.steps, or start a new fit.",
         )
         self._scorer = self.validation_scorer()
 
@@ -90,6 +104,10 @@ class PropagationModel(GraphModel):
     def kept(self) -> Snapshot:
         return Snapshot(self.held_step, self._state) if self.keep == "last" and not self.diverged else super().kept()
 
+    def fitted_validation_score(self) -> float | None:
+        score = self.progress.best_score if self.held_step == self.progress.best_step else self.progress.score
+        return self.task.metric.sign * score if math.isfinite(score) else None
+
     def check(self, data: GraphData, provenance: State) -> None:
         name, cure = type(self).__name__, "Use the data that it was fitted on, or fit again."
         same_graph = provenance["edges"] == edges_checksum(data.graph)
@@ -110,10 +128,12 @@ class PropagationModel(GraphModel):
     def configure_optimizers(self) -> None:
         return None
 
-    def training_step(self, view: View) -> None:
+    def training_step(self, view: View) -> Tensor | None:
         if not self.finished:
             with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
                 self.advance()
+        # On several devices Lightning insists on a loss.
+        return torch.zeros((), device=self.device, requires_grad=True) if self.team.size > 1 else None
 
     @abstractmethod
     def advance(self) -> None:

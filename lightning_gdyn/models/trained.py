@@ -3,7 +3,8 @@
 import logging
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.data.fingerprint import edges_checksum, features_checksum
-from lightning_gdyn.errors import require
+from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.models.base import GraphModel, State
 from lightning_gdyn.networks import Network
@@ -69,6 +70,13 @@ class TrainedModel(GraphModel):
     def finished(self) -> bool:
         return self.diverged or super().finished
 
+    def split(self, data: GraphData, requested: str | None) -> Literal["rows", "columns"]:
+        require(
+            self.network.divisible,
+            "This plugin passes its own messages, so devices cannot divide it. Use one device, or subclass Network.",
+        )
+        return super().split(data, requested)
+
     def prepare(self) -> None:
         self.loss = self.requested_loss or (SquaredError() if self.task.kind == "regression" else CrossEntropy())
         self.network.build(self.data.graph.host_features().shape[1], self.task.width)
@@ -91,17 +99,22 @@ class TrainedModel(GraphModel):
         }
 
     def check(self, data: GraphData, provenance: State) -> None:
-        inputs, outputs = data.graph.host_features().shape[1], data.task.width
+        inputs, (trained_inputs, outputs) = data.graph.host_features().shape[1], provenance["shape"]
+        cure = "Use a graph with the same features and classes."
         require(
-            [inputs, outputs] == provenance["shape"],
-            "This network takes {} features and gives {} outputs, ".format(*provenance["shape"])
-            + f"but the data has {inputs} and {outputs}. Use a graph with the same features and classes.",
+            inputs == trained_inputs, f"This network takes {trained_inputs} features, and the data has {inputs}. {cure}"
         )
-        require(data.task.columns == provenance["columns"], "This network was trained on classes with other names.")
+        labels, names = data.test.labels, data.source.columns
+        fits = labels.max() < outputs if labels.ndim == 1 and len(labels) else labels.shape[1:] in ((), (outputs,))
+        same_names = names is None or names == provenance["columns"] or data.kind == "regression"
+        require(fits and same_names, f"This network was trained on other classes. {cure}")
         if provenance["edges"] == edges_checksum(data.graph) or provenance["features"] == features_checksum(data.graph):
             trained_on = np.flatnonzero(np.unpackbits(provenance["trained_on"].cpu().numpy()))
             seen = np.isin(data.test.ids, trained_on).sum()
             require(not seen, f"This network trained on {seen:,} of this split's test nodes. Test it on its own split.")
+
+    def can_load(self, other: type[GraphModel]) -> bool:
+        return issubclass(other, TrainedModel)
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         shapes = [{key: value.shape for key, value in state.items()} for state in (self.state_dict(), state_dict)]
@@ -109,15 +122,14 @@ class TrainedModel(GraphModel):
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     def configure_optimizers(self) -> Any:
-        if self.optimizer:
-            optimizer = self.optimizer(self.parameters())
-        else:
-            optimizer = torch.optim.Adam(
-                self.parameters(), self.lr, weight_decay=self.weight_decay, fused=self._fusable
-            )
-        if self.lr_scheduler is None:
+        adam = partial(torch.optim.Adam, lr=self.lr, weight_decay=self.weight_decay, fused=self._fusable)
+        try:
+            optimizer = (self.optimizer or adam)(self.parameters())
+            scheduler = self.lr_scheduler(optimizer) if self.lr_scheduler else None
+        except (TypeError, ValueError) as error:
+            raise GdynError(f"Cannot build the optimiser or its scheduler: {error}. Check their options.") from error
+        if scheduler is None:
             return optimizer
-        scheduler = self.lr_scheduler(optimizer)
         if not isinstance(scheduler, ReduceLROnPlateau):
             return {"optimizer": optimizer, "lr_scheduler": scheduler}
         monitor = getattr(scheduler, "monitor", "train/loss")

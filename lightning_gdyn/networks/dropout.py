@@ -24,9 +24,9 @@ def dropout(x: Any, rate: float) -> Features:
     return x * _Masks(rate).draw(x)
 
 
-def relu_dropout_(h: Tensor, rate: float) -> Tensor:
+def relu_dropout_(h: Tensor, rate: float, overwrite_gradient: bool = False) -> Tensor:
     """ReLU and then dropout, in place. No mask is kept: the output's zeros are the gradient's."""
-    return _ReluDropout.apply(h, rate) if h.is_cpu else functional.dropout(h.relu_(), rate)
+    return _ReluDropout.apply(h, rate, overwrite_gradient) if h.is_cpu else functional.dropout(h.relu_(), rate)
 
 
 class _Masks:
@@ -44,18 +44,19 @@ class _Masks:
 
 class _ReluDropout(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, h: Tensor, rate: float) -> Tensor:
+    def forward(ctx: Any, h: Tensor, rate: float, overwrite_gradient: bool) -> Tensor:
         masks = _Masks(rate)
         for part in h.split(max(1, BLOCK_ENTRIES // h.shape[1])):
             part.relu_().mul_(masks.draw(part))
-        ctx.scale = masks.scale
+        ctx.scale, ctx.overwrite_gradient = masks.scale, overwrite_gradient
         ctx.mark_dirty(h)
         ctx.save_for_backward(h)
         return h
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         (output,) = ctx.saved_tensors
-        passed = torch.ops.aten.threshold_backward(gradient, output, 0, grad_input=empty(output.shape, gradient))
-        return passed.mul_(ctx.scale), None
+        passed = gradient if ctx.overwrite_gradient else empty(output.shape, gradient)
+        torch.ops.aten.threshold_backward(gradient, output, 0, grad_input=passed)
+        return passed.mul_(ctx.scale), None, None

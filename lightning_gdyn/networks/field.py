@@ -2,13 +2,15 @@
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph import Adjacency, SparseMatrix, View
 from lightning_gdyn.graph.cache import Cache
 from lightning_gdyn.graph.edges import NoEdges
 from lightning_gdyn.graph.graph import Features
-from lightning_gdyn.graph.receptive import block, receptive_field
+from lightning_gdyn.graph.receptive import own_block, receptive_field
+from lightning_gdyn.graph.sparse import LinearMap
 
 # Sparse features are propagated ahead only if the dense result has at most this many entries per non-zero.
 DENSE_ENTRIES_PER_NONZERO = 4
@@ -28,33 +30,32 @@ class Field:
 
     Attributes:
         hops: As asked, or 0 where message passing is off.
-        nodes: For k from 0 to `hops`, the nodes that are left after k hops.
+        nodes: For k from 0 to `hops`, the nodes that are left after k hops. On several devices, features and
+            activations hold only this process's own among them.
+        share: How the view's rows are divided among the devices.
     """
 
     def __init__(self, view: View, adjacency: Adjacency, hops: int, whole: bool = False) -> None:
         self.graph, self.adjacency, self.cache = view.graph, adjacency, Cache()
         self.hops = 0 if isinstance(view.graph.edges, NoEdges) else hops
-        self._rows: Tensor | None = None
+        partition, self._rows = view.graph.partition, None
+        self.share = partition.share(view.rows)
         if whole or len(view) == view.graph.num_nodes:
             self.nodes = [np.arange(view.graph.num_nodes)] * (self.hops + 1)
             if not np.array_equal(view.rows, self.nodes[0]):
-                self._rows = view.graph.placement.tensor(view.rows)
+                self._rows = view.graph.placement.tensor(partition.own(view.rows) - partition.span.start)
         else:
             self.nodes = receptive_field(view.graph, adjacency, hops, view.rows)[::-1] if self.hops else [view.rows]
 
     @property
     def features(self) -> Features:
         """X on `nodes[0]`, sparse if it was given sparse."""
-        return self.cache.get("features", lambda: self._load(self.nodes[0]))
+        return self.cache.get("features", self._load_features)
 
-    def matrix(self, hop: int) -> SparseMatrix:
+    def matrix(self, hop: int) -> LinearMap:
         """A[nodes[hop + 1], nodes[hop]]. Hops past the point where the field stops growing share one."""
         rows, columns = self.nodes[hop + 1], self.nodes[hop]
-
-        def build() -> SparseMatrix:
-            return block(self.graph, self.graph.adjacency(self.adjacency), rows, columns)
-
-        return self.cache.get((len(rows), len(columns)), build)
+        return self.cache.get((len(rows), len(columns)), lambda: own_block(self.graph, self.adjacency, rows, columns))
 
     def propagate(self, h: Tensor, hop: int) -> Tensor:
         """A · h, as the network's hop number `hop` (from 0); just `h` where message passing is off."""
@@ -72,12 +73,14 @@ class Field:
         """Aᵏ · X, worked out once; or `None` if X is sparse and that would be costlier to use."""
 
         def build() -> Tensor | None:
+            host = self.graph.host_features()
+            if isinstance(host, csr_array):
+                nonzeros = np.diff(host.indptr)[self.nodes[0]].sum()
+                if len(self.nodes[hops]) * host.shape[1] > DENSE_ENTRIES_PER_NONZERO * nonzeros:
+                    return None
             with torch.inference_mode(False):
-                x = self.features
-                if isinstance(x, SparseMatrix):
-                    if len(self.nodes[hops]) * x.shape[1] > DENSE_ENTRIES_PER_NONZERO * x.host.nnz:
-                        return None
-                    x = x.csr.to_dense()
+                x = self._load_features()  # Not kept: only the product is needed again.
+                x = x.csr.to_dense() if isinstance(x, SparseMatrix) else x
                 for hop in range(hops):
                     x = self.matrix(hop).multiply(x)
                 return x
@@ -88,7 +91,8 @@ class Field:
         """The view's rows of the network's last activation."""
         return h if self._rows is None else h.index_select(0, self._rows)
 
-    def _load(self, nodes: np.ndarray) -> Features:
+    def _load_features(self) -> Features:
+        nodes = self.graph.partition.own(self.nodes[0])
         everyone = len(nodes) == self.graph.num_nodes and np.array_equal(nodes, np.arange(len(nodes)))
         with torch.inference_mode(False):
             return self.graph.features(None if everyone else nodes)

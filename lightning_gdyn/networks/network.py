@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, SparseMatrix, View
 from lightning_gdyn.graph.graph import Features
+from lightning_gdyn.networks.divided import divided_outputs
 from lightning_gdyn.networks.dropout import dropout, relu_dropout_
 from lightning_gdyn.networks.field import Field
 from lightning_gdyn.networks.linear import Linear
@@ -47,6 +48,9 @@ class Network(Configurable, nn.Module, ABC):
         bias: Whether linear layers have one.
         adjacency: How A is normalised.
     """
+
+    divisible = True
+    """Whether it meets other nodes only through its `Field`, so that devices can divide its rows."""
 
     def __init__(
         self,
@@ -91,12 +95,15 @@ class Network(Configurable, nn.Module, ABC):
         """The part of the graph that the outputs on `view` depend on, built once."""
         whole = self.norm == "standardize" or (self.norm == "batch" and self.training)
         settings = (self.hops, whole, self.adjacency.init_args)
+        require(
+            not whole or view.graph.num_nodes > 1, "Statistics over a batch need two nodes. Use more, or norm layer."
+        )
         return view.cache.get(("field", whole), lambda: Field(view, self.adjacency, self.hops, whole), settings)
 
     def outputs(self, view: View) -> Tensor:
         """Outputs [rows, outputs] on a view."""
         field = self.field(view)
-        return field.outputs(self(field))
+        return divided_outputs(self, field) if view.graph.partition.by_rows else field.outputs(self(field))
 
     # Pieces for `forward`
 
@@ -112,20 +119,23 @@ class Network(Configurable, nn.Module, ABC):
         """A ⋯ A · h · W + b through the given hops, which run on whichever side of W is narrower."""
         linear = self.linears[layer]
         inputs, outputs = linear.weight.shape
-        transform_first = isinstance(h, SparseMatrix) or outputs < inputs
+        # Between equal widths, hopping last spares a tensor kept for the backward pass, if the hop drops few rows.
+        few_dropped = bool(hops and field.hops) and len(field.nodes[hops[-1] + 1]) > 0.8 * len(field.nodes[hops[0]])
+        transform_first = isinstance(h, SparseMatrix) or outputs < inputs or (outputs == inputs and few_dropped)
         h = linear.transform(h) if transform_first else h
         for hop in hops:
             h = field.propagate(h, hop)  # type: ignore[arg-type]
         return linear.shift(h if transform_first else linear.transform(h))
 
-    def activate(self, layer: int, h: Tensor, previous: Tensor | None = None) -> Tensor:
+    def activate(self, layer: int, h: Tensor, previous: Tensor | None = None, used_once: bool = False) -> Tensor:
         """A hidden layer's normalisation, activation and dropout, and its residual link to `previous`.
 
-        It may overwrite `h`.
+        It may overwrite `h`. With `used_once`, the result goes into one product and nowhere else, so its gradient may
+        be overwritten too.
         """
         h = self.norms[layer](h) if self.norm else h
         if self.activation == "relu" and self.training and self.dropout:
-            h = relu_dropout_(h, self.dropout)
+            h = relu_dropout_(h, self.dropout, used_once and not self.residual)
         elif self.activation == "relu" and (self.training or torch.is_inference_mode_enabled()):
             h = h.relu_()
         else:
@@ -137,6 +147,6 @@ class Network(Configurable, nn.Module, ABC):
         """All linear layers in turn: `first_hops` hops before the first, and perhaps one before each later one."""
         h, previous = self.first_layer(field, first_hops), None
         for layer in range(1, len(self.linears)):
-            previous = self.activate(layer - 1, h, previous)
+            previous = self.activate(layer - 1, h, previous, used_once=True)
             h = self.convolve(layer, previous, field, [first_hops + layer - 1] if hop_per_layer else [])
         return h

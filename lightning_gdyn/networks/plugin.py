@@ -32,6 +32,7 @@ class Plugin(Network):
     """
 
     hops = 1  # Some; it does its own.
+    divisible = False
 
     def __init__(self, network: str | type[nn.Module], options: dict[str, Any] | None = None) -> None:
         super().__init__()
@@ -47,11 +48,14 @@ class Plugin(Network):
             widths[keyword] = width
         try:
             self.module = self.module_class(**self.options | widths)
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise GdynError(
                 f"Cannot build {name}: {error}. It is given {' and '.join(widths)}, and the rest from `options`."
             ) from error
-        self._weighted = "edge_weight" in inspect.signature(self.module.forward).parameters
+        arguments = inspect.signature(self.module.forward).parameters
+        takes_edges = len(arguments) > 1 or any(each.kind is each.VAR_POSITIONAL for each in arguments.values())
+        require(takes_edges, f"{name} needs a forward(x, edge_index) to be a plugin.")
+        self._weighted = "edge_weight" in arguments
 
     def field(self, view: View) -> Field:
         return view.cache.get("plugin field", lambda: Field(view, self.adjacency, self.hops, whole=True))

@@ -2,5 +2,6 @@
 
 from lightning_gdyn.runs.api import evaluate, fit
 from lightning_gdyn.runs.result import Result
+from lightning_gdyn.runs.strategy import GraphStrategy
 
-__all__ = ["Result", "evaluate", "fit"]
+__all__ = ["GraphStrategy", "Result", "evaluate", "fit"]

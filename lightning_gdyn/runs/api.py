@@ -2,22 +2,23 @@
 
 import json
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
-import yaml
 from pytorch_lightning import Trainer, seed_everything
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 
 from lightning_gdyn.data import FromPyG, GraphData
 from lightning_gdyn.errors import require
-from lightning_gdyn.files import replacing
+from lightning_gdyn.graph.team import Team
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs.checkpoint import read_checkpoint, stored_config, stored_precision
+from lightning_gdyn.runs.folder import recording, run_folder, write_text
 from lightning_gdyn.runs.result import Result
-from lightning_gdyn.runs.trainer import TRAINER_DEFAULTS, make_trainer, new_run_folder, quiet_lightning
+from lightning_gdyn.runs.trainer import is_first_process, make_trainer, quiet_lightning
 from lightning_gdyn.settings import build, describe
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,6 @@ def fit(
         model.optimizer, model.lr_scheduler = optimizer, lr_scheduler
     else:
         require(not (optimizer or lr_scheduler), f"{type(model).__name__} has no weights; drop the optimiser.")
-    _announce(data)
     config = config or {
         **_described({"seed_everything": seed, "optimizer": optimizer, "lr_scheduler": lr_scheduler}),
         "trainer": _described(trainer_options),
@@ -78,16 +78,17 @@ def fit(
     config = config | {"model": describe(model), "data": describe(data)}
     stored = {key: value for key, value in config["trainer"].items() if key in STORED_OPTIONS}
     model.config = config | {"trainer": stored}
-    folder = _run_folder(model, data, ckpt_path, trainer_options.get("default_root_dir")) if save else None
-    if folder:
-        _write(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
-    with quiet_lightning():
+    with _running(model, trainer_options) as first:
+        _announce(data)
+        name, root = f"{type(model).__name__}-{data.title}", trainer_options.get("default_root_dir")
+        folder = run_folder(root, name, ckpt_path) if save and first else None
         seed_everything(seed, verbose=False)
-        trainer = make_trainer(folder, trainer_options)
-        trainer.fit(model, datamodule=data, ckpt_path=Path(ckpt_path) if ckpt_path else None, weights_only=True)
-        result = Result(_metrics(trainer, model, data, test), model, data, folder)
+        with recording(folder, config) as callbacks:
+            trainer = make_trainer(folder, trainer_options, callbacks)
+            trainer.fit(model, datamodule=data, ckpt_path=Path(ckpt_path) if ckpt_path else None, weights_only=True)
+        result = Result(_metrics(trainer, model, data, test, model.fitted_validation_score), model, data, folder)
     if folder:
-        _write(folder / "metrics.json", json.dumps(result.metrics) + "\n")
+        write_text(folder / "metrics.json", json.dumps(result.metrics) + "\n")
         log.info(f"The run is in {folder}; see its curves with: tensorboard --logdir {folder.parent}")
     return result
 
@@ -111,22 +112,40 @@ def evaluate(
     """
     model = model or build(stored_config(ckpt_path, "model")["model"], GraphModel)
     data = build(stored_config(ckpt_path, "data")["data"], GraphData) if data is None else as_datamodule(data)
-    with quiet_lightning():
+    with _running(model, trainer_options):
         trainer = make_trainer(None, {"precision": stored_precision(ckpt_path)} | trainer_options)
         trainer.predict(model, datamodule=data, ckpt_path=Path(ckpt_path), weights_only=True)
-        return Result({} if stage == "predict" else _metrics(trainer, model, data, stage == "test"), model, data)
+        if stage == "predict":
+            return Result({}, model, data)
+        return Result(_metrics(trainer, model, data, stage == "test", lambda: model.score(data.val)), model, data)
 
 
 def as_datamodule(data: Any) -> GraphData:
     return data if isinstance(data, GraphData) else FromPyG(data)
 
 
-def _metrics(trainer: Trainer, model: GraphModel, data: GraphData, test: bool) -> dict[str, Any]:
+@contextmanager
+def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[bool]:
+    """Yields whether this is the run's first process; the others say nothing. After it the model works alone."""
+    package = logging.getLogger("lightning_gdyn")
+    level = package.level
+    try:
+        with quiet_lightning():
+            first = is_first_process(trainer_options)
+            package.setLevel(level if first else logging.ERROR)
+            yield first
+    finally:
+        package.setLevel(level)
+        model.team = Team()
+
+
+def _metrics(
+    trainer: Trainer, model: GraphModel, data: GraphData, test: bool, validate: Callable[[], float | None]
+) -> dict[str, Any]:
     if test:
         trainer.test(model, datamodule=data, verbose=False)
     model.to(trainer.strategy.root_device)
-    with torch.no_grad():
-        val = model.score(data.val)
+    val = model.score(data.val) if test else validate()
     return {
         "metric": model.task.metric.name,
         "val": val,
@@ -144,15 +163,6 @@ def _announce(data: GraphData) -> None:
     )
 
 
-def _run_folder(model: GraphModel, data: GraphData, ckpt_path: str | PathLike | None, root: Any) -> Path:
-    default_root = TRAINER_DEFAULTS["default_root_dir"]
-    if ckpt_path and Path(ckpt_path).absolute().parent.name == "checkpoints":
-        folder = Path(ckpt_path).resolve().parents[1]
-        if root in (None, default_root) or folder.is_relative_to(Path(root).resolve()):
-            return folder
-    return new_run_folder(root or default_root, f"{type(model).__name__}-{data.title}")
-
-
 def _described(options: dict[str, Any]) -> dict[str, Any]:
     """The options that can be written down: objects other than our own cannot."""
     described = describe(options)
@@ -161,8 +171,3 @@ def _described(options: dict[str, Any]) -> dict[str, Any]:
         for key, value in described.items()
         if value is not None
     }
-
-
-def _write(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text)

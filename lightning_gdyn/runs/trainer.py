@@ -1,26 +1,27 @@
-"""The Trainer's defaults, the run folder, and keeping the libraries quiet."""
+"""The Trainer's defaults, and keeping the libraries quiet."""
 
-import itertools
 import logging
-import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch.utils.tensorboard  # noqa: F401  Imported here so that its second is not counted as a fit's.
 from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.callbacks import Callback, ProgressBar
 from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_gdyn.callbacks import Checkpointer, StepBar
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.runs.folder import DEFAULT_ROOT
+from lightning_gdyn.runs.strategy import GraphStrategy, with_strategy
 
 TRAINER_DEFAULTS: dict[str, Any] = {
     "devices": 1,
     "max_epochs": -1,
-    "default_root_dir": "runs",
+    "default_root_dir": DEFAULT_ROOT,
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
     "inference_mode": False,  # Tensors cached in that mode would break later training.
@@ -28,10 +29,11 @@ TRAINER_DEFAULTS: dict[str, Any] = {
 PRECISIONS = (None, 32, "32", "32-true", 64, "64", "64-true", "bf16-mixed", "16-mixed")
 
 
-def make_trainer(folder: Path | None, options: dict[str, Any]) -> Trainer:
+def make_trainer(folder: Path | None, options: dict[str, Any], more_callbacks: Sequence[Callback] = ()) -> Trainer:
     """A Trainer that logs and saves under `folder`, or nowhere."""
-    options = TRAINER_DEFAULTS | options
+    options = with_strategy(TRAINER_DEFAULTS | options)
     require(options.get("precision") in PRECISIONS, "precision must be 32-true, 64-true, bf16-mixed or 16-mixed.")
+    require(options["max_epochs"] != 0, "The fit would end before its first step. Raise --trainer.max_epochs.")
     given = options.get("callbacks") or []
     callbacks = list(given) if isinstance(given, list) else [given]
     if options.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
@@ -41,28 +43,26 @@ def make_trainer(folder: Path | None, options: dict[str, Any]) -> Trainer:
     else:
         options["enable_checkpointing"] = False
     if options.get("logger") in (None, True):
-        options["logger"] = TensorBoardLogger(folder, "", "", default_hp_metric=False) if folder else False
-    options["callbacks"] = callbacks
-    return Trainer(**options)
-
-
-def new_run_folder(root: str | Path, name: str) -> Path:
-    """`root/name-N` for the first N that is free, even among runs that start at once."""
-    stem = re.sub(r"[^\w.]+", "-", name.lower())
+        options["logger"] = _EventsLogger(folder, "", "", default_hp_metric=False) if folder else False
+    options["callbacks"] = [*callbacks, *more_callbacks]
     try:
-        Path(root).mkdir(parents=True, exist_ok=True)
-        for number in itertools.count():
-            folder = Path(root, f"{stem}-{number}")
-            try:
-                folder.mkdir()
-            except FileExistsError:
-                continue
-            break
-    except OSError as error:
-        raise GdynError(
-            f"Cannot write under {root} ({error.strerror}). Choose another --trainer.default_root_dir."
-        ) from error
-    return folder
+        return Trainer(**options)
+    except (TypeError, ValueError) as error:
+        raise GdynError(f"{str(error).rstrip('.')}. Check the Trainer's options.") from error
+
+
+def is_first_process(options: dict[str, Any]) -> bool:
+    """Whether this process will be the one that speaks and writes. Only a Trainer can tell, from the environment."""
+    options = with_strategy(TRAINER_DEFAULTS | options)
+    if not isinstance(options.get("strategy"), GraphStrategy):
+        return True
+    placing = {key: options[key] for key in ("accelerator", "devices", "num_nodes", "plugins") if key in options}
+    return make_trainer(None, placing | {"strategy": GraphStrategy()}).is_global_zero
+
+
+class _EventsLogger(TensorBoardLogger):
+    def save(self) -> None:
+        """`config.yaml` stands in for Lightning's `hparams.yaml`."""
 
 
 @contextmanager
@@ -77,6 +77,8 @@ def quiet_lightning() -> Iterator[None]:
             logger.setLevel(logging.WARNING)
         try:
             yield
+        except MisconfigurationException as error:
+            raise GdynError(" ".join(str(error).split())) from error
         finally:
             for logger, level in zip(loggers, levels, strict=True):
                 logger.setLevel(level)
@@ -89,6 +91,7 @@ EXPECTED_WARNINGS = (
     "Total length of",
     "overridden `transfer_batch_to_device`",
     "LeafSpec",
+    "sync_dist=True",
     "available but not used",
     "args parameter is intended",
 )

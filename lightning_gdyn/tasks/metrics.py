@@ -19,6 +19,11 @@ class Metric(Configurable, ABC):
     name: str
     higher_is_better = True
 
+    @property
+    def sign(self) -> int:
+        """Times the metric, it gives a number that is better when higher."""
+        return 1 if self.higher_is_better else -1
+
     @abstractmethod
     def bind(self, labels: Tensor) -> Scorer:
         """A function from scores [steps, n, c] to float64 values [steps].

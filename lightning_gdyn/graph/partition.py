@@ -1,0 +1,138 @@
+"""Dividing a graph's work among a team."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from lightning_gdyn.graph.edges import Edges
+from lightning_gdyn.graph.memory import empty
+from lightning_gdyn.graph.placement import Placement
+from lightning_gdyn.graph.sparse import LinearMap, SparseMatrix
+from lightning_gdyn.graph.team import Team
+
+
+class Partition:
+    """Which nodes are this process's own: a range of numbers that holds an equal share of the edges and nodes.
+
+    With one process, or with a team that splits columns, every node is.
+    """
+
+    def __init__(self, edges: Edges, placement: Placement) -> None:
+        self.placement, self.team = placement, placement.team
+        self.by_rows = self.team.size > 1 and self.team.split == "rows"
+        self.bounds = np.array([0, edges.num_nodes])
+        if self.by_rows:
+            offsets = edges.undirected.indptr
+            work = offsets / max(offsets[-1], 1) + np.linspace(0, 1, len(offsets))
+            self.bounds = np.searchsorted(work, np.linspace(0, work[-1], self.team.size + 1))
+        self.span = slice(*self.bounds[self.team.rank * self.by_rows :][:2].tolist())
+
+    def owners(self, nodes: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.bounds, nodes, side="right") - 1
+
+    def own(self, nodes: np.ndarray) -> np.ndarray:
+        """Those of `nodes` that are this process's, in their order."""
+        return nodes[(nodes >= self.span.start) & (nodes < self.span.stop)] if self.by_rows else nodes
+
+    def share(self, nodes: np.ndarray) -> "Share":
+        """How a tensor with a row for each of `nodes` is divided."""
+        if self.team.size == 1:
+            return Share()
+        return RowShare(self.owners(nodes), self.placement) if self.by_rows else ColumnShare(self.team)
+
+    def divide(self, block: csr_array, columns: np.ndarray) -> "SplitMatrix":
+        """From this process's rows of a matrix whose columns stand for the nodes `columns`."""
+        team, sparse, tensor = self.team, self.placement.sparse, self.placement.tensor
+        owners = self.owners(columns)
+        own = np.flatnonzero(owners == team.rank)
+        used = np.zeros(len(columns), bool)
+        used[block.indices] = True
+        wanted = np.flatnonzero(used & (owners != team.rank))
+        wanted = wanted[np.argsort(owners[wanted], kind="stable")]
+        received, ones = np.bincount(owners[wanted], minlength=team.size), [1] * team.size
+        sent = team.exchange(tensor(received), ones, ones).tolist()
+        asked = np.searchsorted(own, team.exchange(tensor(wanted), received.tolist(), sent).numpy(force=True))
+        pick = csr_array((np.ones(len(asked), bool), asked, np.arange(len(asked) + 1)), (len(asked), len(own)))
+        return SplitMatrix(sparse(block[:, own]), sparse(pick), sparse(block[:, wanted]), team, sent, received.tolist())
+
+
+class SplitMatrix(LinearMap):
+    """This process's rows of M · x from its rows of x: inner · x + after · exchange(before · x).
+
+    `before` picks the rows of x that other processes' edges lead to, and only those travel. The transpose has the
+    same form, with the exchange reversed.
+    """
+
+    def __init__(
+        self,
+        inner: SparseMatrix,
+        before: SparseMatrix,
+        after: SparseMatrix,
+        team: Team,
+        sent: Sequence[int],
+        received: Sequence[int],
+    ) -> None:
+        self.inner, self.before, self.after, self.shape = inner, before, after, inner.shape
+        self.team, self.sent, self.received = team, sent, received
+
+    def multiply(self, x: Tensor) -> Tensor:
+        arrived = self.team.exchange(self.before.multiply(x), self.sent, self.received)
+        return self.after.multiply(arrived, add_to=self.inner.multiply(x))
+
+    def scaled(self, factor: float) -> "SplitMatrix":
+        inner, after = self.inner.scaled(factor), self.after.scaled(factor)
+        return SplitMatrix(inner, self.before, after, self.team, self.sent, self.received)
+
+    @cached_property
+    def T(self) -> "SplitMatrix":
+        return SplitMatrix(self.inner.T, self.after.T, self.before.T, self.team, self.received, self.sent)
+
+
+class Share:
+    """Between a tensor [nodes, c] that every process holds, and one process's part of it: here, all of it."""
+
+    def take(self, whole: Tensor) -> Tensor:
+        return whole
+
+    def join(self, part: Tensor, width: int) -> Tensor:
+        """The whole, which has `width` columns, from each process's part."""
+        return part
+
+
+class RowShare(Share):
+    """Each process has the rows that `owners` gives it."""
+
+    def __init__(self, owners: np.ndarray, placement: Placement) -> None:
+        self.team = placement.team
+        self.counts = np.bincount(owners, minlength=self.team.size).tolist()
+        self.own = placement.tensor(np.flatnonzero(owners == self.team.rank))
+        in_order = (np.diff(owners) >= 0).all()
+        self.places = None if in_order else placement.tensor(np.argsort(np.argsort(owners, kind="stable")))
+
+    def take(self, whole: Tensor) -> Tensor:
+        return whole.index_select(0, self.own)
+
+    def join(self, part: Tensor, width: int) -> Tensor:
+        stacked = self.team.stack(part, self.counts)
+        return stacked if self.places is None else stacked.index_select(0, self.places)
+
+
+class ColumnShare(Share):
+    """Each process has an equal run of the columns."""
+
+    def __init__(self, team: Team) -> None:
+        self.team = team
+
+    def take(self, whole: Tensor) -> Tensor:
+        return whole.tensor_split(self.team.size, 1)[self.team.rank]
+
+    def join(self, part: Tensor, width: int) -> Tensor:
+        widths = [len(columns) for columns in np.array_split(range(width), self.team.size)]
+        counts = [len(part) * each for each in widths]
+        pieces = self.team.stack(part.reshape(-1), counts).split(counts)
+        pieces = [piece.view(len(part), each) for piece, each in zip(pieces, widths, strict=True)]
+        return torch.cat(pieces, 1, out=empty((len(part), width), part))

@@ -1,0 +1,98 @@
+"""Running a network whose rows are divided among processes, as if they were not."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from lightning_gdyn.graph.partition import Share
+from lightning_gdyn.graph.team import Team
+from lightning_gdyn.networks.field import Field
+
+
+def divided_outputs(network: nn.Module, field: Field) -> Tensor:
+    """The outputs on all of the field's rows, on every process; their gradient by the weights is whole too."""
+    team, device = field.graph.placement.team, field.graph.placement.device
+    names, own = zip(*network.named_parameters(), strict=True)
+    weights = dict(zip(names, _SumGradients.apply(team, *own), strict=True))
+    # Each process drops out other entries, and leaves the shared generator where all the others do.
+    seed = int(torch.randint(1 << 62, ())) if network.training else 0
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), _WholeBatchNorm(team):
+        torch.manual_seed(seed + team.rank)
+        part = field.outputs(torch.func.functional_call(network, weights, field))
+    return _Join.apply(part, field.share)
+
+
+class _SumGradients(torch.autograd.Function):
+    """Passes on tensors that all processes hold alike, and sums their gradients in one message."""
+
+    @staticmethod
+    def forward(ctx: Any, team: Team, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.team = team
+        return tensors
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        total = ctx.team.sum(torch.cat([gradient.reshape(-1) for gradient in gradients]))
+        pieces = total.split([gradient.numel() for gradient in gradients])
+        return None, *(piece.view(gradient.shape) for piece, gradient in zip(pieces, gradients, strict=True))
+
+
+class _Join(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, part: Tensor, share: Share) -> Tensor:
+        ctx.share = share
+        return share.join(part, part.shape[1])
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.share.take(gradient), None
+
+
+class _Sum(torch.autograd.Function):
+    """A sum over processes that each goes on to use for its own rows."""
+
+    @staticmethod
+    def forward(ctx: Any, part: Tensor, team: Team) -> Tensor:
+        ctx.team = team
+        return team.sum(part)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.team.sum(gradient), None
+
+
+class _WholeBatchNorm(TorchFunctionMode):
+    """Makes batch normalisation take its statistics over every process's rows. `SyncBatchNorm` refuses the CPU."""
+
+    def __init__(self, team: Team) -> None:
+        super().__init__()
+        self.team = team
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is nn.functional.batch_norm and kwargs["training"]:
+            function = self._normalize
+        return function(*args, **kwargs or {})
+
+    def _normalize(
+        self,
+        h: Tensor,
+        running_mean: Any,
+        running_var: Any,
+        weight: Any,
+        bias: Any,
+        momentum: float,
+        eps: float,
+        **_: Any,
+    ) -> Tensor:
+        h = h.to(torch.promote_types(h.dtype, torch.float32))
+        count = self.team.sum(h.new_full((1,), len(h)))
+        mean = _Sum.apply(h.sum(0), self.team) / count
+        centred = h - mean
+        variance = _Sum.apply(centred.square().sum(0), self.team) / count
+        if running_mean is not None:
+            running_mean.lerp_(mean.detach(), momentum)
+            running_var.lerp_(variance.detach() * count / (count - 1), momentum)
+        scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+        return centred * scale if bias is None else torch.addcmul(bias, centred, scale)

@@ -1,0 +1,68 @@
+"""The run folder."""
+
+import itertools
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pytorch_lightning.callbacks import Callback, LambdaCallback
+
+from lightning_gdyn.errors import GdynError
+from lightning_gdyn.files import replacing
+
+DEFAULT_ROOT = "runs"
+
+
+def run_folder(root: str | Path | None, name: str, ckpt_path: str | PathLike | None) -> Path:
+    """The folder of the run that `ckpt_path` resumes, unless `root` is elsewhere; else a new one."""
+    if ckpt_path and Path(ckpt_path).absolute().parent.name == "checkpoints":
+        folder = Path(ckpt_path).resolve().parents[1]
+        if root is None or root == DEFAULT_ROOT or folder.is_relative_to(Path(root).resolve()):
+            return folder
+    return new_run_folder(root or DEFAULT_ROOT, name)
+
+
+def new_run_folder(root: str | Path, name: str) -> Path:
+    """`root/name-N` for the first N that is free, even among runs that start at once."""
+    stem = re.sub(r"[^\w.]+", "-", name.lower())
+    try:
+        Path(root).mkdir(parents=True, exist_ok=True)
+        for number in itertools.count():
+            folder = Path(root, f"{stem}-{number}")
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                continue
+            break
+    except OSError as error:
+        raise GdynError(
+            f"Cannot write under {root} ({error.strerror}). Choose another --trainer.default_root_dir."
+        ) from error
+    return folder
+
+
+@contextmanager
+def recording(folder: Path | None, config: dict[str, Any]) -> Iterator[list[Callback]]:
+    """Callbacks that write `config.yaml` once the fit is under way, so a fit that is refused leaves no trace."""
+    if folder is None:
+        yield []
+        return
+    fresh, path = not any(folder.iterdir()), folder / "config.yaml"
+    write = cache(lambda: write_text(path, yaml.safe_dump(config, sort_keys=False)))
+    try:
+        yield [LambdaCallback(on_train_batch_start=lambda *_: write())]
+    except GdynError:
+        if fresh and not path.exists():
+            shutil.rmtree(folder)
+        raise
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
