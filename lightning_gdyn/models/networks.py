@@ -1,5 +1,6 @@
 """The built-in networks as models. Each takes its network's options, and those of `TrainedModel`."""
 
+from abc import abstractmethod
 from typing import Any
 
 from torch import nn
@@ -11,99 +12,73 @@ from lightning_gdyn.tasks import Loss
 
 
 class _BuiltIn(TrainedModel):
-    def __init__(self, network: networks.Network, *training: Any) -> None:
-        super().__init__(network, *training)
-        self.init_args |= network.init_args
+    """The command line finds each subclass's options by following `**options` into its `_network`."""
+
+    def __init__(
+        self,
+        *,
+        lr: float = 0.01,
+        weight_decay: float = 5e-4,
+        patience: int | None = 100,
+        loss: Loss | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(self._network(**options), lr, weight_decay, patience, loss)
+        self.init_args |= self.network.init_args
+
+    @abstractmethod
+    def _network(self, **options: Any) -> networks.Network: ...
 
 
 class MLP(_BuiltIn):
     """A multilayer perceptron, which ignores the graph."""
 
-    def __init__(
-        self,
-        *,
-        lr: float = 0.01,
-        weight_decay: float = 5e-4,
-        patience: int | None = 100,
-        loss: Loss | None = None,
-        **kw: Any,
-    ) -> None:
-        super().__init__(networks.MLP(**kw), lr, weight_decay, patience, loss)
+    def _network(self, **options: Any) -> networks.Network:
+        return networks.MLP(**options)
 
 
 class GCN(_BuiltIn):
     """A graph convolutional network."""
 
-    def __init__(
-        self,
-        *,
-        lr: float = 0.01,
-        weight_decay: float = 5e-4,
-        patience: int | None = 100,
-        loss: Loss | None = None,
-        **kw: Any,
-    ) -> None:
-        super().__init__(networks.GCN(**kw), lr, weight_decay, patience, loss)
-
-
-class SGC(_BuiltIn):
-    """Propagation, then a linear layer or an MLP."""
-
-    def __init__(
-        self,
-        *,
-        lr: float = 0.2,
-        weight_decay: float = 5e-5,
-        patience: int | None = 100,
-        loss: Loss | None = None,
-        **kw: Any,
-    ) -> None:
-        super().__init__(networks.SGC(**kw), lr, weight_decay, patience, loss)
+    def _network(self, **options: Any) -> networks.Network:
+        return networks.GCN(**options)
 
 
 class APPNP(_BuiltIn):
     """An MLP, then personalised PageRank."""
 
-    def __init__(
-        self,
-        *,
-        lr: float = 0.01,
-        weight_decay: float = 5e-4,
-        patience: int | None = 100,
-        loss: Loss | None = None,
-        **kw: Any,
-    ) -> None:
-        super().__init__(networks.APPNP(**kw), lr, weight_decay, patience, loss)
+    def _network(self, input_dropout: float = 0.5, **options: Any) -> networks.Network:
+        return networks.APPNP(input_dropout=input_dropout, **options)
 
 
 class GCNII(_BuiltIn):
     """A deep GCN with an initial residual and identity mapping."""
 
-    def __init__(
-        self,
-        *,
-        lr: float = 0.01,
-        weight_decay: float = 5e-4,
-        patience: int | None = 100,
-        loss: Loss | None = None,
-        **kw: Any,
-    ) -> None:
-        super().__init__(networks.GCNII(**kw), lr, weight_decay, patience, loss)
+    def _network(self, **options: Any) -> networks.Network:
+        return networks.GCNII(**options)
 
 
 class JKNet(_BuiltIn):
     """A GCN whose last layer reads every layer's output."""
 
+    def _network(self, **options: Any) -> networks.Network:
+        return networks.JKNet(**options)
+
+
+class SGC(TrainedModel):
+    """Propagation, then a linear layer or an MLP. A single layer wants larger steps and less decay than the others."""
+
     def __init__(
         self,
         *,
-        lr: float = 0.01,
-        weight_decay: float = 5e-4,
+        lr: float = 0.2,
+        weight_decay: float = 1e-4,
         patience: int | None = 100,
         loss: Loss | None = None,
-        **kw: Any,
+        **options: Any,
     ) -> None:
-        super().__init__(networks.JKNet(**kw), lr, weight_decay, patience, loss)
+        super().__init__(networks.SGC(**options), lr, weight_decay, patience, loss)
+        self.init_args |= self.network.init_args
 
 
 class Plugin(TrainedModel):
