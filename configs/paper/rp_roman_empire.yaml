@@ -1,0 +1,14 @@
+# Gaussian RP on roman-empire: table 5 of the RP paper. gdyn sweep runs the ten public splits.
+model:
+  class_path: RP
+  init_args:
+    kernel:
+      class_path: Gaussian
+      init_args: {hops: 0, gamma: 1}
+    step_size: 1
+    steps: 10000
+data:
+  class_path: Heterophilous
+  init_args: {name: roman-empire}
+sweep:
+  splits: 10

@@ -1,0 +1,153 @@
+"""What a sweep gives back, and the files that it writes."""
+
+import json
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+from torch.utils.tensorboard import SummaryWriter
+
+from lightning_gdyn.files import replacing
+from lightning_gdyn.runs.output import write_table
+from lightning_gdyn.workflows.sweep.grid import Point, Run
+from lightning_gdyn.workflows.sweep.runner import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Scores that are shown in per cent.
+SHARES = ("accuracy", "roc_auc")
+
+
+@dataclass(repr=False)
+class SweepResult:
+    """Every run's validation score, and the winner's test scores.
+
+    Attributes:
+        points: The grid's.
+        records: Each run's metrics, in the grid's order.
+        winner: The number of the point that was chosen.
+        higher_is_better: Of the metric.
+        folder: Where the files went, if anywhere.
+    """
+
+    points: list[Point]
+    records: dict[Run, Record]
+    winner: int
+    higher_is_better: bool
+    folder: Path | None
+
+    def __repr__(self) -> str:
+        return f"SweepResult({self.metrics}, folder={self.folder})"
+
+    @property
+    def best(self) -> Point:
+        """The winner, whose `model` and `data` can be handed to `fit`."""
+        return self.points[self.winner]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """As in `metrics.json`: the winner's settings, and its means and deviations over seeds and splits."""
+        metric = next(record["metric"] for run, record in self.records.items() if run.point == self.winner)
+        return {"metric": metric, **self._summaries[self.winner], "settings": self.best.settings}
+
+    def table(self) -> "pd.DataFrame":
+        """One row per point, best first."""
+        return _frame(self._columns(point) | summary for point, summary in self._summaries.items())
+
+    def runs(self) -> "pd.DataFrame":
+        """One row per run."""
+        return _frame(self._columns(run.point) | run._asdict() | record for run, record in self.records.items())
+
+    def markdown(self, limit: int | None = None) -> str:
+        """The first `limit` points, best first, with mean ± deviation."""
+        metric = self.metrics["metric"]
+        rows = [
+            [
+                *self._columns(point).values(),
+                f"failed: {summary['error']}" if "error" in summary else _score(summary, "val", metric),
+                _score(summary, "test", metric),
+                f"{summary['best_step']:,.0f}" if "best_step" in summary else "",
+            ]
+            for point, summary in list(self._summaries.items())[:limit]
+        ]
+        return markdown_table([*self.best.settings, f"Validation {metric}", "Test", "Best step"], rows)
+
+    def write(self, folder: Path) -> None:
+        write_table(self.table(), folder / "points.csv")
+        write_table(self.runs(), folder / "runs.csv")
+        first = next(iter(self.records))
+        config = {key: value for key, value in self.best.describe().items() if value is not None}
+        config["data"]["init_args"]["split"] = first.split
+        write_text(folder / "best.yaml", yaml.safe_dump(config | {"seed_everything": first.seed}, sort_keys=False))
+        write_text(folder / "points.md", self.markdown())
+        for stale in folder.glob("hparams/point-*/events.out.tfevents.*"):
+            stale.unlink()
+        for point, summary in self._summaries.items():
+            if self.best.settings and "error" not in summary:
+                scores = {name: summary[name] for name in ("val", "test", "best_step") if summary[name] is not None}
+                with SummaryWriter(str(folder / "hparams" / f"point-{point}")) as writer:
+                    writer.add_hparams(self._columns(point), scores, run_name=".")
+        write_text(folder / "metrics.json", json.dumps(self.metrics) + "\n")
+
+    @cached_property
+    def _summaries(self) -> dict[int, dict[str, Any]]:
+        by_point = groupby(self.records.items(), lambda item: item[0].point)
+        summaries = {point: _summary([record for _, record in items]) for point, items in by_point}
+        sign = -1 if self.higher_is_better else 1
+
+        def rank(point: int) -> tuple[bool, bool, float]:
+            return point != self.winner, "error" in summaries[point], sign * (summaries[point].get("val") or 0)
+
+        return {point: summaries[point] for point in sorted(summaries, key=rank)}
+
+    def _columns(self, point: int) -> dict[str, Any]:
+        return {key: _cell(value) for key, value in self.points[point].settings.items()}
+
+
+def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    """Cells stay text, whatever they hold."""
+    escapes = str.maketrans({"|": r"\|", "<": r"\<", "[": r"\[", "\\": r"\\", "\n": " "})
+    lines = [[str(cell).translate(escapes) for cell in row] for row in (header, ["---"] * len(header), *rows)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def _summary(records: list[Record]) -> dict[str, Any]:
+    if errors := [record["error"] for record in records if "error" in record]:
+        return {"error": errors[0]}
+    summary: dict[str, Any] = {}
+    for stage in ("val", "test"):
+        scores = [record[stage] for record in records if record[stage] is not None]
+        summary[stage] = statistics.fmean(scores) if scores else None
+        summary[f"{stage}_deviation"] = statistics.stdev(scores) if len(scores) > 1 else None
+    means = {name: statistics.fmean(record[name] for record in records) for name in ("best_step", "seconds")}
+    return summary | {name: round(mean, 3) for name, mean in means.items()} | {"runs": len(records)}
+
+
+def _score(summary: dict[str, Any], stage: str, metric: str) -> str:
+    values = [value for value in (summary.get(stage), summary.get(f"{stage}_deviation")) if value is not None]
+    return " ± ".join(f"{100 * value:.2f}" if metric in SHARES else f"{value:.4g}" for value in values)
+
+
+def _cell(value: Any) -> Any:
+    """A number or a line of text."""
+    if isinstance(value, dict) and "class_path" in value:
+        arguments = ", ".join(f"{name}={_cell(item)}" for name, item in value.get("init_args", {}).items())
+        return f"{value['class_path'].rpartition('.')[2]}({arguments})"
+    return value if isinstance(value, int | float | str) else json.dumps(value)
+
+
+def _frame(rows: Iterable[dict[str, Any]]) -> "pd.DataFrame":
+    import pandas as pd  # Slow to import, and other commands do without.
+
+    return pd.DataFrame(rows)

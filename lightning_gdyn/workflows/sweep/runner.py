@@ -1,0 +1,141 @@
+"""Fitting a sweep's runs one after another, so that each finds what the last one built."""
+
+import copy
+import inspect
+import json
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from lightning_gdyn.data import GraphData
+from lightning_gdyn.data.fingerprint import checksum, features_checksum, training_checksum
+from lightning_gdyn.errors import GdynError
+from lightning_gdyn.files import replacing
+from lightning_gdyn.models import RP
+from lightning_gdyn.runs import fit
+from lightning_gdyn.settings import describe
+from lightning_gdyn.workflows.sweep.grid import Point, Run, digest, text
+
+Record = dict[str, Any]
+
+# These shape a DataModule's views and leave its source alone.
+VIEW_SETTINGS = set(inspect.signature(GraphData.__init__).parameters) - {"task"}
+
+
+@dataclass
+class Runner:
+    """Holds one DataModule at a time, so memory does not grow with the grid or the splits.
+
+    Attributes:
+        points: The grid's.
+        folder: Each finished run is recorded under it, and is not fitted again while its settings and data stay.
+        save: Whether a run that is tested writes a run folder there.
+        placement: The Trainer's options that name this runner's device.
+    """
+
+    points: list[Point]
+    folder: Path | None
+    save: bool
+    placement: dict[str, Any] = field(default_factory=dict)
+    _data: GraphData | None = None
+
+    def groups(self, runs: list[Run]) -> list[list[Run]]:
+        """`runs` in the order that shares most: by graph, kernel and split. The runs of a group share RP's system."""
+        graphs = [text([_source_settings(point.data), _system_settings(point)]) for point in self.points]
+        views = [text(_settings(point.data)) for point in self.points]
+
+        def shared(run: Run) -> tuple[Any, ...]:
+            alone = () if isinstance(self.points[run.point].model, RP) else run
+            return graphs[run.point], views[run.point], run.split, alone
+
+        return [list(group) for _, group in groupby(sorted(runs, key=shared), shared)]
+
+    def data(self, run: Run) -> GraphData:
+        """The last run's DataModule if it serves; else a new one, on the same source if that does."""
+        given, last = self.points[run.point].data, self._data
+        data = given.with_settings(split=run.split)
+        if last is not None and _settings(data) == _settings(last):
+            return last
+        if last is not None and "train" in vars(last):
+            last.train.cache.clear()  # Lightning's reference cycles would keep RP's system alive.
+        for other in (last, given):
+            if other is not None and "source" in vars(other) and _source_settings(other) == _source_settings(data):
+                data.source = other.source
+        self._data = data
+        return data
+
+    def run(self, run: Run, test: bool) -> Record:
+        """The run's metrics; or its `error`, which is not recorded, so the run is tried again on resuming."""
+        point, data = self.points[run.point], self.data(run)
+        key = digest([point.describe(), run.split, run.seed, test, test and self.save])
+        entry = self.folder / "journal" / f"{key}.json" if self.folder and point.describable else None
+        if entry and entry.exists():
+            saved = json.loads(entry.read_text())
+            if saved["data"] == _fingerprint(data, test, features=saved["data"]["features"] is not None):
+                return saved["record"]
+        try:
+            record = self._fit(run, data, test)
+        except GdynError as error:
+            return {"error": str(error)}
+        if entry:
+            fingerprint = _fingerprint(data, test, features=data.graph.features_loaded)
+            with replacing(entry) as draft:
+                draft.write_text(json.dumps({"data": fingerprint, "record": record}))
+        return record
+
+    def _fit(self, run: Run, data: GraphData, test: bool) -> Record:
+        point = self.points[run.point]
+        options = {**copy.deepcopy(point.trainer), "enable_progress_bar": False, "devices": 1, **self.placement}
+        if self.folder:
+            options["default_root_dir"] = self.folder / "best"
+        with _logging_from(logging.WARNING if test else logging.ERROR):
+            result = fit(
+                point.model.with_settings(),
+                data,
+                seed=run.seed,
+                save=bool(test and self.save and self.folder),
+                test=test,
+                optimizer=point.optimizer,
+                lr_scheduler=point.lr_scheduler,
+                config=point.config and point.describe() | {"seed_everything": run.seed},
+                **options,
+            )
+        return result.metrics | {"diverged": result.model.diverged, "folder": describe(result.folder)}
+
+
+def _settings(data: GraphData, without: Collection[str] = ()) -> Any:
+    """Plain data, in which an object that has no plain form (a graph in memory) equals only itself."""
+    return describe([type(data), {name: value for name, value in data.init_args.items() if name not in without}], id)
+
+
+def _source_settings(data: GraphData) -> Any:
+    return _settings(data, without=VIEW_SETTINGS)
+
+
+def _system_settings(point: Point) -> Any:
+    """As sorted text, these put a kernel's `gamma` before its `hops`, so the n × n matrix changes least often."""
+    model = point.model
+    return describe([model.kernel, model.loss, model.ridge]) if isinstance(model, RP) else None
+
+
+def _fingerprint(data: GraphData, test: bool, features: bool) -> dict[str, int | None]:
+    return {
+        "training": training_checksum(data),
+        "features": features_checksum(data.graph) if features else None,
+        "test": checksum(data.test.ids, data.test.labels.numpy()) if test else None,
+    }
+
+
+@contextmanager
+def _logging_from(level: int) -> Iterator[None]:
+    log = logging.getLogger("lightning_gdyn")
+    before = log.level
+    log.setLevel(level)
+    try:
+        yield
+    finally:
+        log.setLevel(before)
