@@ -42,5 +42,15 @@ def write_table(table: "pd.DataFrame", path: str | PathLike) -> None:
         raise GdynError(f"Cannot write {path} ({error.strerror}). Choose another file.") from error
 
 
+def as_lines(table: "pd.DataFrame") -> str:
+    """For a terminal, where a user's control characters must stay text."""
+
+    def cell(value: object) -> str:
+        text = f"{value:.4g}" if isinstance(value, float) else str(value)
+        return text if text.isprintable() else repr(text)
+
+    return table.map(cell).to_string(index=False, max_colwidth=60)
+
+
 def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell

@@ -9,12 +9,12 @@ import numpy as np
 from torch import Tensor
 
 from lightning_gdyn.data import GraphData
+from lightning_gdyn.data.tables.module import LABEL_SEPARATOR
 from lightning_gdyn.models import GraphModel
+from lightning_gdyn.tasks import Task
 
 if TYPE_CHECKING:
     import pandas as pd
-
-LABEL_SEPARATOR = "|"
 
 
 @dataclass
@@ -50,18 +50,26 @@ class Result:
         """One row per node: `id`, `prediction`, an uncalibrated `confidence`, and the node's `split`."""
         import pandas as pd  # Slow to import, and a fit does without.
 
-        task, ids = self.model.task, self.data.source.ids
+        task = self.model.task
         predictions, confidence = (values.numpy() for values in task.decide(self.scores))
-        names = np.array(task.columns, object)
-        columns: dict[str, Any] = {"id": np.arange(len(predictions)) if ids is None else ids}
+        columns = {"id": node_ids(self.data), "prediction": spelled(task, predictions)}
         if task.kind == "regression":
             others = zip(task.columns[1:], predictions.T[1:], strict=True)
-            columns |= {"prediction": predictions[:, 0]} | {f"prediction_{name}": values for name, values in others}
-        elif task.kind == "multilabel":
-            columns["prediction"] = [LABEL_SEPARATOR.join(names[row]) for row in predictions]
-        else:
-            columns["prediction"] = names[predictions]
+            columns |= {f"prediction_{name}": values for name, values in others}
         split = np.full(len(predictions), "", object)
         for part, nodes in self.data.nodes._asdict().items():
             split[nodes] = part
         return pd.DataFrame(columns | {"confidence": confidence, "split": split})
+
+
+def node_ids(data: GraphData) -> np.ndarray:
+    """Each node's id, or else its number."""
+    return np.arange(data.graph.num_nodes) if data.source.ids is None else data.source.ids
+
+
+def spelled(task: Task, labels: np.ndarray) -> np.ndarray:
+    """Labels or predictions as users write them, [n]: a class's name, names joined by `|`, or the first quantity."""
+    names = np.array(task.columns, object)
+    if task.kind == "multilabel":
+        return np.array([LABEL_SEPARATOR.join(names[row]) for row in labels == 1], object)
+    return labels[:, 0] if task.kind == "regression" else names[labels]

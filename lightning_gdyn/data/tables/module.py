@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+LABEL_SEPARATOR = "|"
+
 
 class Tables(GraphData):
     """Your own graph: an edge list, and a table of nodes with some labels. Its other columns become features.
@@ -87,6 +89,8 @@ class Tables(GraphData):
 
         source = read_tables(self)
         log.info("\n".join(source.summary))
+        for note in source.notes:
+            log.warning(note)
         return source
 
     @cached_property

@@ -31,10 +31,11 @@ LABEL_NAMES = ("label", "labels", "target", "class")
 
 @dataclass
 class TableSource(Source):
-    """A source that keeps its columns unscaled too, and `summary`: what was read, in lines for the user."""
+    """A source that keeps its columns unscaled too, and tells the user what was read and what was left out."""
 
     raw_features: list[Feature] = field(default_factory=list)
     summary: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def scaled_by(self, seen: np.ndarray) -> "TableSource":
         """The same, with the features' scales and categories taken from the nodes `seen` alone."""
@@ -77,9 +78,8 @@ def read_tables(tables: "Tables") -> TableSource:
         edge_line,
         f"Labels: {known.sum():,} given in {node_sheet.name(label)}; {kind}{of_classes}.",
         feature_line,
-        *node_sheet.notes,
-        *edge_sheet.notes,
     ]
+    source.notes = node_sheet.notes + edge_sheet.notes
     pa.default_memory_pool().release_unused()
     return source.scaled_by(np.arange(len(nodes)))
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from lightning_gdyn.data.labels import MAX_CLASSES
 from lightning_gdyn.data.source import TaskKind
 from lightning_gdyn.data.splits import Split
+from lightning_gdyn.data.tables.module import LABEL_SEPARATOR
 from lightning_gdyn.data.tables.nodes import Nodes
 from lightning_gdyn.data.tables.numbers import read_numbers, require_numbers
 from lightning_gdyn.data.tables.sheet import Column, as_text, blanked, counted, encoded, filled, folded, in_order, shown
@@ -16,7 +17,6 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.graph.memory import total_bytes
 
-LABEL_SEPARATOR = "|"
 PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 # Whole numbers with no more distinct values than this are classes, if they repeat.
 FEW_VALUES = 20
@@ -71,7 +71,7 @@ def _classes(nodes: Nodes, column: int, cells: Column, kind: TaskKind | None) ->
     sheet, rows = nodes.sheet, np.arange(len(cells))
     if cells.type == pa.string() and kind in (None, "multilabel"):
         several = pc.any(pc.match_substring(cells, LABEL_SEPARATOR)).as_py()
-        cells = pc.split_pattern_regex(cells, r"\s*\|\s*") if several else cells
+        cells = pc.split_pattern_regex(cells, rf"\s*[{LABEL_SEPARATOR}]\s*") if several else cells
     if pa.types.is_nested(cells.type):
         lists = cells.combine_chunks()
         rows, kind = pc.list_parent_indices(lists).to_numpy(), kind or "multilabel"

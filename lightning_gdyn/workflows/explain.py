@@ -1,0 +1,143 @@
+"""`gdyn explain`: the labelled nodes behind a prediction, and the labels that the graph contradicts."""
+
+import logging
+import unicodedata
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from pytorch_lightning.cli import LightningArgumentParser
+from torch import Tensor
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.graph import View
+from lightning_gdyn.kernels import AdjacencyPower, FeatureKernel, Kernel, NodeFeatures, PersonalizedPageRank
+from lightning_gdyn.models import LP, RP
+from lightning_gdyn.runs import Result, evaluate
+from lightning_gdyn.runs.command import NO_CHECKPOINT, Command, _checkpoint_settings
+from lightning_gdyn.runs.output import as_lines, check_output, write_table
+from lightning_gdyn.runs.result import node_ids, spelled
+from lightning_gdyn.tasks import Regression
+from lightning_gdyn.workflows.label.calibration import CALIBRATIONS
+from lightning_gdyn.workflows.label.folds import FOLDS, cross_scores, deal
+from lightning_gdyn.workflows.label.frames import contradictions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+
+def explain(fitted: Result | str | PathLike, node: str | int, label: str | int | None = None) -> "pd.DataFrame":
+    """The terms S[node, i] · C[i, label] of RP's or LP's score (eq. 7), one for each training node i.
+
+    Args:
+        fitted: What `fit` returned, or a checkpoint.
+        node: Its id.
+        label: The class, label or quantity whose score is explained; by default the one that scores highest.
+
+    Returns:
+        `id`, `label` and `contribution` of each training node that has one, the strongest support first. With
+        `attrs["start"]` they add up to `attrs["score"]`, before any link such as a softmax.
+    """
+    import pandas as pd  # Slow to import, and other commands do without.
+
+    result = _loaded(fitted)
+    model, task, ids = result.model, result.model.task, node_ids(result.data)
+    require(
+        isinstance(model, RP) or (isinstance(model, LP) and not model.clip),
+        f"This {type(model).__name__}'s prediction is not a sum over labelled nodes, as those of RP and unclipped LP "
+        "are. Fit one of them, as gdyn label --methods RP does.",
+    )
+    assert isinstance(model, RP | LP)
+    row = _position(ids, node, "node")
+    column = int(result.scores[row].argmax()) if label is None else _position(np.array(task.columns), label, "label")
+    graph, (train, targets) = result.data.everyone.graph.to(model.placement), model.training_view()
+    if isinstance(model, RP):
+        kernel, coefficients = model.kernel, model.coefficients
+    else:
+        kernel, coefficients = PersonalizedPageRank(model.alpha, model.held_step, model.adjacency), targets.nan_to_num()
+    similarities = _kernel_row(kernel, View(graph, np.array([row])), train, coefficients)
+    terms, start = (similarities * coefficients[:, column]).double().numpy(force=True), 0.0
+    if isinstance(task, Regression):
+        terms, start = terms * float(task.scale[column]), float(task.mean[column])
+    order = np.argsort(-abs(terms) if isinstance(task, Regression) else -terms, kind="stable")
+    order = order[terms[order] != 0]
+    labels = spelled(task, train.labels.numpy(force=True)[order])
+    table = pd.DataFrame({"id": ids[train.ids[order]], "label": labels, "contribution": terms[order]})
+    table.attrs = {"label": task.columns[column], "start": start, "score": start + float(terms.sum())}
+    return table
+
+
+def contradicted(fitted: Result | str | PathLike, seed: int = 0, **trainer_options: Any) -> "pd.DataFrame":
+    """The training labels that the rest of the graph contradicts, the strongest case first.
+
+    Each is predicted by one of five fits of the same model, to the same step, that did not see it.
+
+    Returns:
+        `id`, the `given` label, the `prediction` without it, and that prediction's calibrated `confidence`.
+    """
+    result = _loaded(fitted)
+    data, known = result.data, result.data.train.ids
+    require(len(known) >= FOLDS, f"It takes {FOLDS} training labels to check them against each other. Label more.")
+    parts = deal(data, known, FOLDS, np.random.default_rng(seed))
+    crossed = cross_scores(result.model, result.model.held_step, data, parts, seed=seed, **trainer_options)
+    return contradictions(data, known, crossed, CALIBRATIONS[data.kind](crossed, data.labels[known]))
+
+
+def _loaded(fitted: Result | str | PathLike) -> Result:
+    return fitted if isinstance(fitted, Result) else evaluate(fitted, stage="predict")
+
+
+def _position(names: np.ndarray, name: str | int, what: str) -> int:
+    spellings = [str(name), *(unicodedata.normalize(form, str(name)) for form in ("NFC", "NFD"))]
+    texts = names if names.dtype == object else names.astype(str)
+    found = np.concatenate([np.flatnonzero(texts == spelling) for spelling in spellings])
+    require(len(found), f"There is no {what} {str(name)!r}. Give one such as {str(names[0])!r}, spelled exactly.")
+    return int(found[0])
+
+
+def _kernel_row(kernel: Kernel, node: View, train: View, like: Tensor) -> Tensor:
+    """S[node, train], [m]. Where that is S[train, node] it costs one product, and otherwise one for 256 nodes."""
+    plain_features = isinstance(kernel, FeatureKernel) and type(kernel.features) is NodeFeatures
+    ignores_labels = plain_features or isinstance(kernel, AdjacencyPower | PersonalizedPageRank)
+    with torch.no_grad():
+        if kernel.symmetric and ignores_labels and node.graph is train.graph:
+            return (kernel.bind(train, node) @ like.new_ones(1, 1))[:, 0]
+        return kernel.bind(node, train).dense(like)[0]
+
+
+class _Command(Command):
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        super().add_arguments_to_parser(parser)
+        parser.add_argument("--node", help="Its id. Without it, list the given labels that the graph contradicts most.")
+        parser.add_argument("--label", help="Explain the score of this class, not of the one that scores highest.")
+        parser.add_argument("--top", type=int, default=10, help="How many rows to print.")
+        parser.add_argument("--out", help="Write every row here: CSV, TSV or Parquet.")
+
+
+def command(name: str, args: list[str]) -> None:
+    parsed = _Command(name, _checkpoint_settings(name, args) + args)
+    config, data, options = parsed.config, parsed.datamodule, parsed.trainer_options
+    require(config.ckpt_path, NO_CHECKPOINT.format(name))
+    require(config.top >= 1, f"--top must be at least 1, not {config.top}.")
+    if config.out:
+        check_output(config.out, [config.ckpt_path, *data.input_files])
+    result = evaluate(config.ckpt_path, data, model=parsed.model, stage="predict", **options)
+    if config.node is None:
+        table = contradicted(result, int(config.seed_everything), **options)
+        print(f"Fits without them contradict {len(table):,} of the {len(data.train):,} training labels.")
+    else:
+        table = explain(result, config.node, config.label)
+        label, score = table.attrs["label"], table.attrs["score"]
+        print(
+            f"Node {config.node!r} scores {score:.4g} for {label!r}, from {len(table):,} labelled nodes."
+            if len(table)
+            else f"No label reaches node {config.node!r}, so it gets the training majority or mean."
+        )
+    if len(table):
+        print(as_lines(table[: config.top]))
+    if config.out:
+        write_table(table, config.out)
+        log.info(f"Wrote {len(table):,} rows to {config.out}.")
