@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement, View
-from lightning_gdyn.graph.memory import empty, total_bytes
+from lightning_gdyn.graph.memory import total_bytes
 from lightning_gdyn.kernels import Kernel
 
 # What one request may take of the device's memory.
@@ -19,6 +19,7 @@ CHEAP_COST = 6e10
 CHEAP_COLUMNS = 256
 # After centring, what is within this many roundings of the kernel's mean is noise.
 ROUNDINGS = 8
+BLOCK_ENTRIES, MIN_BLOCK_ROWS = 1 << 17, 16
 
 
 class KernelMatrix:
@@ -40,21 +41,32 @@ class KernelMatrix:
     def dense(self) -> Tensor:
         return self.operator.dense(self.like)
 
+    def centered(self, rows: slice = slice(None)) -> Tensor:
+        """Some rows of H · K · H, for H = I − 1 · 1ᵀ / m."""
+        row_means, column_means = self._means
+        return (self.dense[rows] - row_means[rows]).sub_(column_means)
+
     @cached_property
-    def centered(self) -> Tensor:
-        """H · K · H for H = I − 1 · 1ᵀ / m."""
-        rows, columns = self.dense.mean(1, keepdim=True), self.dense.mean(0)
-        matrix = torch.sub(self.dense, rows, out=empty(self.dense.shape, self.like)).sub_(columns - rows.mean())
-        return without_noise(matrix, rows.sum())
+    def noise(self) -> float:
+        """The norm of the rounding errors that centring would leave if K were constant."""
+        ones = self.like.new_ones(self.size, 1)
+        constant = self._means[0].sum() if "dense" in vars(self) else (self @ ones).mean()
+        return ROUNDINGS * torch.finfo(self.like.dtype).eps * abs(float(constant))
 
     def __matmul__(self, x: Tensor) -> Tensor:
         return self.dense @ x if "dense" in vars(self) else self.operator @ x
 
+    @cached_property
+    def _means(self) -> tuple[Tensor, Tensor]:
+        """Of the rows [m, 1]; and of the columns, less that of the whole [m]."""
+        rows = self.dense.mean(1, keepdim=True)
+        return rows, (rows[:, 0] if self.symmetric else self.dense.mean(0)) - rows.mean()
 
-def without_noise(centered: Tensor, constant: Tensor) -> Tensor:
-    """Zero in place of the rounding errors that centring leaves of a constant kernel whose norm is `constant`."""
-    noise = ROUNDINGS * torch.finfo(centered.dtype).eps * constant.abs()
-    return centered.zero_() if centered.norm() <= noise else centered
+
+def row_blocks(rows: int, width: int, like: Tensor) -> list[slice]:
+    """Slices of a matrix [rows, width] that stay in the CPU's cache while they are worked on, or keep a GPU busy."""
+    height = max(MIN_BLOCK_ROWS, (BLOCK_ENTRIES if like.is_cpu else BLOCK_ENTRIES << 9) // width)
+    return [slice(start, start + height) for start in range(0, rows, height)]
 
 
 def fits(entries: int, placement: Placement) -> bool:

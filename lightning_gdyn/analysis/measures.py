@@ -104,15 +104,16 @@ def top_eigenvalues(kernel: Kernel | KernelMatrix, view: View, count: int = 5) -
     (matrix,) = _matrices(view, kernel)
     require(matrix.symmetric, "Only a symmetric kernel has real eigenvalues. Normalise it symmetrically.")
     require(count >= 1, f"count must be at least 1, not {count}.")
-    if matrix.size <= 2 * count + 1:
-        return torch.linalg.eigvalsh(matrix.dense.double()).flip(0)[:count].numpy(force=True)
 
     def product(x: np.ndarray) -> np.ndarray:
         return (matrix @ torch.tensor(x).to(matrix.like).reshape(-1, 1)).double().numpy(force=True)
 
     start = np.random.default_rng(0).standard_normal(matrix.size)
-    if not product(start).any():  # ARPACK takes a zero matrix for a failure.
-        return np.zeros(count)
+    scale = np.linalg.norm(product(start))
+    if not 0 < scale < np.inf:  # ARPACK fails on a zero matrix, and on one that has overflowed.
+        return np.full(min(count, matrix.size), np.nan if scale else 0.0)
+    if matrix.size <= 2 * count + 1:
+        return torch.linalg.eigvalsh(matrix.dense.double()).flip(0)[:count].numpy(force=True)
     operator = LinearOperator(matrix.operator.shape, product, dtype=np.float64)
     tolerance = torch.finfo(matrix.like.dtype).eps ** 0.5  # An eigenvalue's error is about the residual's square.
     return np.sort(eigsh(operator, count, which="LA", v0=start, tol=tolerance, return_eigenvectors=False))[::-1]

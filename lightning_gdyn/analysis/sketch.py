@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,13 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.analysis.ideal import Factored
-from lightning_gdyn.analysis.matrix import KernelMatrix, require_room, without_noise
+from lightning_gdyn.analysis.matrix import KernelMatrix, require_room, row_blocks
 from lightning_gdyn.errors import require
+from lightning_gdyn.graph.cache import Cache
 
 PROBES = 64
 # Kernels of at most this rank, as the labels' is, lie wholly in the exact part of a sketch.
 EXACT_RANK = 256
-BLOCK_ENTRIES = 1 << 17
 
 
 class Estimate(NamedTuple):
@@ -59,16 +60,15 @@ class Sketch:
         require(all(each.size == first.size for each in matrices), "Kernels are compared on the same nodes only.")
         require(probes >= 2, f"An error bar needs at least 2 probes, not {probes}.")
         self.matrices, self.centered, self.probes, self.seed = matrices, centered, probes, seed
+        self._images = Cache()
         self.exact = all(matrix.cheap for matrix in matrices) if exact is None else exact
         if self.exact:
             job, cure = f"Comparing kernels on {first.size:,} nodes exactly", "Leave `exact` unset to use products."
-            require_room((1 + centered) * len(matrices) * first.size**2, first.placement, job, cure)
-        self._images: dict[KernelMatrix, Tensor] = {}
-        self._squares: dict[KernelMatrix, np.ndarray] = {}
+            require_room(len(matrices) * first.size**2, first.placement, job, cure)
 
     def alignment(self, first: KernelMatrix, second: KernelMatrix) -> Estimate:
         """⟨K, L⟩ / (‖K‖ · ‖L‖), or undefined if either is zero."""
-        both, one, other = self._samples(self._image(first), self._image(second)), *map(self._square, (first, second))
+        both, one, other = (self._products[pair] for pair in ((first, second), (first, first), (second, second)))
         scale = math.sqrt(one.mean() * other.mean())
         if not 0 < scale < math.inf:
             return UNDEFINED
@@ -77,8 +77,9 @@ class Sketch:
 
     def distance(self, moved: KernelMatrix, start: KernelMatrix) -> Estimate:
         """‖K − L‖ / ‖L‖, or undefined if L is zero."""
-        change = self._image(moved) - self._image(start)
-        squares, scale = self._samples(change, change), self._square(start)
+        changes = (self._image(moved, rows) - self._image(start, rows) for rows in self._blocks)
+        squares = self._samples([change.square().sum(0) for change in changes])
+        scale = self._products[start, start]
         if not 0 < scale.mean() < math.inf:
             return UNDEFINED
         if not squares.any():
@@ -86,28 +87,34 @@ class Sketch:
         value = math.sqrt(squares.mean() / scale.mean())
         return _estimate(value, value * (squares / squares.mean() - scale / scale.mean()) / 2)
 
-    def _square(self, matrix: KernelMatrix) -> np.ndarray:
-        if matrix not in self._squares:
-            self._squares[matrix] = self._samples(self._image(matrix), self._image(matrix))
-        return self._squares[matrix]
+    @cached_property
+    def _products(self) -> dict[tuple[KernelMatrix, KernelMatrix], np.ndarray]:
+        """Samples of ⟨K, L⟩ for every pair, from one pass over the images."""
+        terms: dict[tuple, list[Tensor]] = {pair: [] for pair in combinations_with_replacement(self.matrices, 2)}
+        for rows in self._blocks:
+            images = {matrix: self._image(matrix, rows) for matrix in self.matrices}
+            for (first, second), found in terms.items():
+                found.append((images[first] * images[second]).sum(0))
+        products = {pair: self._samples(found) for pair, found in terms.items()}
+        for matrix in self.matrices:
+            if self.centered and math.sqrt(products[matrix, matrix].mean()) <= matrix.noise:
+                products[matrix, matrix][:] = 0
+        return products | {(second, first): samples for (first, second), samples in products.items()}
 
-    def _samples(self, first: Tensor, second: Tensor) -> np.ndarray:
-        """⟨K, L⟩ from their images, once for each probe. Blocks that stay in the cache are added up in float64."""
-        rows = max(1, BLOCK_ENTRIES // first.shape[1]) if first.is_cpu else len(first)
-        blocks = [(a * b).sum(0) for a, b in zip(first.split(rows), second.split(rows), strict=True)]
+    def _samples(self, blocks: list[Tensor]) -> np.ndarray:
+        """One value for each probe, or the exact one, from each block's column sums, which add up in float64."""
         terms = torch.stack(blocks).sum(0, dtype=torch.float64).numpy(force=True)
         return terms.sum(keepdims=True) if self.exact else terms[: -self.probes].sum() + terms[-self.probes :]
 
-    def _image(self, matrix: KernelMatrix) -> Tensor:
+    def _image(self, matrix: KernelMatrix, rows: slice) -> Tensor:
         if self.exact:
-            return matrix.centered if self.centered else matrix.dense
-        if matrix not in self._images:
-            image = matrix @ self._frame
-            if self.centered:
-                constant = (matrix @ matrix.like.new_ones(matrix.size, 1)).mean()
-                image = without_noise(self._center(image), constant * math.sqrt(self.probes))
-            self._images[matrix] = image
-        return self._images[matrix]
+            return matrix.centered(rows) if self.centered else matrix.dense[rows]
+        return self._images.get(matrix, lambda: self._center(matrix @ self._frame))[rows]
+
+    @property
+    def _blocks(self) -> list[slice]:
+        first = self.matrices[0]
+        return row_blocks(first.size, first.size if self.exact else self._frame.shape[1], first.like)
 
     @cached_property
     def _frame(self) -> Tensor:

@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.func import functional_call
 
 from lightning_gdyn.analysis.jacobian import Jacobian, Steps
-from lightning_gdyn.graph import SparseMatrix, View
-from lightning_gdyn.graph.graph import Features
+from lightning_gdyn.analysis.layer_inputs import DenseInputs, first_inputs, product
+from lightning_gdyn.graph import View
 from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.kernels.operators import CALL_COST, READ_COST, SPARSE_COST
-from lightning_gdyn.networks import APPNP, GCN, MLP, SGC, Field, Network
+from lightning_gdyn.networks import APPNP, GCN, MLP, SGC, Network
 
 
 def is_structured(network: Network, view: View) -> bool:
@@ -22,37 +21,6 @@ def is_structured(network: Network, view: View) -> bool:
     forward = type(network).forward
     shallow = forward is GCN.forward and network.field(view).hops <= 2
     return network.norm != "standardize" and (shallow or forward in (MLP.forward, SGC.forward, APPNP.forward))
-
-
-class _Inputs(NamedTuple):
-    """What a linear layer takes: `features`, then some `hops`. Sparse features would fill in if they took them."""
-
-    features: Features
-    hops: tuple[SparseMatrix, ...] = ()
-
-    def times(self, x: Tensor) -> Tensor:
-        return self._spread(_product(self.features, x))
-
-    def transposed_times(self, x: Tensor) -> Tensor:
-        for matrix in reversed(self.hops):
-            x = matrix.T.multiply(x)
-        return _product(self.features.T, x)
-
-    def gram(self, other: "_Inputs") -> Tensor:
-        dense = other.features.csr.to_dense() if isinstance(other.features, SparseMatrix) else other.features
-        return self.times(other._spread(dense).T)
-
-    @property
-    def cost(self) -> float:
-        return sum(
-            SPARSE_COST * matrix.host.nnz if isinstance(matrix, SparseMatrix) else matrix.numel()
-            for matrix in (self.features, *self.hops)
-        )
-
-    def _spread(self, x: Tensor) -> Tensor:
-        for matrix in self.hops:
-            x = matrix.multiply(x)
-        return x
 
 
 class Trace:
@@ -69,7 +37,7 @@ class Trace:
             before, self.spread = 1, lambda h: field.outputs(field.propagate(h, 1))
         self.nodes = len(field.nodes[before])
         self.spread_cost = sum(SPARSE_COST * field.matrix(hop).host.nnz for hop in range(before, field.hops))
-        self.inputs = [_first_inputs(field, before)]
+        self.inputs = [first_inputs(field, before)]
         self.outputs: dict[str, Tensor] = {}
         with torch.inference_mode(False), torch.enable_grad(), ExitStack() as hooks:
             for layer, norm in enumerate(network.norms):
@@ -78,7 +46,7 @@ class Trace:
             h = None
             for layer in range(1, len(network.linears)):
                 h = network.activate(layer - 1, z, h)
-                self.inputs.append(_Inputs(h.detach()))
+                self.inputs.append(DenseInputs(h.detach()))
                 self.outputs[f"linears.{layer}"] = z = network.linears[layer](h)
         self.last = z
 
@@ -93,7 +61,7 @@ class Trace:
     @cached_property
     def readout(self) -> Tensor:
         """P · H for the last layer's inputs H."""
-        return self.spread(self.inputs[-1].features)  # type: ignore[arg-type]
+        return self.spread(self.inputs[-1].dense())
 
     def input_gram(self, layer: int, other: "Trace") -> Tensor:
         """[u, u′]. The first layer's does not depend on the weights, so the view keeps it."""
@@ -142,35 +110,32 @@ class StructuredJacobian(Jacobian):
         widths = [(trace.inputs[layer], gradient.shape[1]) for layer, gradient in self.weights.values()]
         self.cost = CALL_COST + trace.spread_cost + sum(rows.numel() for rows, _ in self.plain.values())
         self.cost += sum((inputs.cost + READ_COST * trace.nodes) * width for inputs, width in widths)
-        self.entries = max((max(inputs.features.shape) * width for inputs, width in widths), default=trace.nodes)
+        self.entries = trace.nodes + sum(inputs.entries * width for inputs, width in widths)
 
     def pull(self, x: Tensor) -> Steps:
         steps = {name: (rows.T @ x)[..., None] * v for name, (rows, v) in self.plain.items()}
         gathered = self.trace.gather(x) if self.weights else x
         for name, (layer, gradient) in self.weights.items():
-            scaled = empty((*gathered.shape, gradient.shape[1]), x)
-            torch.mul(gathered[..., None], gradient[:, None], out=scaled)
-            steps[name] = self.trace.inputs[layer].transposed_times(scaled.flatten(1))
+            steps[name] = self.trace.inputs[layer].pull(gathered, gradient)
         return steps
 
     def push(self, steps: Steps) -> Tensor:
         parts = [rows @ (steps[name] @ v) for name, (rows, v) in self.plain.items()]
         for name, (layer, gradient) in self.weights.items():
-            moved = self.trace.inputs[layer].times(steps[name]).view(len(gradient), -1, gradient.shape[1])
-            parts.append(self.trace.spread(moved.mul_(gradient[:, None]).sum(-1)))
+            parts.append(self.trace.spread(self.trace.inputs[layer].push(steps[name], gradient)))
         return sum(parts[1:], parts[0])
 
     def gram(self, other: Jacobian) -> Tensor:
         assert isinstance(other, StructuredJacobian)
         inner = None
         for name, (layer, gradient) in self.weights.items():
-            term = _product(other.weights[name][1], gradient.T).mul_(other.trace.input_gram(layer, self.trace))
+            term = product(other.weights[name][1], gradient.T).mul_(other.trace.input_gram(layer, self.trace))
             inner = term if inner is None else inner.add_(term)
         matrix = None if inner is None else self.trace.spread(_transposed(other.trace.spread(inner)))
         if self.plain:
             left = torch.cat([rows * (v @ other.plain[name][1]) for name, (rows, v) in self.plain.items()], 1)
             right = torch.cat([rows for rows, _ in other.plain.values()], 1).T
-            matrix = _product(left, right) if matrix is None else matrix.addmm_(left, right)
+            matrix = product(left, right) if matrix is None else matrix.addmm_(left, right)
         assert matrix is not None
         return matrix
 
@@ -178,20 +143,9 @@ class StructuredJacobian(Jacobian):
         assert isinstance(other, StructuredJacobian)
         nodes, others = self.trace.nodes, other.trace.nodes
         cost = sum(self.trace.inputs[layer].cost + gradient.numel() for layer, gradient in self.weights.values())
-        first = self.trace.inputs[0].features
-        filled = 2 * first.shape[0] * first.shape[1] if isinstance(first, SparseMatrix) else 0
-        return CALL_COST + others * (cost + 2 * self.trace.spread_cost + nodes), 4 * nodes * others + filled
-
-
-def _first_inputs(field: Field, hops: int) -> _Inputs:
-    kept = field.propagated_features(hops)
-    return _Inputs(field.features, tuple(map(field.matrix, range(hops)))) if kept is None else _Inputs(kept)
-
-
-def _product(left: Features, right: Tensor) -> Tensor:
-    if isinstance(left, SparseMatrix):
-        return left.multiply(right)
-    return torch.mm(left, right, out=empty((len(left), right.shape[1]), right))
+        return CALL_COST + others * (
+            cost + 2 * self.trace.spread_cost + nodes
+        ), 4 * nodes * others + other.trace.inputs[0].filled
 
 
 def _transposed(matrix: Tensor) -> Tensor:

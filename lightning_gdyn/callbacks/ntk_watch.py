@@ -1,0 +1,80 @@
+"""Measuring a network's NTK on one graph, again and again."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_gdyn.analysis import Alignments, EmpiricalNTK, Estimate, IdealKernel, KernelMatrix, top_eigenvalues
+from lightning_gdyn.analysis.sketch import Sketch
+from lightning_gdyn.graph import View
+from lightning_gdyn.tasks import Task
+
+BLUE, RED = (0.13, 0.4, 0.67), (0.7, 0.09, 0.17)
+# The colours of a heat map saturate at this quantile of the entries' sizes.
+SATURATION = 0.98
+STRIPE_PIXELS = 6
+
+
+@dataclass
+class Watch:
+    """What stays the same from one measurement to the next.
+
+    Attributes:
+        view: The labelled nodes, sorted by class, on the graph that the network runs on.
+        task: What their labels mean.
+        graph: The graph's kernel on those nodes.
+        initial: The NTK before training, if its drift is wanted.
+        centered: Whether kernels are centred before they are compared.
+        sample_size: How many nodes a heat map shows.
+    """
+
+    view: View
+    task: Task
+    graph: KernelMatrix
+    initial: EmpiricalNTK | None
+    centered: bool
+    sample_size: int
+
+    def measure(self, kernel: KernelMatrix, layers: dict[str, EmpiricalNTK], eigenvalues: int) -> dict[str, Estimate]:
+        sketch = Sketch([kernel, self.graph, self._target], self.centered, exact=None)
+        found = Alignments.of(sketch, kernel, self.graph, self._target)._asdict()
+        if self._start:
+            found["drift"] = sketch.distance(kernel, self._start)
+        for name, layer in layers.items():
+            part = KernelMatrix(layer, self.view)
+            sketch = Sketch([part, self.graph, self._target], self.centered, exact=None)
+            found[f"kernel_target/{name}"] = sketch.alignment(part, self._target)
+            found[f"kernel_graph/{name}"] = sketch.alignment(part, self.graph)
+        top = top_eigenvalues(kernel, self.view, eigenvalues) if eigenvalues else ()
+        return found | {f"eigenvalue_{rank}": Estimate(float(value)) for rank, value in enumerate(top, 1)}
+
+    @cached_property
+    def sample(self) -> View:
+        """Nodes spread evenly over the view, so that each class has its share."""
+        count = min(self.sample_size, len(self.view))
+        chosen = np.linspace(0, len(self.view) - 1, count).round().astype(np.int64)
+        return View(self.view.graph, self.view.rows[chosen], self.view.labels[chosen])
+
+    def heat_map(self, kernel: KernelMatrix) -> Tensor:
+        """An image [3, height, width] of a kernel on `sample`: red above 0, blue below, and a stripe a class."""
+        values = (kernel.centered() if self.centered else kernel.dense).float().cpu()
+        scale = float(np.quantile(values.abs().numpy(), SATURATION)) or 1.0
+        values = (values / scale).nan_to_num(0).clamp(-1, 1)[..., None]
+        image = 1 - values.abs() * (1 - torch.where(values > 0, torch.tensor(RED), torch.tensor(BLUE)))
+        image = torch.nn.functional.pad(image.permute(2, 0, 1), (STRIPE_PIXELS, 0, STRIPE_PIXELS, 0), value=1)
+        if self.sample.labels.ndim == 1:
+            stripes = 0.2 + 0.5 * (self.sample.labels.cpu().unique(return_inverse=True)[1] % 2)
+            image[:, : STRIPE_PIXELS - 1, STRIPE_PIXELS:] = stripes
+            image[:, STRIPE_PIXELS:, : STRIPE_PIXELS - 1] = stripes[:, None]
+        return image
+
+    @cached_property
+    def _target(self) -> KernelMatrix:
+        return KernelMatrix(IdealKernel(self.task), self.view)
+
+    @cached_property
+    def _start(self) -> KernelMatrix | None:
+        return self.initial and KernelMatrix(self.initial, self.view)
