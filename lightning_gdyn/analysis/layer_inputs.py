@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -99,7 +100,12 @@ def first_inputs(field: Field, hops: int) -> LayerInputs:
     if kept is not None:
         return DenseInputs(kept)
     assert isinstance(field.features, SparseMatrix)
-    return SparseInputs(field.features, [field.matrix(hop) for hop in range(hops)])
+    return SparseInputs(field.features, hop_matrices(field)[:hops])
+
+
+def hop_matrices(field: Field) -> list[SparseMatrix]:
+    """The hops of a field that is not divided among devices."""
+    return cast(list[SparseMatrix], [field.matrix(hop) for hop in range(field.hops)])
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:

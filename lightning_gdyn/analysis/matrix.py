@@ -3,12 +3,14 @@
 from functools import cached_property
 
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Placement, View
+from lightning_gdyn.graph import Placement, SparseMatrix, View
 from lightning_gdyn.graph.memory import total_bytes
-from lightning_gdyn.kernels import Kernel
+from lightning_gdyn.kernels import Kernel, Operator
+from lightning_gdyn.kernels.operators import Chain, Sparse
 
 # What one request may take of the device's memory.
 MEMORY_SHARE = 0.4
@@ -19,6 +21,7 @@ CHEAP_COST = 6e10
 CHEAP_COLUMNS = 256
 # After centring, what is within this many roundings of the kernel's mean is noise.
 ROUNDINGS = 8
+SPARSE_SHARE = 0.1
 BLOCK_ENTRIES, MIN_BLOCK_ROWS = 1 << 17, 16
 
 
@@ -39,7 +42,8 @@ class KernelMatrix:
 
     @cached_property
     def dense(self) -> Tensor:
-        return self.operator.dense(self.like)
+        hops = _sparse_product(self.operator)
+        return self.operator.dense(self.like) if hops is None else self.placement.tensor(hops.toarray())
 
     def centered(self, rows: slice = slice(None)) -> Tensor:
         """Some rows of H · K · H, for H = I − 1 · 1ᵀ / m."""
@@ -61,6 +65,17 @@ class KernelMatrix:
         """Of the rows [m, 1]; and of the columns, less that of the whole [m]."""
         rows = self.dense.mean(1, keepdim=True)
         return rows, (rows[:, 0] if self.symmetric else self.dense.mean(0)) - rows.mean()
+
+
+def _sparse_product(operator: Operator) -> csr_array | None:
+    """A chain of hops multiplied out, if it stays sparse until the last: that beats products with the identity."""
+    product, limit = None, SPARSE_SHARE * operator.shape[0] * operator.shape[1]
+    for factor in operator.factors if isinstance(operator, Chain) else [operator]:
+        hop = factor.matrix if isinstance(factor, Sparse) else None
+        if not isinstance(hop, SparseMatrix) or (product is not None and product.nnz > limit):
+            return None
+        product = hop.host if product is None else hop.host @ product
+    return product
 
 
 def row_blocks(rows: int, width: int, like: Tensor) -> list[slice]:

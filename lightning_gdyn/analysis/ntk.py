@@ -84,6 +84,7 @@ class EmpiricalNTK(Kernel):
 
     def _operator(self, rows: View, columns: View, reduction: str) -> Operator:
         require(len(rows) and len(columns), "An NTK needs at least one node on each side.")
+        rows, columns = (view.to(view.graph.placement.alone()) for view in (rows, columns))
         with torch.inference_mode(False), torch.no_grad():
             network, names = self._cache.get("network", lambda: self._placed(rows.graph), rows.graph.placement)
             structured = self._takes_structured_route(network, [rows, columns], reduction)

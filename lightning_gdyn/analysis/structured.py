@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from lightning_gdyn.analysis.jacobian import Jacobian, Steps
-from lightning_gdyn.analysis.layer_inputs import DenseInputs, first_inputs, product
+from lightning_gdyn.analysis.layer_inputs import DenseInputs, first_inputs, hop_matrices, product
 from lightning_gdyn.graph import View
 from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.kernels.operators import CALL_COST, READ_COST, SPARSE_COST
@@ -36,7 +36,7 @@ class Trace:
         elif isinstance(network, GCN) and field.hops == 2:
             before, self.spread = 1, lambda h: field.outputs(field.propagate(h, 1))
         self.nodes = len(field.nodes[before])
-        self.spread_cost = sum(SPARSE_COST * field.matrix(hop).host.nnz for hop in range(before, field.hops))
+        self.spread_cost = sum(SPARSE_COST * hop.host.nnz for hop in hop_matrices(field)[before:])
         self.inputs = [first_inputs(field, before)]
         self.outputs: dict[str, Tensor] = {}
         with torch.inference_mode(False), torch.enable_grad(), ExitStack() as hooks:
@@ -143,9 +143,8 @@ class StructuredJacobian(Jacobian):
         assert isinstance(other, StructuredJacobian)
         nodes, others = self.trace.nodes, other.trace.nodes
         cost = sum(self.trace.inputs[layer].cost + gradient.numel() for layer, gradient in self.weights.values())
-        return CALL_COST + others * (
-            cost + 2 * self.trace.spread_cost + nodes
-        ), 4 * nodes * others + other.trace.inputs[0].filled
+        entries = 4 * nodes * others + other.trace.inputs[0].filled
+        return CALL_COST + others * (cost + 2 * self.trace.spread_cost + nodes), entries
 
 
 def _transposed(matrix: Tensor) -> Tensor:

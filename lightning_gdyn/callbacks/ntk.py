@@ -76,6 +76,7 @@ class NTKTracker(Configurable, Callback):
         self.per_layer, self.eigenvalues, self.drift = per_layer, eigenvalues, drift
         self.heat_map_nodes, self.snapshots = heat_map_nodes, snapshots
         self.history: list[dict[str, Any]] = []
+        self._watches: dict[str, Watch] = {}
         self._initial_weights: dict[str, Tensor] | None = None
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
@@ -85,6 +86,8 @@ class NTKTracker(Configurable, Callback):
             self.history, self._initial_weights = [], None
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.is_global_zero:
+            return
         initial = copy.deepcopy(pl_module.network)
         if self._initial_weights:
             initial.load_state_dict(self._initial_weights)
@@ -95,7 +98,7 @@ class NTKTracker(Configurable, Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         epoch = pl_module.progress.step + 1  # The model counts this epoch after its callbacks have run.
-        if epoch % self.every_n_epochs == 0:
+        if trainer.is_global_zero and epoch % self.every_n_epochs == 0:
             self._track(trainer, pl_module.network, epoch)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
@@ -112,7 +115,7 @@ class NTKTracker(Configurable, Callback):
         self.history, self._initial_weights = state_dict["history"], state_dict["initial_weights"]
 
     def _prepare(self, model: TrainedModel, initial: EmpiricalNTK | None) -> None:
-        data, placement = model.data, model.placement
+        data, placement = model.data, model.placement.alone()
         own = (seen_nodes(data) if self.labels == "seen" else all_labelled_nodes(data)).to(placement)
         graph = KernelMatrix(self.graph_kernel, own)
         self._watches = {"": Watch(own, model.task, graph, initial, self.centered, self.heat_map_nodes)}
@@ -147,7 +150,9 @@ class NTKTracker(Configurable, Callback):
             self._save(trainer, epoch, {"weights": ntk.network.cpu().state_dict(), "kernels": blocks})
 
     def _save(self, trainer: Trainer, epoch: int, snapshot: dict[str, Any]) -> None:
-        folder = Path(trainer.log_dir or ".", "ntk") if isinstance(self.snapshots, bool) else Path(str(self.snapshots))
+        # `trainer.log_dir` would wait for the other processes, which do not come here.
+        run = (trainer.logger and trainer.logger.log_dir) or trainer.default_root_dir
+        folder = Path(run, "ntk") if isinstance(self.snapshots, bool) else Path(str(self.snapshots))
         sample = self._watches[""].sample
         try:
             with replacing(folder / f"epoch-{epoch:06}.pt") as draft, draft.open("wb") as file:

@@ -39,7 +39,8 @@ class Watch:
     sample_size: int
 
     def measure(self, kernel: KernelMatrix, layers: dict[str, EmpiricalNTK], eigenvalues: int) -> dict[str, Estimate]:
-        sketch = Sketch([kernel, self.graph, self._target], self.centered, exact=None)
+        start = [self._start] if self._start else []
+        sketch = Sketch([kernel, self.graph, self._target, *start], self.centered, exact=None)
         found = Alignments.of(sketch, kernel, self.graph, self._target)._asdict()
         if self._start:
             found["drift"] = sketch.distance(kernel, self._start)
