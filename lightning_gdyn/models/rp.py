@@ -11,8 +11,9 @@ from torch import Tensor
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.kernels import AdjacencyPower, Kernel
-from lightning_gdyn.models.base import State
+from lightning_gdyn.models.base import GraphModel, State
 from lightning_gdyn.models.propagation import PropagationModel
+from lightning_gdyn.models.start import Start
 from lightning_gdyn.propagation import Patience, Schedule, Solver, System, cheapest_route
 from lightning_gdyn.propagation.step_size import DIVERGED_GROWTH, divergence_advice, safe_step_size
 from lightning_gdyn.propagation.system import fitting_operator, out_of_reach
@@ -37,6 +38,7 @@ class RP(PropagationModel):
         loss: Whose residual is propagated (appendix C.2).
         momentum: β of the heavy-ball method.
         ridge: λ, which is added to the diagonal of S[train, train].
+        start: A model whose predictions F starts from, as in Correct & Smooth. It is fitted first, unless it has been.
     """
 
     patience = Patience(steps=200, factor=4)
@@ -49,6 +51,7 @@ class RP(PropagationModel):
         loss: Loss = SquaredError(),
         momentum: float = 0.0,
         ridge: float = 0.0,
+        start: GraphModel | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -57,16 +60,23 @@ class RP(PropagationModel):
         require(0 <= ridge < math.inf, f"ridge cannot be negative, and is {ridge}.")
         self.kernel, self.step_size, self.solver = kernel, step_size, solver
         self.loss, self.momentum, self.ridge = loss, momentum, ridge
+        self.start = start and Start(start)
 
     @property
     def coefficients(self) -> Tensor:
         """C [m, c], in the order of the training nodes."""
         return self.placement.tensor(self.state_dict()["coefficients"])
 
+    def start_outputs(self, graph: Graph) -> Tensor | None:
+        """F₀ [n, c], or `None` for zero."""
+        return self.start.outputs(View(graph), self.loss) if self.start else None
+
     def forward(self, graph: Graph) -> Tensor:
         train, targets = self.training_view()
         operator = self.kernel.bind(View(graph), train)
         outputs = operator @ self.coefficients
+        if (start := self.start_outputs(graph)) is not None:
+            return self.loss.scores(outputs.add_(start), self.task)
         unreached = (outputs.amax(1) == 0) & (outputs.amin(1) == 0)
         if unreached.any():
             unreached &= out_of_reach(operator, targets)
@@ -75,27 +85,43 @@ class RP(PropagationModel):
 
     def begin(self, resumed: State | None) -> None:
         super().begin(resumed)
-        train, targets = self.training_view()
-        val = self.data.val.to(self.placement)
-
-        def build() -> System:
-            operator = fitting_operator(self.kernel, train, val)
-            return System(operator, self.kernel.symmetric, targets, self.task, self.loss, ridge=self.ridge)
-
-        # Runs on the same data that differ only in their steps share one system, with its spectrum or basis.
-        solver, system = self.solver, train.cache.get("system", build, cache_key([self.kernel, self.loss, self.ridge]))
+        if self.start and not resumed:
+            self.start.fit(self.data, self.trainer)
+        solver, system = self.solver, self._shared_system()
         if solver is None:
             solver, system = cheapest_route(system, self.steps or EXPECTED_STEPS, self.momentum)
         obstacle = solver.obstacle(system, self.momentum)
         require(not obstacle, f"{type(solver).__name__} cannot run here: {obstacle}. Leave --model.solver unset.")
-        unreached = system.cache.get("unreached", lambda: out_of_reach(system.operator, targets)[system.size :])
-        self._unreached_val, self._prior = unreached.nonzero()[:, 0], self.prior(targets)
+        self._unreached_val, self._prior = system.unreached, self.prior(system.targets)
         self._system, self._first_norm = system, float(system.residual(system.outputs(None), None).norm())
         self._schedule = Schedule(self.step_size or safe_step_size(system), self.last_step, self.momentum)
         resumed = resumed or {"solver": None, "diverged": False}
         self._solver_state = apply_to_collection(resumed["solver"], Tensor, self.placement.tensor)
         self.diverged, self._grew = resumed["diverged"], False
         self._blocks = solver.run(system, self._schedule, self._solver_state)
+
+    def _shared_system(self) -> System:
+        """Runs on the same data that differ only in their steps share one system, with its spectrum or basis."""
+        train, targets = self.training_view()
+        val = self.data.val.to(self.placement)
+
+        def build() -> System:
+            operator = fitting_operator(self.kernel, train, val)
+            start = torch.cat([self.start.outputs(view, self.loss) for view in (train, val)]) if self.start else None
+            return System(operator, self.kernel.symmetric, targets, self.task, self.loss, start, self.ridge)
+
+        settings = cache_key([self.kernel, self.loss, self.ridge])
+        return build() if self.start else train.cache.get("system", build, settings)
+
+    def header(self, step: int) -> State:
+        return super().header(step) | ({"start": self.start.checkpoint()} if self.start else {})
+
+    def on_load_checkpoint(self, checkpoint: State) -> None:
+        super().on_load_checkpoint(checkpoint)
+        saved = checkpoint["gdyn"].get("start")
+        require(bool(saved) == bool(self.start), "A fitted RP cannot gain or lose its start. Drop --model.start.")
+        if self.start:
+            self.start.restore(saved, self.data, self.placement.dtype)
 
     def training_state(self) -> State:
         return {"solver": None if self.finished else self._solver_state, "diverged": self.diverged}

@@ -75,6 +75,12 @@ class System:
         return self.cache.get("stored", lambda: replace(self, operator=Dense(self.operator.dense(self.targets))))
 
     @cached_property
+    def unreached(self) -> Tensor:
+        """The validation nodes that have no output at all, from a label or from F₀, by their places among them."""
+        mask = out_of_reach(self.operator, self.targets)[self.size :]
+        return (mask & (self.start is None)).nonzero()[:, 0]
+
+    @cached_property
     def largest_eigenvalue(self) -> float:
         """σ_max of S[train, train] + λ · I, from below, by power iteration.
 
