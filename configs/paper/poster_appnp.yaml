@@ -8,6 +8,7 @@ model:
     norm: standardize
     hops: 2
     teleport: 0
+    input_dropout: 0
     lr: 0.1
     weight_decay: 0.01
     patience: null

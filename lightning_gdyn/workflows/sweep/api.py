@@ -107,5 +107,7 @@ def _choose(records: dict[Run, Record], higher_is_better: bool) -> int:
     for run, record in sorted(records.items()):
         if run.point not in failed:
             totals[run.point] = totals.get(run.point, 0) + record["val"]
-    require(totals, f"Every point of the grid failed. The first: {failed.get(0)}")
+    if not totals:
+        alike = len(set(failed.values())) == 1
+        raise GdynError(failed[0] if alike else f"Every point of the grid failed. The first: {failed[0]}")
     return (max if higher_is_better else min)(totals, key=lambda point: round(totals[point], 12))
