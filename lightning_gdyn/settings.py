@@ -64,7 +64,7 @@ def describe(value: Any, other: Callable[[Any], Any] = lambda value: None) -> An
     What has no such form (a tensor, a lambda) becomes `other` of it, or, inside one of our classes, a placeholder.
     """
     if isinstance(value, Configurable):
-        return {"class_path": class_path(type(value)), "init_args": describe(value.init_args, _unsaved)}
+        return {"class_path": class_path(type(value)), "init_args": describe(value.init_args, unsaved)}
     if isinstance(value, partial) and isinstance(value.func, type):
         return {"class_path": class_path(value.func), "init_args": describe(value.keywords, other)}
     if isinstance(value, type):
@@ -82,7 +82,7 @@ def describe(value: Any, other: Callable[[Any], Any] = lambda value: None) -> An
 
 def cache_key(value: Any) -> Any:
     """Equal for equal settings. Settings that hold an object which cannot be described equal no others."""
-    description = describe(value, _unsaved)
+    description = describe(value, unsaved)
     return object() if UNSAVED.search(repr(description)) else description
 
 
@@ -91,11 +91,12 @@ def require_saved(config: object) -> None:
     if missing := UNSAVED.search(repr(config)):
         raise GdynError(
             f"This run was given an object of class {missing[1]}, which a config cannot hold. "
-            "Give it again, by a flag or in Python as part of `model` or `data`."
+            "Give it again in Python, as an argument such as `model` or `data`."
         )
 
 
-def _unsaved(value: Any) -> str:
+def unsaved(value: Any) -> str:
+    """The placeholder for an object that YAML cannot hold."""
     return f"<Python object {type(value).__name__}>"
 
 

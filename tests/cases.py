@@ -1,13 +1,17 @@
 """Every model and every kind of task, found by walking the classes so that new ones are covered too."""
 
 import inspect
+import os
 from functools import partial
+from pathlib import Path
 
 import torch
 
 from lightning_gdyn import PMLP, RP, GraphModel, Kernel, Plugin, TrainedModel, fit, networks
 from tests.reference import random_data
 
+ROOT = Path(__file__).parents[1]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}  # For a subprocess that must import this checkout.
 KINDS = ("multiclass", "binary", "multilabel", "regression")
 SAGE = {"network": "torch_geometric.nn.GraphSAGE", "options": {"hidden_channels": 8, "num_layers": 2}}
 
@@ -63,3 +67,7 @@ def data_for(kind, seed=0, nodes=120):
 
 def assert_same_state(one, other):
     torch.testing.assert_close(dict(one.state_dict()), dict(other.state_dict()), rtol=0, atol=0)
+
+
+def timeless(metrics):
+    return metrics | {"seconds": None}

@@ -13,7 +13,7 @@ from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.models.base import CHECKPOINT_FORMAT
-from lightning_gdyn.settings import Configurable, import_class
+from lightning_gdyn.settings import Configurable, import_class, require_saved
 
 # What a class named under each key of a stored config must be. Whatever it holds must be `Configurable`.
 EXPECTED: dict[str, type] = {
@@ -59,6 +59,7 @@ def _check_classes(value: Any, base: type) -> None:
         for item in value:
             _check_classes(item, base)
     elif isinstance(value, str) and base is not Configurable:  # A class with no arguments is written as its path.
+        require_saved(value)
         import_class(value, base)
     elif isinstance(value, dict):
         if "class_path" in value:

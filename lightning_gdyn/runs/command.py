@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, LRSchedulerCallable, OptimizerCallable
+from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
@@ -16,6 +17,7 @@ from lightning_gdyn.runs.api import evaluate, fit
 from lightning_gdyn.runs.checkpoint import stored_config, stored_precision
 from lightning_gdyn.runs.output import check_output, write_table
 from lightning_gdyn.runs.parser import OneLineParser
+from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.trainer import TRAINER_DEFAULTS, quiet_lightning
 from lightning_gdyn.settings import require_saved
 
@@ -88,17 +90,22 @@ def run(name: str, args: list[str]) -> None:
     if name == "fit":
         options |= {key: command.config_init[key] for key in ("optimizer", "lr_scheduler")}
         seed, settings = int(config.seed_everything), command.changed_settings()
-        print(json.dumps(fit(model, data, seed=seed, ckpt_path=config.ckpt_path, config=settings, **options).metrics))
-        return
-    require(config.ckpt_path, NO_CHECKPOINT.format(name))
-    if name == "predict":
-        check_output(config.out, [config.ckpt_path, *data.input_files])
-    result = evaluate(config.ckpt_path, data, model=model, stage=name, **options)  # type: ignore[arg-type]
-    if name == "predict":
-        write_table(result.table(), config.out)
-        log.info(f"Wrote {len(result.scores):,} predictions to {config.out}.")
+        result = fit(model, data, seed=seed, ckpt_path=config.ckpt_path, config=settings, **options)
     else:
+        require(config.ckpt_path, NO_CHECKPOINT.format(name))
+        if name == "predict":
+            check_output(config.out, [config.ckpt_path, *data.input_files])
+        result = evaluate(config.ckpt_path, data, model=model, stage=name, **options)  # type: ignore[arg-type]
+    _report(result, config.get("out"))
+
+
+@rank_zero_only
+def _report(result: Result, out: str | None) -> None:
+    if out is None:
         print(json.dumps(result.metrics))
+    else:
+        write_table(result.table(), out)
+        log.info(f"Wrote {len(result.scores):,} predictions to {out}.")
 
 
 def _checkpoint_settings(name: str, args: list[str]) -> list[str]:

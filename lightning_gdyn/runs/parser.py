@@ -23,6 +23,13 @@ NOISE = (
     "Expected a <class 'NoneType",
     "Expected a path but",
 )
+# Reasons that start so say nothing to a user.
+REWORDED = {
+    ("Expected an instantiatable class", "Not a valid subclass of", "argument of type 'NoneType'"): (
+        "Name a class before its options: in YAML as `class_path`, with the options under `init_args`"
+    ),
+    ("Unexpected config:",): "A config must be a YAML mapping, with keys such as `model` and `data`",
+}
 
 
 class OneLineParser(LightningArgumentParser):
@@ -39,12 +46,19 @@ class OneLineParser(LightningArgumentParser):
                 reasons.append(line)
         keys = [key for key in dict.fromkeys(keys) if key != "init_args"]
         reason = " ".join(dict.fromkeys(reasons)).rstrip(".")
+        reason = next((better for starts, better in REWORDED.items() if reason.startswith(starts)), reason)
         if unknown := UNKNOWN_CLASS.search(reason):
             reason = f"No class is named {unknown[1]}. Give an import path{self._choices(keys)}"
         flag = f"--{'.'.join(keys)}: " if keys else ""
         has_own_help = keys and not unknown and f"--{keys[0]}.help" in self._option_string_actions
         hint = f"--{keys[0]}.help NAME" if has_own_help else "--help"
         raise GdynError(f"{flag}{reason}. See {self.prog} {hint}.") from ex
+
+    def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().parse_path(path, *args, **kwargs)
+        except UnicodeDecodeError as error:
+            raise GdynError(f"{path} is not {error.encoding} text. Save it in that encoding.") from error
 
     def instantiate(self, *args: Any, **kwargs: Any) -> Any:
         """Build the classes of a config. A constructor's own refusal comes through as it was written."""

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from pytorch_lightning.callbacks import LambdaCallback
 
-from lightning_gdyn import SBM, FromPyG, GdynError
-from tests.cases import data_for
+from lightning_gdyn import MLP, SBM, FromPyG, GdynError
+from tests.cases import data_for, quick_fit
 from tests.reference import random_data
 
 
@@ -47,7 +48,9 @@ def test_each_inductive_stage_sees_the_nodes_so_far_and_their_edges():
 
 def test_batches_cover_the_training_nodes_once_in_a_new_order_each_epoch():
     data = FromPyG(random_data(), batch_size=10)
-    first, second = (list(data.train_dataloader()) for _ in range(2))
+    batches, record = [], lambda trainer, model, batch, index: batches.append(batch)
+    quick_fit(MLP(), data, 2, callbacks=[LambdaCallback(on_train_batch_start=record)])
+    first, second = batches[:3], batches[3:]
     assert [len(batch) for batch in first] == [8, 8, 8]
     assert np.array_equal(np.sort(np.concatenate([batch.ids for batch in first])), data.nodes.train)
     assert all(np.array_equal(batch.labels, data.labels[batch.ids]) for batch in first)

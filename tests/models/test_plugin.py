@@ -6,7 +6,7 @@ from torch import nn
 from torch_geometric.nn import GCNConv
 from torch_geometric.utils import remove_self_loops, to_undirected
 
-from lightning_gdyn import PMLP, FromPyG, GdynError, Network, Plugin, evaluate, networks
+from lightning_gdyn import PMLP, RP, Dense, FromPyG, GdynError, Kernel, Network, Plugin, evaluate, networks
 from tests.cases import assert_same_state, quick_fit
 from tests.reference import dense_adjacency, random_data
 
@@ -84,8 +84,25 @@ def test_an_option_that_a_config_cannot_hold_is_asked_for_and_never_dropped(refu
         ("pathlib.Path", "is not a Module"),
         ("torch_geometric.nn.GAT", "'hidden_channels' and 'num_layers'"),
         ("torch_geometric.nn.GAT --model.options '{in_channels: 3}'", "in_channels is 100 for this data"),
+        ("torch_geometric.nn.GAT --model.options '{hidden_channels: 8, num_layers: 2, heads: 3}'", "divisible"),
+        ("torch.nn.Linear", "forward(x, edge_index)"),
         ("lightning_gdyn.networks.GCN --model.options '{hiden: 3}'", "'hiden'"),
     ],
 )
 def test_a_bad_plugin_is_refused(refusal, flags, message):
     assert message in refusal(f"fit --data SBM --data.nodes 100 --model Plugin --model.network {flags}")
+
+
+class Precomputed(Kernel):
+    def __init__(self, matrix):
+        self.matrix = matrix
+
+    def bind(self, rows, columns):
+        return Dense(self.matrix[rows.ids][:, columns.ids])
+
+
+def test_kernels_that_differ_only_in_a_tensor_share_nothing():
+    shared = FromPyG(random_data())
+    quick_fit(RP(Precomputed(torch.eye(60)), steps=5), shared)
+    kernel = Precomputed(dense_adjacency(random_data()).float().matrix_power(2))
+    assert_same_state(*(quick_fit(RP(kernel, steps=5), data).model for data in (shared, random_data())))

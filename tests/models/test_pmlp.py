@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from lightning_gdyn import GCN, MLP, PMLP, SBM, Adjacency, FromPyG, GdynError, TrainedModel, evaluate, networks
-from tests.cases import assert_same_state, quick_fit
+from tests.cases import KINDS, assert_same_state, data_for, quick_fit
 from tests.reference import dense_adjacency, random_data
 
 POSTER = {
@@ -100,3 +100,16 @@ def test_a_network_is_tested_on_an_unseen_graph(model):
     assert result.metrics["test"] == pytest.approx((expected.argmax(1) == unseen.y)[unseen.test_mask].double().mean())
     with pytest.raises(GdynError, match="takes 8 features"):
         evaluate(fitted.folder / "checkpoints/best.ckpt", random_data(features=9))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_unseen_graph_needs_no_training_nodes_and_no_labels(kind):
+    path = quick_fit(PMLP(), data_for(kind), save=True).folder / "checkpoints/best.ckpt"
+    unseen = data_for(kind, seed=1)
+    expected = evaluate(path, unseen)
+    del unseen.train_mask, unseen.val_mask
+    assert evaluate(path, unseen).metrics == expected.metrics | {"val": None}
+    del unseen.y, unseen.test_mask
+    unlabelled = evaluate(path, unseen, stage="predict")
+    assert torch.equal(unlabelled.scores, expected.scores)
+    assert unlabelled.table()["prediction"].equals(expected.table()["prediction"])

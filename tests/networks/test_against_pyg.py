@@ -8,7 +8,7 @@ from torch_geometric.utils import remove_self_loops, to_undirected
 
 from lightning_gdyn import Adjacency, FromPyG, View, networks
 from lightning_gdyn.networks.dropout import dropout, relu_dropout_
-from tests.reference import dense_adjacency, random_data
+from tests.reference import FLOAT64, dense_adjacency, random_data
 
 
 def through(layer, weights, *inputs):
@@ -152,3 +152,19 @@ def test_dropout_of_sparse_features_has_the_gradient_of_the_dense_product():
         dense, upstream = dropped @ torch.eye(100), torch.randn(60, 16)
         assert set(dense[data.x > 0].tolist()) == {0, 2}
         torch.testing.assert_close(torch.autograd.grad(dropped @ weight, weight, upstream)[0], dense.T @ upstream)
+
+
+@pytest.mark.parametrize(("cls", "options"), [case[:2] for case in CASES])
+def test_gradients_under_dropout_match_finite_differences(cls, options):
+    view = FromPyG(random_data(nodes=200)).val.to(FLOAT64)
+    network = built(cls, 8, dropout=0.5, input_dropout=0.2, **options).double()
+    weights = torch.nn.utils.parameters_to_vector(network.parameters()).detach()
+    direction = torch.randn_like(weights)
+
+    def loss(shift):
+        torch.nn.utils.vector_to_parameters(weights + shift * direction, network.parameters())
+        torch.manual_seed(1)
+        return functional.cross_entropy(network.outputs(view), view.labels)
+
+    gradient = torch.nn.utils.parameters_to_vector(torch.autograd.grad(loss(0), list(network.parameters())))
+    torch.testing.assert_close(gradient @ direction, (loss(1e-7) - loss(-1e-7)) / 2e-7, rtol=1e-5, atol=1e-7)
