@@ -3,12 +3,15 @@
 from typing import Literal
 
 import numpy as np
-import torch
 from scipy.sparse import csr_array, eye_array
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph.edges import Edges
+from lightning_gdyn.graph.memory import looked_up
 from lightning_gdyn.settings import Configurable
+
+# Rows are scaled so many at a time, to spare an array as large as the edges.
+SCALED_ROWS = 1 << 14
 
 
 class Adjacency(Configurable):
@@ -54,11 +57,11 @@ class Adjacency(Configurable):
         identity = eye_array(rows.stop - rows.start, edges.num_nodes, k=rows.start, format="csr", dtype=bool)
         weights = links if identity.shape == links.shape else links[rows]
         weights = weights + identity if self.self_loops else weights
-        column_scales = torch.from_numpy(_inverse_power(column_sums, column_power, dtype))
-        # NumPy would first copy the indices to int64.
-        values = column_scales.index_select(0, torch.from_numpy(weights.indices)).numpy()
+        values = looked_up(_inverse_power(column_sums, column_power, dtype), weights.indices)
         row_scales = (1 - self.laziness) * _inverse_power(row_sums[rows], row_power, dtype)
-        values *= np.repeat(row_scales, np.diff(weights.indptr))
+        for start in range(0, len(row_scales), SCALED_ROWS):
+            offsets = weights.indptr[start : start + SCALED_ROWS + 1]
+            values[offsets[0] : offsets[-1]] *= np.repeat(row_scales[start : start + SCALED_ROWS], np.diff(offsets))
         if weights.dtype != bool:
             values *= weights.data
         matrix = csr_array((values, weights.indices, weights.indptr), weights.shape)

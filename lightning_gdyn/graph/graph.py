@@ -41,13 +41,17 @@ class Graph:
         self.host_features = cache(features or no_features)
         self.ids = np.arange(self.num_nodes) if ids is None else ids
         self.placement = placement or Placement()
-        self.origin = self
-        """The graph that `to` made this one from."""
+        self._origin: Graph | None = None
         self.cache = Cache()
 
     @property
     def features_loaded(self) -> bool:
         return self.host_features.cache_info().currsize > 0
+
+    @property
+    def origin(self) -> "Graph":
+        """The graph that `to` made this one from, or else itself."""
+        return self._origin or self
 
     @cached_property
     def partition(self) -> Partition:
@@ -56,7 +60,7 @@ class Graph:
     def to(self, placement: Placement) -> "Graph":
         def move() -> Graph:
             moved = Graph(self.edges, self.host_features, self.ids, placement)
-            moved.origin = self.origin
+            moved._origin = self.origin
             return moved
 
         return self.origin if placement == self.origin.placement else self.origin.cache.get(placement, move)

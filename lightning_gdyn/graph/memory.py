@@ -25,6 +25,11 @@ def empty(shape: Sequence[int], like: Tensor) -> Tensor:
     return torch.frombuffer(raw, dtype=like.dtype, offset=start, count=math.prod(shape)).view(shape).detach()
 
 
+def looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """`table[indices]`, without the int64 copy of the indices that NumPy would make."""
+    return torch.from_numpy(table).index_select(0, torch.from_numpy(indices)).numpy()
+
+
 def total_bytes(device: torch.device) -> int:
     """The device's whole memory. Unlike what is free, it does not vary, so plans made from it are repeatable."""
     if device.type == "cuda":

@@ -79,9 +79,9 @@ class SplitMatrix(LinearMap):
         self.inner, self.before, self.after, self.shape = inner, before, after, inner.shape
         self.team, self.sent, self.received = team, sent, received
 
-    def multiply(self, x: Tensor) -> Tensor:
+    def multiply(self, x: Tensor, out: Tensor | None = None) -> Tensor:
         arrived = self.team.exchange(self.before.multiply(x), self.sent, self.received)
-        return self.after.multiply(arrived, add_to=self.inner.multiply(x))
+        return self.after.multiply(arrived, self.inner.multiply(x, out), add=True)
 
     def scaled(self, factor: float) -> "SplitMatrix":
         inner, after = self.inner.scaled(factor), self.after.scaled(factor)

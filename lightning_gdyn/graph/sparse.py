@@ -25,8 +25,8 @@ class LinearMap(ABC):
     shape: tuple[int, int]
 
     @abstractmethod
-    def multiply(self, x: Tensor) -> Tensor:
-        """The product with `x` [columns, c], outside autograd: [rows, c]."""
+    def multiply(self, x: Tensor, out: Tensor | None = None) -> Tensor:
+        """The product with `x` [columns, c], outside autograd: [rows, c], in `out` if that is given."""
 
     @property
     @abstractmethod
@@ -61,19 +61,18 @@ class SparseMatrix(LinearMap):
         self.values = torch.from_numpy(host.data).to(device, dtype)
         self._pattern = self
 
-    def multiply(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
-        """The product in O(nnz · c): a new tensor, or added in place to `add_to`."""
+    def multiply(self, x: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
+        """The product in O(nnz · c). With `add` it is added to what `out` holds."""
         x = x.detach().to(self.values.dtype).contiguous()
-        shape = (self.shape[0], x.shape[1])
-        if self.host.nnz == 0 or x.numel() == 0:
-            return x.new_zeros(shape) if add_to is None else add_to
         bagged = x.is_cpu and x.dtype == torch.float32 and x.shape[1] >= BAG_MIN_COLUMNS
-        if bagged and add_to is None and len(self._row_blocks) == 1:
+        if bagged and out is None and self.host.nnz and len(self._row_blocks) == 1:
             return _weighted_sums(x, self.indices, self.offsets, self.values)
-        out = empty(shape, x) if add_to is None else add_to
+        out = empty((len(self), x.shape[1]), x) if out is None else out
+        if self.host.nnz == 0 or x.numel() == 0:
+            return out if add else out.zero_()
         if not bagged:
-            return torch.addmm(out, self.csr, x, beta=int(add_to is not None), out=out)
-        write = Tensor.copy_ if add_to is None else Tensor.add_
+            return torch.addmm(out, self.csr, x, beta=int(add), out=out)
+        write = Tensor.add_ if add else Tensor.copy_
         for rows, entries, offsets in self._row_blocks:
             write(out[rows], _weighted_sums(x, self.indices[entries], offsets, self.values[entries]))
         return out
@@ -120,9 +119,7 @@ class SparseMatrix(LinearMap):
 
 
 def _weighted_sums(x: Tensor, indices: Tensor, offsets: Tensor, values: Tensor) -> Tensor:
-    return torch.nn.functional.embedding_bag(
-        indices, x, offsets, mode="sum", per_sample_weights=values, include_last_offset=True
-    )
+    return torch.embedding_bag(x, indices, offsets, per_sample_weights=values, include_last_offset=True)[0]
 
 
 class _Product(torch.autograd.Function):

@@ -10,7 +10,6 @@ from torch import Tensor
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.graph.partition import Share
-from lightning_gdyn.graph.sparse import LinearMap
 
 # Costs are counted in dense multiply-adds. These are rough ratios from the CPU: they only have to rank routes.
 SPARSE_COST = 8
@@ -68,17 +67,20 @@ class Dense(Operator):
 
 
 class Sparse(Operator):
-    """A sparse matrix. Its cost is that of `entries` non-zeros, which a `SparseMatrix` knows by itself."""
+    """A sparse matrix."""
 
-    def __init__(self, matrix: LinearMap, entries: int = 0) -> None:
+    def __init__(self, matrix: SparseMatrix) -> None:
         self.matrix, self.shape = matrix, matrix.shape
-        self.entries = entries or (matrix.host.nnz + len(matrix) if isinstance(matrix, SparseMatrix) else 0)
 
     def __matmul__(self, x: Tensor) -> Tensor:
         return self.matrix.multiply(x)
 
     def cost(self, width: int) -> float:
-        return CALL_COST + SPARSE_COST * self.entries * max(width, 4)
+        return sparse_cost(self.matrix.host.nnz + self.shape[0], width)
+
+
+def sparse_cost(entries: int, width: int) -> float:
+    return CALL_COST + SPARSE_COST * entries * max(width, 4)
 
 
 class Identity(Operator):

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, View
-from lightning_gdyn.kernels.hops import divided, hop, power
+from lightning_gdyn.kernels.hops import Hops, divided, power
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Chain, Operator
 
@@ -33,7 +33,7 @@ class PersonalizedPageRank(Kernel):
     def bind(self, rows: View, columns: View) -> Operator:
         everyone = View(rows.graph)
         graph, nodes = rows.graph, everyone.rows
-        walks = divided(_Walks(hop(graph, self.adjacency, nodes, nodes), self.alpha, self.hops), graph, nodes, nodes)
+        walks = divided(_Walks(Hops(graph, self.adjacency, [nodes, nodes]), self.alpha, self.hops), graph, nodes, nodes)
         return Chain([power(self.adjacency, 0, everyone, columns), walks, power(self.adjacency, 0, rows, everyone)])
 
 

@@ -22,7 +22,7 @@ def test_every_route_gives_the_dense_product(rows, width, dtype, device, monkeyp
     x, extra = torch.randn(30, width, dtype=torch.float64), torch.randn(rows, width, dtype=torch.float64)
     tolerance = {"rtol": 0, "atol": 100 * torch.finfo(dtype).eps, "check_device": False, "check_dtype": False}
     torch.testing.assert_close(matrix @ x.to(device, dtype), dense @ x, **tolerance)
-    added = matrix.multiply(x.to(device, dtype), add_to=extra.to(device, dtype, copy=True))
+    added = matrix.multiply(x.to(device, dtype), extra.to(device, dtype, copy=True), add=True)
     torch.testing.assert_close(added, dense @ x + extra, **tolerance)
     torch.testing.assert_close(matrix.scaled(3).T @ extra.to(device, dtype), 3 * dense.T @ extra, **tolerance)
 

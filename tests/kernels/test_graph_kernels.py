@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from lightning_gdyn import Adjacency, AdjacencyPower, PersonalizedPageRank, View
+from lightning_gdyn.graph import locality
 from lightning_gdyn.graph.receptive import receptive_field
 from tests.reference import as_graph, dense_adjacency, random_data
 
@@ -21,7 +22,9 @@ def some(count, seed):
     "adjacency",
     [Adjacency(), Adjacency("row", self_loops=False), Adjacency(direction="forward"), Adjacency(direction="backward")],
 )
-def test_any_block_of_a_power(hops, sizes, adjacency):
+def test_any_block_of_a_power(hops, sizes, adjacency, monkeypatch):
+    monkeypatch.setattr(locality, "MIN_NODES", 100)
+    monkeypatch.setattr("lightning_gdyn.kernels.hops.HUGE_PAGE_BYTES", 2000)
     graph = as_graph(random_data(hops, nodes=150, degree=3))
     rows, columns = some(sizes[0], 0), some(sizes[1], 1)
     expected = np.linalg.matrix_power(adjacency.matrix(graph.edges).toarray(), hops)[rows][:, columns]
