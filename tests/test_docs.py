@@ -1,0 +1,43 @@
+"""Runs the examples of the README and the manual: in order, in one empty folder for each page.
+
+A `python` block is run, and so are the `gdyn` commands of a `bash` block. A block whose first line is a comment that
+names a file, as in `# my_network.py`, is saved under that name instead.
+"""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from lightning_gdyn import cli
+from tests.cases import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+FILE = re.compile(r"# (\w+\.(?:py|yaml))\n")
+COMMAND = re.compile(r"^(?:\w+=\S+ +)*(?:\S*/)?gdyn (.*)", re.MULTILINE)
+
+
+def status(arguments):
+    try:
+        return cli.main(shlex.split(os.path.expandvars(arguments), comments=True))
+    except SystemExit as stop:
+        return stop.code
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_examples_run(page, real, monkeypatch):
+    real("Cora")
+    Path("configs").symlink_to(ROOT / "configs")
+    namespace = {"__name__": "__main__"}
+    for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if file := FILE.match(code):
+            Path(file[1]).write_text(code, encoding="utf-8")
+            monkeypatch.syspath_prepend(Path.cwd())
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        elif language == "bash":
+            for arguments in COMMAND.findall(code.replace("\\\n", " ")):
+                assert status(arguments) == 0, arguments
