@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test
+.PHONY: demo test test-gpu benchmark benchmark-gpu reproduce
 
 demo: $(READY)
 	$(BIN)/python scripts/demo.py
@@ -13,6 +13,18 @@ test: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+test-gpu: $(READY)
+	$(BIN)/pytest -m gpu
+
+benchmark: $(READY)
+	$(BIN)/python scripts/benchmark.py
+
+benchmark-gpu: $(READY)
+	$(BIN)/python scripts/benchmark.py --device cuda 'rp-*' 'lp-*' '*-epoch-*'
+
+reproduce: $(READY)
+	$(BIN)/gdyn reproduce
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

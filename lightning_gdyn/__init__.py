@@ -10,22 +10,14 @@ from typing import Any
 
 from lightning_gdyn.errors import GdynError as GdynError
 
-_FOLDERS = (
-    "graph",
-    "tasks",
-    "kernels",
-    "propagation",
-    "analysis",
-    "data",
-    "models",
-    "networks",
-    "callbacks",
-    "runs",
-    "workflows",
-)
+_FOLDERS = ("graph", "tasks", "kernels", "propagation", "analysis", "data", "models", "networks", "callbacks", "runs")
+# Each is a function in the module of the same name under `workflows`.
+_WORKFLOWS = ("diagnose", "explain", "label", "reproduce", "sweep")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _WORKFLOWS:
+        return getattr(import_module(f"{__name__}.workflows.{name}"), name)
     if not name.startswith("_") and not find_spec(f"{__name__}.{name}"):
         for folder in _FOLDERS:
             module = import_module(f"{__name__}.{folder}")

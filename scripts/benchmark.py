@@ -1,7 +1,7 @@
 """Time lightning-gdyn beside its peers: `python scripts/benchmark.py [PATTERN ...]`.
 
 Each side of a case runs in a process of its own. Their results are checked equal before a time is printed.
-Real graphs are read from $GDYN_DATA.
+Peak memory leaves out the imports. Real graphs are read from $GDYN_DATA.
 """
 
 import argparse

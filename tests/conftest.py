@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import socket
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+def loopback_only(host, *args, lookup=socket.getaddrinfo, **kwargs):
+    assert host in ("127.0.0.1", "localhost", "::1", None), f"A test tried to reach {host}"
+    return lookup(host, *args, **kwargs)
+
+
 @pytest.fixture(scope="session")
 def cache_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
@@ -28,6 +34,7 @@ def scratch(tmp_path, cache_folder, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache_folder))
     monkeypatch.setenv("GDYN_DATA", str(REAL_DATA or tmp_path / "data"))
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     torch.manual_seed(0)
 
 

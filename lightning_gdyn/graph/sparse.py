@@ -127,8 +127,7 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, matrix: LinearMap) -> Tensor:
-        with torch.autocast(x.device.type, enabled=False):
-            return matrix.multiply(x)
+        return matrix.multiply(x)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, LinearMap], output: Tensor) -> None:

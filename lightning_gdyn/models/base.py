@@ -205,6 +205,7 @@ class GraphModel(Configurable, LightningModule, ABC):
             checkpoint["gdyn"]["resume"] = resume
 
     def on_load_checkpoint(self, checkpoint: State) -> None:
+        require(hasattr(self, "data"), "A checkpoint loads together with its data: use `evaluate(path).model`.")
         saved = checkpoint["gdyn"]
         then = import_class(saved["config"]["model"]["class_path"], GraphModel)
         require(
@@ -295,10 +296,11 @@ class GraphModel(Configurable, LightningModule, ABC):
             self.log(f"{stage}/{self.task.metric.name}", self.last_score, batch_size=len(view))
 
 
-def _differ(one: State | None, other: State | None) -> bool:
+def _differ(one: Any, other: Any) -> bool:
     """Whether two descriptions name other classes, or disagree on an argument that both give."""
     if not (one and other):
         return bool(one or other)
+    one, other = ({"class_path": each} if isinstance(each, str) else each for each in (one, other))
     names = [description["class_path"].rpartition(".")[2] for description in (one, other)]
     arguments = other.get("init_args", {})
     return names[0] != names[1] or any(

@@ -188,8 +188,20 @@ class TrainedModel(GraphModel):
             checksum = math.nan
         if math.isfinite(checksum):
             self.record([value], self._copy_of_weights, **{"train/loss": loss})
+            self._step_on_plateau()
         else:
             self._stop_at_best()
+
+    def _step_on_plateau(self) -> None:
+        """Lightning would do this after the epoch's checkpoint is written, so a resumed fit would miss a step."""
+        for config in self.trainer.lr_scheduler_configs:
+            value = self.trainer.callback_metrics.get(config.monitor or "")
+            if value is not None and value.isfinite():
+                config.scheduler.step(value)  # type: ignore[arg-type]
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if not isinstance(scheduler, ReduceLROnPlateau):
+            scheduler.step()
 
     def _copy_of_weights(self, step: int) -> Callable[[], State]:
         weights = {key: value.clone() for key, value in self.state_dict().items()}

@@ -50,10 +50,11 @@ class Spread(NamedTuple):
 
 
 class _Restart:
-    """Adds a fixed matrix; entry by entry where it is mostly zeros, as one-hot labels are."""
+    """Adds a fixed matrix; on the CPU entry by entry where it is mostly zeros, as one-hot labels are."""
 
     def __init__(self, matrix: Tensor, scale: float) -> None:
-        self.entries = matrix.view(-1).nonzero()[:, 0] if matrix.count_nonzero() < matrix.numel() / 20 else None
+        mostly_zeros = matrix.is_cpu and matrix.count_nonzero() < matrix.numel() / 20
+        self.entries = matrix.view(-1).nonzero()[:, 0] if mostly_zeros else None
         self.values = scale * (matrix if self.entries is None else matrix.view(-1)[self.entries])
 
     def add_to(self, scores: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from lightning_gdyn.runs.checkpoint import read_checkpoint, stored_config, store
 from lightning_gdyn.runs.folder import recording, run_folder, write_text
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.trainer import is_first_process, make_trainer, quiet_lightning
-from lightning_gdyn.settings import build, describe
+from lightning_gdyn.settings import build, describe, unsaved
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,12 @@ def fit(
     else:
         require(not (optimizer or lr_scheduler), f"{type(model).__name__} has no weights; drop the optimiser.")
     config = config or {
-        **_described({"seed_everything": seed, "optimizer": optimizer, "lr_scheduler": lr_scheduler}),
+        "seed_everything": seed,
+        **{
+            key: describe(each, unsaved)
+            for key, each in (("optimizer", optimizer), ("lr_scheduler", lr_scheduler))
+            if each
+        },
         "trainer": _described(trainer_options),
     }
     config = config | {"model": describe(model), "data": describe(data)}

@@ -21,11 +21,12 @@ DEFAULT_ROOT = "runs"
 
 def run_folder(root: str | Path | None, name: str, ckpt_path: str | PathLike | None) -> Path:
     """The folder of the run that `ckpt_path` resumes, unless `root` is elsewhere; else a new one."""
+    root = Path(root or DEFAULT_ROOT).expanduser()
     if ckpt_path and Path(ckpt_path).absolute().parent.name == "checkpoints":
         folder = Path(ckpt_path).resolve().parents[1]
-        if root is None or root == DEFAULT_ROOT or folder.is_relative_to(Path(root).resolve()):
+        if root == Path(DEFAULT_ROOT) or folder.is_relative_to(root.resolve()):
             return folder
-    return new_run_folder(root or DEFAULT_ROOT, name)
+    return new_run_folder(root, name)
 
 
 def new_run_folder(root: str | Path, name: str) -> Path:

@@ -1,3 +1,1 @@
 """Jobs made of many runs: sweeps, labelling a graph, reports and figures."""
-
-__all__: list[str] = []

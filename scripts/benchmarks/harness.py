@@ -25,10 +25,14 @@ from lightning_gdyn.runs.command import Command
 
 
 class Timing(NamedTuple):
-    """Seconds for one unit of work, and the numbers that both sides must agree on."""
+    """Seconds for one unit of work, and the numbers that both sides must agree on.
+
+    A side that works in other processes gives its own peak memory, in bytes.
+    """
 
     seconds: float
     result: Any = ()
+    peak: float | None = None
 
 
 @dataclass
@@ -100,8 +104,9 @@ _pending: list[Callable[[str], Timing]] = []
 
 def _run_pending(device: str, repeats: int) -> tuple[Timing, float]:
     warnings.simplefilter("ignore")
+    imported = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     timings = [_pending[0](device)]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    peak = timings[0].peak or 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - imported)
     peak = torch.cuda.max_memory_allocated() if device == "cuda" else peak
     timings += [_pending[0](device) for _ in range(repeats - 1)]
     return min(timings, key=lambda timing: timing.seconds), peak / 1e9

@@ -1,0 +1,111 @@
+"""The GPU path: for real where there is a GPU, and on the meta device everywhere.
+
+A meta tensor has no values, so reading one on the host raises, and so does mixing it with a CPU tensor.
+"""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+
+from lightning_gdyn import (
+    APPNP,
+    GCN,
+    GCNII,
+    LP,
+    MLP,
+    PMLP,
+    RP,
+    SGC,
+    Adjacency,
+    AdjacencyPower,
+    CrossEntropy,
+    FromPyG,
+    Gaussian,
+    JKNet,
+    Lanczos,
+    PersonalizedPageRank,
+    Placement,
+    SparseMatrix,
+    Spectral,
+    SquaredError,
+    Stepwise,
+    evaluate,
+    fit,
+)  # fmt: skip
+from lightning_gdyn.propagation import Schedule, System
+from lightning_gdyn.propagation.label_propagation import propagate_labels
+from lightning_gdyn.propagation.system import fitting_operator
+from tests.reference import random_data
+
+META = Placement(torch.device("meta"))
+NETWORKS = [MLP, GCN, SGC, APPNP, GCNII, JKNet]
+
+
+@pytest.fixture
+def meta_products(monkeypatch):
+    """PyTorch has no CSR product on the meta device, so a dense matrix of the same shape stands in."""
+    monkeypatch.setattr(SparseMatrix, "csr", property(lambda self: self.values.new_empty(self.shape)))
+
+
+@pytest.mark.usefixtures("meta_products")
+@pytest.mark.parametrize("kernel", [AdjacencyPower(3), PersonalizedPageRank(hops=2)])
+@pytest.mark.parametrize("loss", [SquaredError(), CrossEntropy()])
+def test_a_block_of_rp_steps_never_reads_from_the_device(kernel, loss):
+    data = FromPyG(random_data())
+    train, val = data.train.to(META), data.val.to(META)
+    operator = fitting_operator(kernel, train, val)
+    system = System(operator, True, data.task.encode(data.train.labels, torch.float32), data.task, loss)
+    system.targets = system.targets.to(META.device)
+    (block,) = Stepwise().run(system, Schedule(0.5, steps=20, momentum=0.5))
+    values = data.task.scorer(val.labels)(loss.scores(block.outputs, data.task))
+    assert (values.device, values.shape) == (META.device, (20,))
+    assert block.coefficients(7).device == META.device
+
+
+@pytest.mark.usefixtures("meta_products")
+def test_lp_steps_stay_on_the_device():
+    graph, targets = FromPyG(random_data()).graph.to(META), torch.empty(5, 3, device="meta")
+    for spread in islice(propagate_labels(graph, Adjacency(), np.arange(5), targets, 0.9, clip=True), 3):
+        assert spread.scores.device == spread.unreached.device == META.device
+
+
+@pytest.mark.usefixtures("meta_products")
+@pytest.mark.parametrize("model", NETWORKS)
+@pytest.mark.parametrize("features", ["given", "identity"])
+def test_a_training_step_stays_on_the_device(model, features):
+    data, network = FromPyG(random_data(), features=features), model(input_dropout=0.2, norm="layer").network
+    network.build(data.graph.host_features().shape[1], 3)
+    network.to(META.device).outputs(data.train.to(META)).sum().backward()
+    assert {weight.grad.device for weight in network.parameters()} == {META.device}
+
+
+def test_mixed_precision_trains_as_well_as_full():
+    half, full = (
+        fit(GCN(dropout=0), random_data(), save=False, max_epochs=5, precision=each) for each in ("bf16-mixed", 32)
+    )
+    assert 0 < (half.scores - full.scores).abs().max() < 0.1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "model",
+    [
+        LP(steps=10),
+        *(RP(solver=solver, steps=30) for solver in (Stepwise(), Lanczos(), Spectral())),
+        RP(Gaussian(hops=1), steps=30),
+        *(network(dropout=0, input_dropout=0) for network in NETWORKS),
+        PMLP(GCN(dropout=0, input_dropout=0).network),
+    ],
+)
+def test_a_gpu_gives_what_the_cpu_gives_and_checkpoints_move_between_them(model):
+    epochs = -1 if isinstance(model, LP | RP) else 5
+    results = [
+        fit(model.with_settings(), random_data(), accelerator=device, max_epochs=epochs, precision="64-true")
+        for device in ("cpu", "cuda")
+    ]
+    torch.testing.assert_close(results[0].scores, results[1].scores)
+    for result, other in zip(results, ("cuda", "cpu"), strict=True):
+        moved = evaluate(result.folder / "checkpoints/best.ckpt", random_data(), accelerator=other)
+        torch.testing.assert_close(moved.scores, result.scores)
