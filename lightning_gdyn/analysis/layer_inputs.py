@@ -1,7 +1,7 @@
 """The inputs X [u, a] of a linear layer, and products with the matrix [xᵢ ⊗ gᵢ]ᵢ, which is never formed whole."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import torch
@@ -12,6 +12,8 @@ from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.kernels.operators import SPARSE_COST
 from lightning_gdyn.networks import Field
+
+STRIP_COLUMNS = 128
 
 
 class LayerInputs(ABC):
@@ -87,6 +89,9 @@ class SparseInputs(LayerInputs):
     def times(self, x: Tensor) -> Tensor:
         return _through(self.factors, x)
 
+    def gram(self, other: LayerInputs) -> Tensor:
+        return by_strips(self.times, other.dense().T, len(self.factors[-1]))
+
     def pull(self, x: Tensor, gradient: Tensor) -> Tensor:
         return _through([factor.T for factor in reversed(self.factors)], _scaled(x, gradient))
 
@@ -110,6 +115,16 @@ def hop_matrices(field: Field) -> list[SparseMatrix]:
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     return torch.mm(left, right, out=empty((len(left), right.shape[1]), right))
+
+
+def by_strips(multiply: Callable[[Tensor], Tensor], x: Tensor, rows: int) -> Tensor:
+    """A sparse product with a wide x, as [rows, columns]. On the CPU, narrow strips stay in the cache."""
+    if not x.is_cpu:
+        return multiply(x)
+    result = empty((rows, x.shape[1]), x)
+    for strip, out in zip(x.split(STRIP_COLUMNS, 1), result.split(STRIP_COLUMNS, 1), strict=True):
+        out.copy_(multiply(strip))
+    return result
 
 
 def _scaled(x: Tensor, gradient: Tensor) -> Tensor:

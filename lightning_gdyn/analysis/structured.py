@@ -9,9 +9,8 @@ from torch import Tensor
 from torch.func import functional_call
 
 from lightning_gdyn.analysis.jacobian import Jacobian, Steps
-from lightning_gdyn.analysis.layer_inputs import DenseInputs, first_inputs, hop_matrices, product
+from lightning_gdyn.analysis.layer_inputs import DenseInputs, by_strips, first_inputs, hop_matrices, product
 from lightning_gdyn.graph import View
-from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.kernels.operators import CALL_COST, READ_COST, SPARSE_COST
 from lightning_gdyn.networks import APPNP, GCN, MLP, SGC, Network
 
@@ -52,6 +51,9 @@ class Trace:
 
     def _keep(self, name: str, module: object, inputs: object, output: Tensor) -> None:
         self.outputs[name] = output
+
+    def spread_wide(self, x: Tensor) -> Tensor:
+        return by_strips(self.spread, x, self.size)
 
     def gather(self, x: Tensor) -> Tensor:
         """Pᵀ · x."""
@@ -131,7 +133,7 @@ class StructuredJacobian(Jacobian):
         for name, (layer, gradient) in self.weights.items():
             term = product(other.weights[name][1], gradient.T).mul_(other.trace.input_gram(layer, self.trace))
             inner = term if inner is None else inner.add_(term)
-        matrix = None if inner is None else self.trace.spread(_transposed(other.trace.spread(inner)))
+        matrix = None if inner is None else self.trace.spread_wide(other.trace.spread_wide(inner).T)
         if self.plain:
             left = torch.cat([rows * (v @ other.plain[name][1]) for name, (rows, v) in self.plain.items()], 1)
             right = torch.cat([rows for rows, _ in other.plain.values()], 1).T
@@ -145,7 +147,3 @@ class StructuredJacobian(Jacobian):
         cost = sum(self.trace.inputs[layer].cost + gradient.numel() for layer, gradient in self.weights.values())
         entries = 4 * nodes * others + other.trace.inputs[0].filled
         return CALL_COST + others * (cost + 2 * self.trace.spread_cost + nodes), entries
-
-
-def _transposed(matrix: Tensor) -> Tensor:
-    return empty(matrix.T.shape, matrix).copy_(matrix.T)

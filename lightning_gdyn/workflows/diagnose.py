@@ -1,0 +1,138 @@
+"""`gdyn diagnose`: will a GNN help on this graph?"""
+
+import copy
+import logging
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_gdyn.analysis import Estimate, IdealKernel, KernelMatrix, homophily_by_hop, label_distances
+from lightning_gdyn.analysis.measures import GRAPH_KERNEL
+from lightning_gdyn.analysis.sketch import Sketch
+from lightning_gdyn.callbacks.ntk_views import seen_nodes
+from lightning_gdyn.data import GraphData
+from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.graph import View
+from lightning_gdyn.kernels import DotProduct, Kernel
+from lightning_gdyn.models import GCN, MLP, RP, GraphModel
+from lightning_gdyn.runs.api import as_datamodule, fit
+from lightning_gdyn.runs.output import check_output
+from lightning_gdyn.runs.parser import OneLineParser
+from lightning_gdyn.tasks import Task
+from lightning_gdyn.workflows.diagnosis import Diagnosis
+from lightning_gdyn.workflows.page import write_page
+from lightning_gdyn.workflows.quiet import logging_from
+
+log = logging.getLogger(__name__)
+
+# The networks see at most this many labelled nodes, which bounds their receptive field whatever the graph's size.
+TRAINING_NODES, VALIDATION_NODES = 10_000, 5_000
+EPOCHS, PATIENCE, RP_STEPS = 200, 50, 30
+PROBES = 16
+JACKKNIFE_GROUPS = 20
+
+
+def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
+    """Measure what the features and the edges say of the labels. No test label is read.
+
+    Args:
+        data: A DataModule or a PyG `Data`, with validation nodes.
+        seed: Seeds the short fits, and the sample of labelled nodes on a large graph.
+        trainer_options: For the Trainer of each fit, such as `accelerator`.
+    """
+    data, rng = as_datamodule(data), np.random.default_rng(seed)
+    require(len(data.val), "A diagnosis needs validation nodes. Hold some out, as --data.train_fraction 0.8 does.")
+    task, val = data.task, _sampled(data.val, VALIDATION_NODES, rng)
+    scorer = task.scorer(val.labels)
+
+    def validation_scores(model: GraphModel, train: View, **options: Any) -> Tensor:
+        with logging_from(logging.ERROR):
+            fit(model, _with_views(data, train, val), seed=seed, save=False, test=False, **options | trainer_options)
+            return model.scores(val).cpu()
+
+    rp, train = RP(GRAPH_KERNEL, steps=RP_STEPS), _sampled(data.train, TRAINING_NODES, rng)
+    prior = rp.prior(task.encode(data.train.labels, torch.float32))
+    outputs = {"neither": prior.expand(len(val), -1), "graph": validation_scores(rp, data.train)}
+    kernels: dict[str, Kernel] = {"graph": GRAPH_KERNEL}
+    if data.features == "identity" or data.source.features:
+        for name, network, hops in (("features", MLP, 0), ("both", GCN, 2)):
+            outputs[name] = validation_scores(network(patience=PATIENCE), train, max_epochs=EPOCHS)
+            kernels[name] = DotProduct(hops=hops)
+    without, with_edges = ("features", "both") if "both" in outputs else ("neither", "graph")
+    seen = seen_nodes(data).to(rp.placement)
+    return Diagnosis(
+        title=data.title,
+        task=task,
+        nodes=data.graph.num_nodes,
+        edges=data.everyone.graph.edges.undirected.nnz // 2,
+        labelled=(len(data.train), len(data.val)),
+        sampled=(len(train), len(val)),
+        scores={name: float(scorer(scores[None])) for name, scores in outputs.items()},
+        noise=_standard_error(task, val.labels, torch.stack([outputs[without], outputs[with_edges]]), rng),
+        homophily=homophily_by_hop(seen, task),
+        alignments=_label_alignments(kernels, seen, task, rng),
+        reach=_reach(View(data.everyone.graph, data.train.ids)),
+    )
+
+
+def command(name: str, args: list[str]) -> None:
+    parser = OneLineParser(prog=f"gdyn {name}", description="Say whether a GNN would help on a graph.")
+    parser.add_argument("--config", action="config", help="A YAML file of these options.")
+    parser.add_subclass_arguments(GraphData, "data", required=True)
+    parser.add_argument("--out", default="diagnosis.html", help="The page to write.")
+    parser.add_argument("--seed", type=int, default=0, help="Seeds the short fits.")
+    parser.add_argument("--accelerator", default="auto", choices=["auto", "cpu", "cuda"], help="Where they run.")
+    options = parser.instantiate_classes(parser.parse_args(args))
+    require(0 <= options.seed < 2**32, f"seed must lie between 0 and {2**32 - 1}, not {options.seed}.")
+    check_output(options.out, [*options.data.input_files, *map(str, options.config or ())])
+    diagnosis = diagnose(options.data, options.seed, accelerator=options.accelerator)
+    print(diagnosis.verdict)
+    write_page(options.out, f"Will a GNN help on {diagnosis.title}?", diagnosis.sections())
+    log.info(f"The plots are in {options.out}.")
+
+
+def _sampled(view: View, limit: int, rng: np.random.Generator) -> View:
+    if len(view) <= limit:
+        return view
+    chosen = np.sort(rng.choice(len(view), limit, replace=False))
+    return View(view.graph, view.rows[chosen], view.labels[chosen])
+
+
+def _with_views(data: GraphData, train: View, val: View) -> GraphData:
+    """`data` with these training and validation nodes, and no test nodes."""
+    other = copy.copy(data)
+    other.train, other.val, other.test = train, val, View(data.everyone.graph, val.rows[:0], val.labels[:0])
+    return other
+
+
+def _standard_error(task: Task, labels: Tensor, pair: Tensor, rng: np.random.Generator) -> float:
+    """Of the difference between the metrics of two sets of scores [2, nodes, c], by the jackknife over nodes."""
+    count = min(JACKKNIFE_GROUPS, len(labels))
+    groups = torch.from_numpy(rng.permutation(len(labels)) % count)
+    try:
+        gaps = [float(task.scorer(labels[groups != out])(pair[:, groups != out]).diff()) for out in range(count)]
+    except GdynError:  # The metric is undefined without some group: there are too few nodes to tell.
+        return math.nan
+    return math.sqrt((count - 1) * np.var(gaps))
+
+
+def _label_alignments(
+    kernels: dict[str, Kernel], view: View, task: Task, rng: np.random.Generator
+) -> dict[str, tuple[Estimate, Estimate]]:
+    """Each kernel's alignment with the labels, and with the same labels shuffled."""
+    shuffled = View(view.graph, view.rows, view.labels[rng.permutation(len(view))])
+    real, chance = (KernelMatrix(IdealKernel(task), each) for each in (view, shuffled))
+
+    def both(matrix: KernelMatrix) -> tuple[Estimate, Estimate]:
+        sketch = Sketch([matrix, real, chance], centered=True, exact=None, probes=PROBES)
+        return sketch.alignment(matrix, real), sketch.alignment(matrix, chance)
+
+    return {name: both(KernelMatrix(kernel, view)) for name, kernel in kernels.items()}
+
+
+def _reach(train: View) -> dict[float, float]:
+    distances = label_distances(train)
+    return {hops: float((np.isfinite(distances) & (distances <= hops)).mean()) for hops in (*range(7), math.inf)}

@@ -1,0 +1,175 @@
+"""What `diagnose` found, in numbers, in words and as the sections of a page."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lightning_gdyn.analysis import Estimate
+from lightning_gdyn.tasks import Task
+from lightning_gdyn.workflows.page import Plot, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A smaller gain or loss, in points, counts as none.
+MARGIN = 1.0
+# Labels whose correlation across edges is weaker than this count as unrelated.
+WEAK_CORRELATION = 0.1
+METRICS = {"accuracy": "accuracy", "roc_auc": "ROC-AUC", "rmse": "RMSE"}
+MODELS = {
+    "neither": "Neither (a constant guess)",
+    "features": "Features alone (MLP)",
+    "graph": "Graph alone (RP)",
+    "both": "Both (GCN)",
+}
+KERNELS = {"features": "Features: X·Xᵀ", "graph": "Graph: A⁴", "both": "Both: A²·X·Xᵀ·A²"}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The entries `features` and `both` are absent if the graph has no features. What is undefined is NaN.
+
+    Attributes:
+        title: The data's name.
+        task: What the labels mean.
+        nodes: How many.
+        edges: How many, without directions.
+        labelled: The numbers of training and validation nodes.
+        sampled: How many of each the networks were given.
+        scores: The validation metric with `neither`, the `features` alone, the `graph` alone, and `both`.
+        noise: The standard error of what the edges add to the metric, from the choice of validation nodes.
+        homophily: The correlation of labels 1, 2, … hops apart.
+        alignments: For `features`, `graph` and `both`, their kernel's alignment with the real and shuffled labels.
+        reach: By number of hops, the share of nodes that lie so near a training label.
+    """
+
+    title: str
+    task: Task
+    nodes: int
+    edges: int
+    labelled: tuple[int, int]
+    sampled: tuple[int, int]
+    scores: dict[str, float]
+    noise: float
+    homophily: list[float]
+    alignments: dict[str, tuple[Estimate, Estimate]]
+    reach: dict[float, float]
+
+    @property
+    def gain(self) -> float:
+        """What the edges add, in points: GCN over MLP; or, without features, RP over a constant guess."""
+        return self._lead("both", "features") if "both" in self.scores else self._lead("graph", "neither")
+
+    @property
+    def helps(self) -> bool:
+        return self.gain > MARGIN
+
+    @property
+    def verdict(self) -> str:
+        """The answer, its evidence, and what to try."""
+        return " ".join(filter(None, [self._answer(), self._doubt(), self._neighbours(), self._advice()]))
+
+    def sections(self) -> list[Section]:
+        (train, val), (used, scored) = self.labelled, self.sampled
+        facts = (
+            f"{self.nodes:,} nodes and {self.edges:,} edges; a {self.task.kind} task with {train:,} training and "
+            f"{val:,} validation nodes. No test label was read."
+        )
+        fits = "Short, untuned fits, each at its best step on the validation nodes."
+        if used < train and "both" in self.scores:
+            fits += f" The networks trained on a random {used:,} of the training nodes, and RP on all."
+        if scored < val:
+            fits += f" All were scored on the same random {scored:,} validation nodes."
+        walks = (
+            "The correlation of the labels at the two ends of a random walk: 1 if they always agree, 0 at chance, "
+            "and negative if they tend to differ."
+        )
+        kernels = (
+            "A model learns the labels more easily, the better its kernel aligns with theirs. Read each against its "
+            "own value with the labels shuffled: kernels of different rank have different scales."
+        )
+        rows = [[KERNELS[name], *self.alignments[name]] for name in KERNELS if name in self.alignments]
+        reach = "The graph alone can label a node only if a short path joins it to a training label."
+        return [
+            Section("Verdict", [self.verdict, facts], highlighted=True),
+            Section("Validation scores", [Plot(self._draw_scores, fits, 0.7 + 0.4 * len(self.scores))]),
+            Section("Homophily by hop", [Plot(self._draw_homophily, walks, 2.4)]),
+            Section("Alignment with the labels", [kernels, Table(["Kernel", "Labels", "Shuffled labels"], rows)]),
+            Section("Reach of the labels", [Plot(self._draw_reach, reach, 2.4)]),
+        ]
+
+    # Words
+
+    def _lead(self, first: str, second: str) -> float:
+        return self._points(self.task.metric.sign * (self.scores[first] - self.scores[second]))
+
+    def _points(self, difference: float) -> float:
+        """Hundredths of the metric; or, of an error, of a constant guess's error."""
+        return 100 * difference / (1 if self.task.metric.higher_is_better else self.scores["neither"] or 1)
+
+    def _score(self, name: str) -> str:
+        return format(self.scores[name], ".1%" if self.task.metric.higher_is_better else ".4g")
+
+    @property
+    def _metric(self) -> str:
+        return f"validation {METRICS.get(self.task.metric.name, self.task.metric.name)}"
+
+    def _answer(self) -> str:
+        if "both" not in self.scores:
+            answer = "Yes, the graph predicts the labels" if self.helps else "No, the graph says little of the labels"
+            evidence = f"{self._score('graph')} with RP, against {self._score('neither')} with a constant guess"
+            return f"{answer}: {self._metric} is {evidence}. The nodes have no features."
+        answer = "No, a plain GNN does worse here" if self.gain < -MARGIN else "No, a GNN makes little difference here"
+        evidence = f"{self._score('both')} with a GCN, against {self._score('features')} with the features alone"
+        return f"{'Yes, a GNN helps here' if self.helps else answer}: {self._metric} is {evidence}."
+
+    def _doubt(self) -> str:
+        if abs(self.gain) <= MARGIN or abs(self.gain) > 2 * self._points(self.noise):
+            return ""
+        return f"With {self.sampled[1]:,} validation nodes, that gap could be chance."
+
+    def _neighbours(self) -> str:
+        correlation = self.homophily[0]
+        if math.isnan(correlation):
+            return "Homophily is undefined: no edge joins two labelled nodes, or their labels are all the same."
+        related = "tend to have like labels" if correlation > 0 else "tend to have unlike labels"
+        words = related if abs(correlation) >= WEAK_CORRELATION else "have nearly unrelated labels"
+        return f"Neighbours {words} (correlation {correlation:.2f})."
+
+    def _advice(self) -> str:
+        if all(self._lead(name, "neither") <= MARGIN for name in self.scores):
+            return "Nothing here beats a constant guess: check the labels, or find other features."
+        if "both" not in self.scores:
+            return "Start with --model RP."
+        if min(self._lead("graph", "both"), self._lead("graph", "features")) >= -MARGIN:
+            return f"The graph alone gives {self._score('graph')}, so start with --model RP, which needs no training."
+        return "Start with --model GCN." if self.helps else "Start with --model MLP."
+
+    # Plots
+
+    def _draw_scores(self, axes: "Axes") -> None:
+        names = [name for name in MODELS if name in self.scores]
+        colors = ["C3" if name == "neither" else "C0" for name in names]
+        bars = axes.barh([MODELS[name] for name in names], [self.scores[name] for name in names], color=colors)
+        axes.bar_label(bars, [self._score(name) for name in names], padding=4)
+        axes.margins(x=0.12)
+        axes.set(xticks=[], xlabel=self._metric + ("" if self.task.metric.higher_is_better else " (lower is better)"))
+        axes.invert_yaxis()
+
+    def _draw_homophily(self, axes: "Axes") -> None:
+        hops = range(1, len(self.homophily) + 1)
+        bars = axes.bar(hops, np.nan_to_num(self.homophily), width=0.6)
+        axes.bar_label(
+            bars, ["undefined" if math.isnan(value) else f"{value:.2f}" for value in self.homophily], padding=3
+        )
+        axes.axhline(0, color="black", linewidth=0.8)
+        lowest = np.nanmin([0, *self.homophily])
+        axes.set(xticks=hops, xlabel="hops", ylabel="correlation", ylim=(lowest and lowest - 0.2, 1.15))
+
+    def _draw_reach(self, axes: "Axes") -> None:
+        shares = [100 * share for share in self.reach.values()]
+        bars = axes.bar([f"{hops:g}" if math.isfinite(hops) else "any" for hops in self.reach], shares, width=0.6)
+        axes.bar_label(bars, fmt="{:.1f}%", padding=3)
+        axes.set(xlabel="hops from the nearest training label, at most", ylabel="% of nodes", ylim=(0, 115))
