@@ -85,7 +85,7 @@ def command(name: str, args: list[str]) -> None:
     parser.add_argument("--out", default="diagnosis.html", help="The page to write.")
     parser.add_argument("--seed", type=int, default=0, help="Seeds the short fits.")
     parser.add_argument("--accelerator", default="auto", choices=["auto", "cpu", "cuda"], help="Where they run.")
-    options = parser.instantiate_classes(parser.parse_args(args))
+    options = parser.instantiate(parser.parse_args(args))
     require(0 <= options.seed < 2**32, f"seed must lie between 0 and {2**32 - 1}, not {options.seed}.")
     check_output(options.out, [*options.data.input_files, *map(str, options.config or ())])
     diagnosis = diagnose(options.data, options.seed, accelerator=options.accelerator)

@@ -44,7 +44,9 @@ def test_its_numbers():
     majority = DATA.y[DATA.train_mask].bincount().argmax()
     assert diagnosis.scores["neither"] == (DATA.y[DATA.val_mask] == majority).double().mean()
     seen, adjacency = ~DATA.test_mask, dense_adjacency(DATA)
-    x, y = ((each - each.mean(0)) for each in ((adjacency @ adjacency @ DATA.x)[seen], torch.eye(3)[DATA.y[seen]]))
+    x, y = (
+        (each - each.mean(0)) for each in ((adjacency @ adjacency @ DATA.x)[seen], torch.eye(3).double()[DATA.y[seen]])
+    )
     expected = torch.cosine_similarity((x @ x.T).flatten(), (y @ y.T).flatten(), 0)
     real, shuffled = diagnosis.alignments["both"]
     assert real.value == pytest.approx(float(expected), rel=1e-5)
