@@ -15,6 +15,7 @@ from torch_geometric.data import Data
 from lightning_gdyn.data import SBM, GraphData
 from lightning_gdyn.kernels import AdjacencyPower, Gaussian
 from lightning_gdyn.models import GCN, LP, RP, rp
+from lightning_gdyn.propagation import Lanczos
 from lightning_gdyn.runs import fit
 from lightning_gdyn.workflows.sweep import runner, sweep
 from lightning_gdyn.workflows.sweep.cli import SweepCommand
@@ -108,9 +109,10 @@ def test_runs_share_the_graph_and_systems_and_free_them(monkeypatch):
 
     monkeypatch.setattr(SBM, "read", lambda self: reads.append(self) or read(self))
     monkeypatch.setattr(rp, "fitting_operator", tracked)
+    monkeypatch.setattr(runner, "COLLECT_SECONDS", 0)
     gc.disable()
     try:
-        sweep(RP(steps=5), SBM(**SMALL), GRID, splits=2)
+        sweep(RP(steps=5, solver=Lanczos()), SBM(**SMALL), GRID, splits=2)
     finally:
         gc.enable()
     assert len(reads) == 1

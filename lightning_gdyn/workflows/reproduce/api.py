@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.runs.folder import write_text
 from lightning_gdyn.runs.parser import OneLineParser
 from lightning_gdyn.workflows.reproduce.cells import CONFIGS, COSTS, Cell, all_cells
 from lightning_gdyn.workflows.reproduce.costs import measure_costs
 from lightning_gdyn.workflows.reproduce.report import markdown, write_report
 from lightning_gdyn.workflows.sweep.api import search
 from lightning_gdyn.workflows.sweep.cli import SweepCommand
-from lightning_gdyn.workflows.sweep.result import write_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,9 +15,9 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.models import RP
 from lightning_gdyn.propagation import Stepwise
 from lightning_gdyn.runs import fit
+from lightning_gdyn.runs.folder import write_text
 from lightning_gdyn.workflows.reproduce.cells import Cell
 from lightning_gdyn.workflows.sweep.cli import SweepCommand
-from lightning_gdyn.workflows.sweep.result import write_text
 
 TIMED_STEPS = {"RP": 20, "GCN": 4}
 # ogbn-arxiv's width, for a copy of a graph without its features. Their values change neither time nor memory.

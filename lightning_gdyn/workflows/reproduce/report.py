@@ -5,9 +5,10 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lightning_gdyn.runs.folder import write_text
 from lightning_gdyn.runs.output import write_table
 from lightning_gdyn.workflows.reproduce.cells import COSTS, Cell
-from lightning_gdyn.workflows.sweep.result import markdown_table, write_text
+from lightning_gdyn.workflows.sweep.result import markdown_table
 
 if TYPE_CHECKING:
     import pandas as pd

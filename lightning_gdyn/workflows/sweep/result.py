@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 from torch.utils.tensorboard import SummaryWriter
 
-from lightning_gdyn.files import replacing
+from lightning_gdyn.runs.folder import write_text
 from lightning_gdyn.runs.output import write_table
 from lightning_gdyn.workflows.sweep.grid import Point, Run
 from lightning_gdyn.workflows.sweep.runner import Record
@@ -115,11 +115,6 @@ def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -
     escapes = str.maketrans({"|": r"\|", "<": r"\<", "[": r"\[", "\\": r"\\", "\n": " "})
     lines = [[str(cell).translate(escapes) for cell in row] for row in (header, ["---"] * len(header), *rows)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
 
 
 def _summary(records: list[Record]) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Fitting a sweep's runs one after another, so that each finds what the last one built."""
 
 import copy
+import gc
 import inspect
 import json
 import logging
+import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -14,13 +15,18 @@ from typing import Any
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.data.fingerprint import checksum, features_checksum, training_checksum
 from lightning_gdyn.errors import GdynError
-from lightning_gdyn.files import replacing
 from lightning_gdyn.models import RP
 from lightning_gdyn.runs import fit
+from lightning_gdyn.runs.folder import write_text
 from lightning_gdyn.settings import describe
+from lightning_gdyn.workflows.quiet import logging_from
 from lightning_gdyn.workflows.sweep.grid import Point, Run, digest, text
 
 Record = dict[str, Any]
+Records = Iterator[tuple[Run, Record]]
+
+# A garbage collection takes a tenth of a second, and runs that are quicker than this leave little.
+COLLECT_SECONDS = 2.0
 
 # These shape a DataModule's views and leave its source alone.
 VIEW_SETTINGS = set(inspect.signature(GraphData.__init__).parameters) - {"task"}
@@ -42,6 +48,7 @@ class Runner:
     save: bool
     placement: dict[str, Any] = field(default_factory=dict)
     _data: GraphData | None = None
+    _collected: float = field(default_factory=time.monotonic)
 
     def groups(self, runs: list[Run]) -> list[list[Run]]:
         """`runs` in the order that shares most: by graph, kernel and split. The runs of a group share RP's system."""
@@ -60,15 +67,24 @@ class Runner:
         data = given.with_settings(split=run.split)
         if last is not None and _settings(data) == _settings(last):
             return last
-        if last is not None and "train" in vars(last):
-            last.train.cache.clear()  # Lightning's reference cycles would keep RP's system alive.
         for other in (last, given):
             if other is not None and "source" in vars(other) and _source_settings(other) == _source_settings(data):
                 data.source = other.source
         self._data = data
         return data
 
-    def run(self, run: Run, test: bool) -> Record:
+    def run(self, group: list[Run], test: bool) -> Records:
+        """Fit one of the `groups`, and then free what it built."""
+        for run in group:
+            yield run, self._record(run, test)
+        if isinstance(self.points[run.point].model, RP):
+            self.data(run).train.cache.clear()
+        # A Trainer and a Lanczos basis sit in reference cycles, and Python's collector counts objects, not bytes.
+        if time.monotonic() - self._collected >= COLLECT_SECONDS:
+            gc.collect()
+            self._collected = time.monotonic()
+
+    def _record(self, run: Run, test: bool) -> Record:
         """The run's metrics; or its `error`, which is not recorded, so the run is tried again on resuming."""
         point, data = self.points[run.point], self.data(run)
         key = digest([point.describe(), run.split, run.seed, test, test and self.save])
@@ -83,8 +99,7 @@ class Runner:
             return {"error": str(error)}
         if entry:
             fingerprint = _fingerprint(data, test, features=data.graph.features_loaded)
-            with replacing(entry) as draft:
-                draft.write_text(json.dumps({"data": fingerprint, "record": record}))
+            write_text(entry, json.dumps({"data": fingerprint, "record": record}))
         return record
 
     def _fit(self, run: Run, data: GraphData, test: bool) -> Record:
@@ -92,7 +107,7 @@ class Runner:
         options = {**copy.deepcopy(point.trainer), "enable_progress_bar": False, "devices": 1, **self.placement}
         if self.folder:
             options["default_root_dir"] = self.folder / "best"
-        with _logging_from(logging.WARNING if test else logging.ERROR):
+        with logging_from(logging.WARNING if test else logging.ERROR):
             result = fit(
                 point.model.with_settings(),
                 data,
@@ -128,14 +143,3 @@ def _fingerprint(data: GraphData, test: bool, features: bool) -> dict[str, int |
         "features": features_checksum(data.graph) if features else None,
         "test": checksum(data.test.ids, data.test.labels.numpy()) if test else None,
     }
-
-
-@contextmanager
-def _logging_from(level: int) -> Iterator[None]:
-    log = logging.getLogger("lightning_gdyn")
-    before = log.level
-    log.setLevel(level)
-    try:
-        yield
-    finally:
-        log.setLevel(before)

@@ -19,9 +19,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.runs.trainer import quiet_lightning
 from lightning_gdyn.workflows.sweep.grid import Run
-from lightning_gdyn.workflows.sweep.runner import Record, Runner
-
-Records = Iterator[tuple[Run, Record]]
+from lightning_gdyn.workflows.sweep.runner import Record, Records, Runner
 
 _runner: Runner  # In a worker, its own.
 
@@ -32,7 +30,7 @@ def workers(runner: Runner) -> Iterator[Callable[[list[Run], bool], Records]]:
     placements = _placements(runner.points[0].trainer)
     if len(placements) == 1:
         runner.placement = placements[0]
-        yield lambda runs, test: ((run, runner.run(run, test)) for group in runner.groups(runs) for run in group)
+        yield lambda runs, test: (each for group in runner.groups(runs) for each in runner.run(group, test))
         return
     # Unlike the standard library's, these processes take lambdas and a notebook's classes, and need no main guard.
     from joblib.externals.loky import ProcessPoolExecutor
@@ -97,4 +95,4 @@ def _end_with_parent(parent: psutil.Process) -> None:
 
 
 def _run_group(runs: list[Run], test: bool) -> list[tuple[Run, Record]]:
-    return [(run, _runner.run(run, test)) for run in runs]
+    return list(_runner.run(runs, test))
