@@ -36,7 +36,8 @@ class OneLineParser(LightningArgumentParser):
     """Reports a mistake as the flag, the reason and where to look, without the page of usage."""
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        keys, reasons = [], []
+        keys: list[str] = []
+        reasons = []
         for line in LIST_OF_FORMS.sub("", message).splitlines():
             line = INNER_HINT.sub("", line.strip().removeprefix("- "))
             while key := KEY.match(line):

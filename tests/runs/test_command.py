@@ -89,6 +89,11 @@ def test_a_config_saved_on_windows_reads_alike(gdyn):
     assert timeless(gdyn("fit --config lp.yaml").metrics) == timeless(expected)
 
 
+def test_a_tilde_in_the_root_is_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert fit(LP(steps=1), graph(), default_root_dir="~/mine").folder == tmp_path / "home/mine/lp-sbm-0"
+
+
 def test_a_long_curve_is_thinned_but_has_its_best_step():
     result = fit(RP(steps=5000, step_size=0.01), graph())
     curve = curves(result.folder)["val/accuracy"]

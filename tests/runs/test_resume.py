@@ -10,12 +10,17 @@ from pathlib import Path
 import pytest
 import torch
 from pytorch_lightning import Callback
-from torch.optim import lr_scheduler
+from torch.optim import SGD, lr_scheduler
 
 from lightning_gdyn import GCN, LP, PMLP, RP, SBM, Lanczos, Spectral, Stepwise, evaluate, fit, networks
 from tests.cases import ENVIRONMENT, assert_same_state, quick_fit, timeless
 
 LAST = "killed/{}-sbm-0/checkpoints/last.ckpt"
+PLATEAU = {
+    "max_epochs": 12,
+    "optimizer": partial(SGD, lr=0.05, momentum=0.9),
+    "lr_scheduler": partial(lr_scheduler.ReduceLROnPlateau, factor=0.5, patience=1, threshold=0.2),
+}
 
 
 class Killed(BaseException):
@@ -47,6 +52,8 @@ class Kill(Callback):
         (lambda: GCN(norm="batch", input_dropout=0.3), 4, {}, {"max_epochs": 12, "precision": "64-true"}),
         (lambda: PMLP(networks.APPNP()), 4, {"batch_size": 4}, {"max_epochs": 12}),
         (GCN, 4, {}, {"max_epochs": 12, "lr_scheduler": partial(lr_scheduler.StepLR, step_size=2, gamma=0.7)}),
+        (GCN, 4, {}, PLATEAU),
+        (GCN, 5, {}, PLATEAU),
     ],
 )
 def test_a_killed_fit_resumes_to_the_same_result(gdyn, monkeypatch, model, epoch, data, options):
@@ -120,3 +127,13 @@ def test_what_cannot_be_resumed_is_refused(refusal, name, flags, message):
 def test_a_fit_cannot_be_shortened(refusal):
     folder = quick_fit(RP(steps=10), SBM(nodes=200), save=True).folder
     assert "already at step 10" in refusal(f"fit --ckpt_path {folder}/checkpoints/last.ckpt --model.steps 3")
+
+
+def test_an_optimiser_given_in_python_is_restored_or_asked_for(gdyn, refusal):
+    by_class, by_function = (
+        quick_fit(GCN(), SBM(nodes=200), save=True, optimizer=optimizer).folder / "checkpoints/last.ckpt"
+        for optimizer in (SGD, lambda parameters: SGD(parameters, 0.1))
+    )
+    gdyn(f"fit --ckpt_path {by_class} --trainer.max_epochs 9")
+    assert "momentum" in torch.load(by_class, weights_only=True)["optimizer_states"][0]["param_groups"][0]
+    assert "which a config cannot hold" in refusal(f"fit --ckpt_path {by_function} --trainer.max_epochs 9")

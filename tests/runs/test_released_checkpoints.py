@@ -1,0 +1,29 @@
+"""Checkpoints of format 1, which every later release must open. Never write these files again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from lightning_gdyn import evaluate
+
+FOLDER = Path(__file__).with_name("format_1")
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["rp", "lp", "gcn"])
+def test_it_gives_the_scores_that_it_gave(gdyn, name):
+    path, expected = FOLDER / f"{name}.ckpt", EXPECTED[name]
+    assert gdyn(f"test --ckpt_path {path}").metrics == expected["metrics"]
+    torch.testing.assert_close(evaluate(path).scores[::20], torch.tensor(expected["scores"]), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "flag"), [("rp", "--model.steps"), ("lp", "--model.steps"), ("gcn", "--trainer.max_epochs")]
+)
+def test_it_resumes(gdyn, name, flag):
+    shutil.copyfile(FOLDER / f"{name}.ckpt", "old.ckpt")
+    assert gdyn(f"fit --ckpt_path old.ckpt {flag} 12").metrics["val"] >= EXPECTED[name]["metrics"]["val"]
+    assert evaluate(f"runs/{name}-sbm-0/checkpoints/last.ckpt").metrics["best_step"] == 12
