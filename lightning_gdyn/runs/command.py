@@ -85,7 +85,7 @@ class Command(LightningCLI):
 
 
 def run(name: str, args: list[str]) -> None:
-    command = Command(name, _checkpoint_settings(name, args) + args)
+    command = Command(name, checkpoint_settings(name, args) + args)
     config, model, data, options = command.config, command.model, command.datamodule, command.trainer_options
     if name == "fit":
         options |= {key: command.config_init[key] for key in ("optimizer", "lr_scheduler")}
@@ -108,7 +108,7 @@ def _report(result: Result, out: str | None) -> None:
         log.info(f"Wrote {len(result.scores):,} predictions to {out}.")
 
 
-def _checkpoint_settings(name: str, args: list[str]) -> list[str]:
+def checkpoint_settings(name: str, args: list[str]) -> list[str]:
     """The checkpoint's config as arguments that go first, so that flags win over it."""
     finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     finder.add_argument("--ckpt_path", nargs="?")

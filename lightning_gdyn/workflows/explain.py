@@ -15,7 +15,7 @@ from lightning_gdyn.graph import View
 from lightning_gdyn.kernels import AdjacencyPower, FeatureKernel, Kernel, NodeFeatures, PersonalizedPageRank
 from lightning_gdyn.models import LP, RP
 from lightning_gdyn.runs import Result, evaluate
-from lightning_gdyn.runs.command import NO_CHECKPOINT, Command, _checkpoint_settings
+from lightning_gdyn.runs.command import NO_CHECKPOINT, Command, checkpoint_settings
 from lightning_gdyn.runs.output import as_lines, check_output, write_table
 from lightning_gdyn.runs.result import node_ids, spelled
 from lightning_gdyn.tasks import Regression
@@ -118,7 +118,7 @@ class _Command(Command):
 
 
 def command(name: str, args: list[str]) -> None:
-    parsed = _Command(name, _checkpoint_settings(name, args) + args)
+    parsed = _Command(name, checkpoint_settings(name, args) + args)
     config, data, options = parsed.config, parsed.datamodule, parsed.trainer_options
     require(config.ckpt_path, NO_CHECKPOINT.format(name))
     require(config.top >= 1, f"--top must be at least 1, not {config.top}.")
