@@ -4,6 +4,7 @@ from lightning_gdyn.kernels import infinite
 from lightning_gdyn.kernels.adjacency_power import AdjacencyPower
 from lightning_gdyn.kernels.algebra import Product, Scaled, Sum
 from lightning_gdyn.kernels.blocks import Blocks
+from lightning_gdyn.kernels.directed import Directed
 from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
 from lightning_gdyn.kernels.gaussian import Gaussian
 from lightning_gdyn.kernels.infinite import *  # noqa: F403
@@ -14,12 +15,14 @@ from lightning_gdyn.kernels.operators import Dense, Operator
 from lightning_gdyn.kernels.pagerank import PersonalizedPageRank
 from lightning_gdyn.kernels.pairwise import PairwiseKernel
 from lightning_gdyn.kernels.sigmoid import Sigmoid
+from lightning_gdyn.kernels.smoothed import Smoothed
 
 __all__ = [
     "AdjacencyPower",
     "Blocks",
     "Cosine",
     "Dense",
+    "Directed",
     "DotProduct",
     "FeatureKernel",
     "Gaussian",
@@ -32,6 +35,7 @@ __all__ = [
     "Product",
     "Scaled",
     "Sigmoid",
+    "Smoothed",
     "Sum",
 ]
 __all__ += infinite.__all__

@@ -10,7 +10,7 @@ from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.kernels.features import NodeFeatures, with_features
-from lightning_gdyn.kernels.points import Frame
+from lightning_gdyn.kernels.points import Frame, leading_directions
 from lightning_gdyn.settings import cache_key
 
 QUANTILES = 1024
@@ -86,9 +86,7 @@ def _narrowed(graph: Graph, fitted: Graph) -> np.ndarray:
         return features.toarray() if isinstance(features, csr_array) else features
 
     def directions() -> np.ndarray:
-        from sklearn.utils.extmath import randomized_svd  # Slow to import, and seldom needed.
-
-        return randomized_svd(frame(fitted.host_features(), np.float64), MAX_COLUMNS, random_state=0)[2].T
+        return leading_directions(frame(fitted.host_features(), np.float64), MAX_COLUMNS)
 
     return features @ fitted.cache.get("singular directions", directions)
 

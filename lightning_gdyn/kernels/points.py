@@ -113,6 +113,13 @@ def unit_rows(features: HostFeatures) -> HostFeatures:
     return diags_array(1 / np.where(norms > 0, norms, 1), format="csr") @ features
 
 
+def leading_directions(features: HostFeatures, count: int) -> np.ndarray:
+    """Up to `count` right singular vectors, as [d, count]."""
+    from sklearn.utils.extmath import randomized_svd  # Slow to import, and seldom needed.
+
+    return randomized_svd(features, min(count, *features.shape), n_iter=2, random_state=0)[2].T
+
+
 def _samples(features: HostFeatures) -> list[HostFeatures]:
     nodes = np.random.default_rng(0).integers(features.shape[0], size=(2, SAMPLE))
     return [features[part].astype(np.float64) for part in nodes]

@@ -41,7 +41,8 @@ class RP(PropagationModel):
         start: A model whose predictions F starts from, as in Correct & Smooth. It is fitted first, unless it has been.
     """
 
-    patience = Patience(steps=200, factor=4)
+    # Scores move with the logarithm of the step, and can creep up for ever.
+    patience = Patience(steps=200, factor=4, gain=2.5e-3)
 
     def __init__(
         self,

@@ -4,16 +4,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-# A gain smaller than this share of the score does not renew patience.
-NEGLIGIBLE_GAIN = 2e-4
-
 
 @dataclass(frozen=True)
 class Patience:
-    """Stop at step `steps + factor · s`, where s is the last step that improved the validation score."""
+    """Stop at step `steps + factor · s`, where s is the last step to improve the score by a share `gain` of it."""
 
     steps: int
     factor: float = 1.0
+    gain: float = 2e-4
 
 
 @dataclass
@@ -32,12 +30,13 @@ class Progress:
 
     def record(self, scores: Iterable[float], patience: Patience | None) -> None:
         """Take the scores of the next steps, up to the one where patience runs out."""
+        gain = patience.gain if patience else 0.0
         for score in scores:
             self.step, self.score = self.step + 1, score
             if score >= self.best_score:
                 self.best_step, self.best_score = self.step, score
                 if score > self.score_to_beat:
-                    self.improved_step, self.score_to_beat = self.step, score + NEGLIGIBLE_GAIN * abs(score)
+                    self.improved_step, self.score_to_beat = self.step, score + gain * abs(score)
             if self.exhausted(patience):
                 return
 

@@ -1,0 +1,70 @@
+"""A kernel that uses the direction of edges."""
+
+from scipy.sparse import diags_array
+from torch import Tensor
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.graph import Adjacency, Graph, SparseMatrix, View
+from lightning_gdyn.kernels.hops import power
+from lightning_gdyn.kernels.kernel import Kernel
+from lightning_gdyn.kernels.operators import Chain, Operator, Sparse
+
+
+class Directed(Kernel):
+    """S = A · (M · A)ᴿ, where M = B · Bᵀ + Bᵀ · B joins nodes that share a target or a source.
+
+    B = D_out^-p · W · D_in^-q for the directed edges W. In a citation graph M is bibliographic coupling plus
+    co-citation. A product with c columns costs O(R · edges · c). Between two graphs, the training graph takes the first
+    R factors and the other graph the rest.
+
+    Args:
+        rounds: R.
+        out_power: p.
+        in_power: q.
+        adjacency: How A is normalised.
+    """
+
+    def __init__(
+        self, rounds: int = 2, out_power: float = 0.3, in_power: float = 0.5, adjacency: Adjacency = Adjacency()
+    ) -> None:
+        require(rounds >= 1, f"rounds must be at least 1, not {rounds}.")
+        require(0 <= out_power <= 1 and 0 <= in_power <= 1, "out_power and in_power must lie between 0 and 1.")
+        self.rounds, self.out_power, self.in_power, self.adjacency = rounds, out_power, in_power, adjacency
+
+    @property
+    def symmetric(self) -> bool:
+        return self.adjacency.symmetric
+
+    def bind(self, rows: View, columns: View) -> Operator:
+        senders, receivers = View(columns.graph), View(rows.graph)
+        crossing = [] if rows.graph is columns.graph else [power(self.adjacency, 0, receivers, senders)]
+        sent = [power(self.adjacency, 1, senders, columns), *self._inner(senders)[: self.rounds - 1]]
+        received = [*self._inner(receivers)[self.rounds - 1 :], power(self.adjacency, 1, rows, receivers)]
+        return Chain([*sent, *crossing, *received])
+
+    def _inner(self, everyone: View) -> list[Operator]:
+        """The factors of M · (A · M)ᴿ⁻¹."""
+        shared = _SharedLinks(self._links(everyone.graph))
+        return [shared, *[power(self.adjacency, 1, everyone, everyone), shared] * (self.rounds - 1)]
+
+    def _links(self, graph: Graph) -> SparseMatrix:
+        def build() -> SparseMatrix:
+            links = graph.edges.outgoing.astype(graph.placement.host_dtype)
+            left, right = (
+                diags_array((degrees + (degrees == 0)) ** -exponent, format="csr")
+                for degrees, exponent in ((links.sum(1), self.out_power), (links.sum(0), self.in_power))
+            )
+            return graph.placement.sparse(left @ links @ right)
+
+        return graph.cache.get("directed links", build, (self.out_power, self.in_power))
+
+
+class _SharedLinks(Operator):
+    def __init__(self, links: SparseMatrix) -> None:
+        self.forward, self.backward, self.shape = Sparse(links), Sparse(links.T), links.shape
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return (self.forward @ (self.backward @ x)).add_(self.backward @ (self.forward @ x))
+
+    def cost(self, width: int) -> float:
+        return 4 * self.forward.cost(width)
