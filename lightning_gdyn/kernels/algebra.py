@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import View
+from lightning_gdyn.graph.team import Team
 from lightning_gdyn.kernels.blocks import Blocks
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Operator
@@ -75,7 +77,8 @@ class Product(_Combination):
             return block.T
 
         cure = "An elementwise product has no low-rank form; use a Sum, or fewer training nodes."
-        return Blocks(transposed_entries, (len(columns), len(rows)), placement, cure=cure).T
+        # A team multiplies by the factors together, so each of its processes gets every block.
+        return Blocks(transposed_entries, (len(columns), len(rows)), replace(placement, team=Team()), cure=cure).T
 
 
 class _Weighted(Operator):

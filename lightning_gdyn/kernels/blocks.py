@@ -1,8 +1,8 @@
 """Large dense matrices between nodes, built and held in blocks of rows."""
 
+import math
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from lightning_gdyn.errors import require
@@ -23,8 +23,10 @@ LOW_RANK_CURE = "Use its low-rank form, such as --model.kernel.rank 1024."
 class Blocks(Operator):
     """A dense matrix whose working memory is one block of rows. One that cannot fit is refused before any is built.
 
+    The processes of a team hold the blocks in turn, and add up their parts of each product.
+
     Args:
-        entries: Gives the block [some rows, some columns], as a tensor that is then kept.
+        entries: Gives the block [some rows, some columns], as a tensor that is then kept. It works without the team.
         shape: Rows and columns.
         placement: Where the blocks live.
         symmetric: Whether the matrix is. Only its lower triangle is then built and held.
@@ -45,8 +47,9 @@ class Blocks(Operator):
             f"This kernel needs {needed / 1e9:,.1f} GB for {shape[0]:,} by {shape[1]:,} entries, "
             f"and may take {allowed / 1e9:,.1f} GB here. {cure}",
         )
-        self.shape, self.symmetric = shape, symmetric
-        self.blocks = [(rows, columns, entries(rows, columns)) for rows, columns in _spans(shape, placement, symmetric)]
+        self.shape, self.symmetric, self.team = shape, symmetric, placement.team
+        own = _spans(shape, placement, symmetric)[self.team.rank :: self.team.size]
+        self.blocks = [(rows, columns, entries(rows, columns)) for rows, columns in own]
 
     def __matmul__(self, x: Tensor) -> Tensor:
         # With few columns, BLAS on the CPU is several times faster at xᵀ · Bᵀ than at B · x.
@@ -56,7 +59,7 @@ class Blocks(Operator):
             product[:, rows].addmm_(x[:, columns], block.T)
             if self.symmetric:
                 product[:, : rows.start].addmm_(x[:, rows], block[:, : rows.start])
-        return product.T.contiguous()
+        return self.total(product.T.contiguous())
 
     def cost(self, width: int) -> float:
         return self.shape[0] * self.shape[1] * max(width, READ_COST)
@@ -65,12 +68,16 @@ class Blocks(Operator):
         return self.cost(1)
 
     def dense(self, like: Tensor) -> Tensor:
-        matrix = empty(self.shape, like)
+        matrix = empty(self.shape, like).zero_()
         for rows, columns, block in self.blocks:
             matrix[rows, columns] = block
             if self.symmetric:
                 matrix[: rows.start, rows] = block[:, : rows.start].T
-        return matrix
+        return self.total(matrix)
+
+    def total(self, part: Tensor) -> Tensor:
+        """The sum of every process's `part`."""
+        return self.team.sum(part) if self.team.size > 1 else part
 
     @property
     def T(self) -> Operator:
@@ -84,22 +91,23 @@ class _Transposed(Operator):
 
     def __matmul__(self, x: Tensor) -> Tensor:
         x = x.T.contiguous()
-        product = torch.zeros(len(x), self.shape[0], dtype=x.dtype, device=x.device)
+        product = x.new_zeros(len(x), self.shape[0])
         for rows, _, block in self.matrix.blocks:
             product.addmm_(x[:, rows], block)
-        return product.T.contiguous()
+        return self.matrix.total(product.T.contiguous())
 
     def cost(self, width: int) -> float:
         return self.matrix.cost(width)
 
 
 def stored_bytes(shape: tuple[int, int], placement: Placement, symmetric: bool = False) -> int:
-    """What `Blocks` of this shape hold."""
-    spans = _spans(shape, placement, symmetric)
-    return placement.dtype.itemsize * sum((rows.stop - rows.start) * columns.stop for rows, columns in spans)
+    """What `Blocks` of this shape hold on each device."""
+    entries = sum((rows.stop - rows.start) * columns.stop for rows, columns in _spans(shape, placement, symmetric))
+    return placement.dtype.itemsize * entries // placement.team.size
 
 
 def _spans(shape: tuple[int, int], placement: Placement, symmetric: bool) -> list[tuple[slice, slice]]:
     height = max(MIN_BLOCK_ROWS, BLOCK_ENTRIES.get(placement.device.type, BLOCK_ENTRIES["cpu"]) // max(1, shape[1]))
+    height = max(1, min(height, math.ceil(shape[0] / placement.team.size)))
     rows = [slice(start, min(start + height, shape[0])) for start in range(0, shape[0], height)]
     return [(span, slice(0, span.stop if symmetric else shape[1])) for span in rows]
