@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # A spreadsheet runs a cell that starts so, unless the whole cell is a plain number.
-FORMULA = re.compile(r"^(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)(?=\s*[=+\-@]|[\t\r])")
+FORMULA_START = r"(?:\s*[=+\-@]|[\t\r])"
+FORMULA = re.compile(rf"(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z){FORMULA_START}")
 
 
 def check_output(path: str | PathLike, inputs: Iterable[str | PathLike] = ()) -> None:
@@ -35,9 +36,13 @@ def write_table(table: "pd.DataFrame", path: str | PathLike) -> None:
             if suffixes[-1:] == [".parquet"]:
                 table.to_parquet(draft, index=False)
                 return
-            text = table.select_dtypes(exclude=["number", "bool"])
-            safe = table.assign(**{name: text[name].map(_inert, na_action="ignore") for name in text})
-            safe.rename(columns=_inert).to_csv(draft, index=False, sep="\t" if ".tsv" in suffixes else ",")
+            text = dict(table.select_dtypes(exclude=["number", "bool"]).astype("string[pyarrow]").items())
+            risky = [name for name in text if text[name].str.match(FORMULA_START).any()]
+            safe = table.assign(**{name: text[name].map(_inert, na_action="ignore") for name in risky})
+            # Python 3.11 quotes a carriage return only where it is part of the line end.
+            returns = any(cells.str.contains("\r", regex=False).any() for cells in text.values())
+            separator, ending = "\t" if ".tsv" in suffixes else ",", "\r\n" if returns else "\n"
+            safe.rename(columns=_inert).to_csv(draft, index=False, sep=separator, lineterminator=ending)
     except OSError as error:
         raise GdynError(f"Cannot write {path} ({error.strerror}). Choose another file.") from error
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.data.tables.module import LABEL_SEPARATOR
+from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.tasks import Task
 
@@ -33,12 +34,23 @@ class Result:
     data: GraphData
     folder: Path | None = None
 
+    def __post_init__(self) -> None:
+        self._provenance = self.model.provenance
+
     def __repr__(self) -> str:
         return f"Result({self.metrics}, folder={self.folder})"
+
+    def require_current(self) -> None:
+        """Models are fitted in place, so a later fit takes this one's away."""
+        require(
+            self.model.provenance is self._provenance,
+            "The model has been fitted again since this result. Read its scores first, or fit a new model each time.",
+        )
 
     @cached_property
     def scores(self) -> Tensor:
         """Every node's scores [n, c] on the CPU, in the labels' own units."""
+        self.require_current()
         return self.model.predict_step(self.data.everyone).cpu()
 
     @property

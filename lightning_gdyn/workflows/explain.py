@@ -59,9 +59,11 @@ def explain(fitted: Result | str | PathLike, node: str | int, label: str | int |
     else:
         kernel, coefficients = PersonalizedPageRank(model.alpha, model.held_step, model.adjacency), targets.nan_to_num()
     similarities = _kernel_row(kernel, View(graph, np.array([row])), train, coefficients)
-    terms, start = (similarities * coefficients[:, column]).double().numpy(force=True), 0.0
+    terms = (similarities * coefficients[:, column]).double().numpy(force=True)
+    starts = model.start_outputs(graph) if isinstance(model, RP) else None
+    start = 0.0 if starts is None else float(starts[row, column])
     if isinstance(task, Regression):
-        terms, start = terms * float(task.scale[column]), float(task.mean[column])
+        terms, start = terms * float(task.scale[column]), float(start * task.scale[column] + task.mean[column])
     order = np.argsort(-abs(terms) if isinstance(task, Regression) else -terms, kind="stable")
     order = order[terms[order] != 0]
     labels = spelled(task, train.labels.numpy(force=True)[order])
@@ -81,13 +83,16 @@ def contradicted(fitted: Result | str | PathLike, seed: int = 0, **trainer_optio
     result = _loaded(fitted)
     data, known = result.data, result.data.train.ids
     require(len(known) >= FOLDS, f"It takes {FOLDS} training labels to check them against each other. Label more.")
+    require(not getattr(result.model, "start", None), "This RP's start has seen every label. Use a fit without one.")
     parts = deal(data, known, FOLDS, np.random.default_rng(seed))
     crossed = cross_scores(result.model, result.model.held_step, data, parts, seed=seed, **trainer_options)
     return contradictions(data, known, crossed, CALIBRATIONS[data.kind](crossed, data.labels[known]))
 
 
 def _loaded(fitted: Result | str | PathLike) -> Result:
-    return fitted if isinstance(fitted, Result) else evaluate(fitted, stage="predict")
+    result = fitted if isinstance(fitted, Result) else evaluate(fitted, stage="predict")
+    result.require_current()
+    return result
 
 
 def _position(names: np.ndarray, name: str | int, what: str) -> int:
@@ -110,7 +115,7 @@ def _kernel_row(kernel: Kernel, node: View, train: View, like: Tensor) -> Tensor
 
 class _Command(Command):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        super().add_arguments_to_parser(parser)
+        parser.add_argument("--ckpt_path", help="The checkpoint to explain. It gives every setting that no flag does.")
         parser.add_argument("--node", help="Its id. Without it, list the given labels that the graph contradicts most.")
         parser.add_argument("--label", help="Explain the score of this class, not of the one that scores highest.")
         parser.add_argument("--top", type=int, default=10, help="How many rows to print.")

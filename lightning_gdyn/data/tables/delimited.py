@@ -22,7 +22,7 @@ COMMENT = re.compile(r"\s*(#+|%+)(\s|$)|```|%%|sep=.$")
 DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|[\d.]+,(\d\d?|\d{4,}))")
 
 
-def decode(content: bytes, title: str, encoding: str) -> str:
+def decode(content: bytearray, title: str, encoding: str) -> str:
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except LookupError as error:
@@ -89,11 +89,16 @@ def _delimiter(lines: list[str]) -> str:
 def _parse(text: str, title: str, delimiter: str, width: int, above: int) -> Sheet:
     ragged: list[pyarrow.csv.InvalidRow] = []
     passed: list[int] = []
+    comments: list[int] = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        harmless = not row.text.strip(f"{delimiter} \t\x1a") or COMMENT.match(row.text)
-        passed.append(row.number - 1) if harmless else ragged.append(row)
-        return "skip" if harmless else "error"
+        if COMMENT.match(row.text):
+            comments.append(above + row.number)
+        elif row.text.strip(f"{delimiter} \t\x1a"):
+            ragged.append(row)
+            return "error"
+        passed.append(row.number - 1)
+        return "skip"
 
     names = [str(column) for column in range(width)]
     try:
@@ -116,12 +121,22 @@ def _parse(text: str, title: str, delimiter: str, width: int, above: int) -> She
     rows = np.delete(np.arange(above + 1, above + 1 + len(table) + len(passed), dtype=np.int32), passed)
     spaced_quotes = f'{delimiter} "' in text
     sheet = Sheet(title, [_trimmed(column, spaced_quotes) for column in table.columns], [], rows)
-    if text.count('"') % 2:
-        for column in table.columns:
-            if (row := pc.index(pc.match_substring_regex(column, r"[\r\n]"), True).as_py()) >= 0:
-                sheet.refuse(row, "a quote opens and is never closed, so it swallows later rows. Close it.")
+    _check_quotes(sheet, table.columns, text.count('"'))
+    wide_comments = pc.starts_with(table[0], "# ").to_numpy()
+    if comments := [*comments, *sheet.rows[wide_comments]]:
+        sheet.notes.append(f"{title}, row {min(comments)}: skipped {counted(len(comments), 'comment')}.")
+    sheet.keep(~wide_comments)
     sheet.drop_empty_rows()
     return sheet
+
+
+def _check_quotes(sheet: Sheet, columns: list[Column], quotes: int) -> None:
+    """A stray quote makes one cell of the rows after it."""
+    broken = [pc.index(pc.match_substring(column, "\n"), True).as_py() for column in columns if quotes]
+    if (row := min((row for row in broken if row >= 0), default=None)) is not None:
+        if quotes % 2:
+            sheet.refuse(row, "a quote opens and is never closed, so it swallows later rows. Close it.")
+        sheet.notes.append(f"{sheet.at(row)}: a cell in quotes spans several lines, which count as one row.")
 
 
 def _trimmed(column: Column, spaced_quotes: bool) -> Column:

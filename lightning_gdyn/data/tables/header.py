@@ -75,5 +75,5 @@ def _drop_repeats(sheet: Sheet) -> None:
         repeats &= pc.equal(column, name).fill_null(False).to_numpy() if name else ~filled(column)
         if not repeats.any():
             return
-    sheet.notes.append(f"{sheet.at(repeats.argmax())}: skipped {counted(repeats.sum(), 'repeat')} of the header.")
+    sheet.notes.append(f"{sheet.at(int(repeats.argmax()))}: skipped {counted(repeats.sum(), 'repeat')} of the header.")
     sheet.keep(~repeats)

@@ -48,7 +48,7 @@ def from_frame(frame: Any, title: str, index_is_id: bool = False) -> Sheet:
     """An index that says something (it is named, or not numbers) becomes the first column."""
     if isinstance(frame, dict | pd.Series):
         frame, index_is_id = pd.Series(frame, name="label").to_frame(), True
-    require(isinstance(frame, pd.DataFrame), f"The {title} cannot be a {type(frame).__name__}; give a path or a frame.")
+    require(isinstance(frame, pd.DataFrame), f"The {title} must be a path or a frame, not {type(frame).__name__}.")
     if index_is_id or any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
         names = frame.index.names if any(frame.index.names) or frame.index.nlevels > 1 else "id"
         frame = frame.reset_index(names=names, allow_duplicates=True)

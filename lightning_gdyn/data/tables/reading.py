@@ -110,7 +110,8 @@ def _sheets(tables: "Tables") -> tuple[Sheet, Sheet]:
     nodes, edges = opened(given, "node table", by_index), opened(opening.edge_frame(tables.edges), "edge table")
 
     def keys(sheet: Sheet, *choices: str | int | None) -> list[int]:
-        return [sheet.find(c, "it") if c is not None and is_position(c) else usual for usual, c in enumerate(choices)]
+        numbered = [sheet.numbered(str(choice)) for choice in choices]
+        return [usual if column is None else column for usual, column in enumerate(numbered)]
 
     def names_any(row: list[str], *choices: str | int | None) -> bool:
         return any(choice is not None and not is_position(choice) and folded(str(choice)) in row for choice in choices)
@@ -150,7 +151,8 @@ def _edges(tables: "Tables", sheet: Sheet, ends: tuple[int, int], nodes: Nodes) 
     void = loops if weights is None else loops | (weights == 0)
     if void.any():
         rows = counted(void.sum(), "row")
-        sheet.notes.append(f"{sheet.at(void.argmax())}: left out {rows} with weight 0, or from a node to itself.")
+        weightless = "" if weights is None else ", or with weight 0"
+        sheet.notes.append(f"{sheet.at(void.argmax())}: left out {rows} from a node to itself{weightless}.")
     if repeats := len(sheet) - void.sum() - count:
         largest = "" if weights is None else "; the largest weight counts"
         sheet.notes.append(f"{sheet.title}: merged {counted(repeats, 'row')} into an edge listed before{largest}.")

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from lightning_gdyn.errors import GdynError, require
 
-Column = pa.ChunkedArray
+Column: TypeAlias = pa.ChunkedArray
 
 
 @dataclass
@@ -51,15 +51,18 @@ class Sheet:
         matches = [column for column, name in enumerate(self.names) if name == choice]
         matches = matches or [column for column, name in enumerate(self.names) if folded(name) == folded(choice)]
         require(len(matches) < 2, f"{self.title} has {len(matches)} columns named {choice}. Give {option} a number.")
-        if matches:
-            return matches[0]
-        count = len(self.columns)
+        if (column := matches[0] if matches else self.numbered(choice)) is not None:
+            return column
         found = f"Its columns are {listed(self.names, 12)}" if self.names else "It has no header"
-        require(
-            is_position(choice) and 0 < abs(int(choice)) <= count,
-            f"{self.title} has no column {choice}. {found}: give {option} a name, or a number from 1 to {count}.",
+        raise GdynError(
+            f"{self.title} has no column {choice}. {found}: give {option} a name, "
+            f"or a number from 1 to {len(self.columns)}."
         )
-        return int(choice) - 1 if int(choice) > 0 else count + int(choice)
+
+    def numbered(self, choice: str) -> int | None:
+        if not (is_position(choice) and 0 < abs(int(choice)) <= len(self.columns)):
+            return None
+        return int(choice) - 1 if int(choice) > 0 else len(self.columns) + int(choice)
 
     def text(self, column: int) -> Column:
         return as_text(self.columns[column])

@@ -70,8 +70,8 @@ def _is_quantity(values: np.ndarray) -> bool:
 def _classes(nodes: Nodes, column: int, cells: Column, kind: TaskKind | None) -> Targets:
     sheet, rows = nodes.sheet, np.arange(len(cells))
     if cells.type == pa.string() and kind in (None, "multilabel"):
-        several = pc.any(pc.match_substring(cells, LABEL_SEPARATOR)).as_py()
-        cells = pc.split_pattern_regex(cells, rf"\s*[{LABEL_SEPARATOR}]\s*") if several else cells
+        separator = _separator(cells.drop_null().unique().to_pylist())
+        cells = pc.split_pattern_regex(cells, rf"\s*[{separator}]\s*") if separator else cells
     if pa.types.is_nested(cells.type):
         lists = cells.combine_chunks()
         rows, kind = pc.list_parent_indices(lists).to_numpy(), kind or "multilabel"
@@ -82,6 +82,8 @@ def _classes(nodes: Nodes, column: int, cells: Column, kind: TaskKind | None) ->
     codes, values = in_order(*encoded(cells))
     rows, codes, names = rows[codes >= 0], codes[codes >= 0], values.to_pylist()
     _check_classes(nodes, column, names)
+    for code in (code for code, name in enumerate(names) if "\n" in name and not requested):
+        sheet.refuse(rows[codes == code][0], "the label holds a line break. Look for a stray quote, or give --task.")
     for code, other in _lookalikes(names, np.bincount(codes)) if not requested else ():
         sheet.refuse(
             rows[codes == code][0],
@@ -103,6 +105,17 @@ def _classes(nodes: Nodes, column: int, cells: Column, kind: TaskKind | None) ->
     classes = nodes.gather(column, by_row, "Keep one; or, if nodes have several labels, give --task multilabel.")
     kind = kind or ("binary" if len(names) == 2 else "multiclass")
     return Targets(np.nan_to_num(classes, nan=-1).astype(np.int64), kind, names)
+
+
+def _separator(labels: list[str]) -> str | None:
+    """A name may hold `;` or `,`, so these part labels only where most of the parts also stand alone."""
+    if any(LABEL_SEPARATOR in label for label in labels):
+        return LABEL_SEPARATOR
+    for separator in ";,":
+        parts = {part.strip() for label in labels if separator in label for part in label.split(separator)}
+        if 2 * len(parts.intersection(labels)) > len(parts):
+            return separator
+    return None
 
 
 def _check_classes(nodes: Nodes, column: int, names: list[str]) -> None:

@@ -12,7 +12,7 @@ import yaml
 from lightning_gdyn.data import Tables
 from lightning_gdyn.data.source import TaskKind
 from lightning_gdyn.errors import require
-from lightning_gdyn.files import replacing
+from lightning_gdyn.runs.folder import write_text
 from lightning_gdyn.runs.output import as_lines, check_output, write_table
 from lightning_gdyn.runs.parser import OneLineParser
 from lightning_gdyn.settings import describe
@@ -111,12 +111,11 @@ def label(
 
 def command(name: str, args: list[str]) -> None:
     parser = OneLineParser(prog=f"gdyn {name}", description="Label every node of your own graph.")
-    parser.add_class_arguments(Tables, skip=NOT_OPTIONS, as_group=False)
-    parser.add_function_arguments(label, skip={"edges", "nodes", "task", "metric", "table_options"}, as_group=False)
+    parser.add_function_arguments(label, skip={*NOT_OPTIONS}, as_group=False)
     parser.add_argument("--config", action="config", help="A YAML file of these options, such as RUN/label.yaml.")
     parser.set_defaults(out="predictions.csv")
     options = vars(parser.instantiate_classes(parser.parse_args(args)))
-    require(options["edges"] and options["nodes"], f"gdyn {name} needs --edges and --nodes. See gdyn {name} --help.")
+    require(options["nodes"], f"gdyn {name} needs --nodes, the table with the labels. See gdyn {name} --help.")
     options.pop("config", None)
     print(json.dumps(label(**options).attrs["expected"]))
 
@@ -140,10 +139,8 @@ def _announce(found: Labelling, table: "pd.DataFrame", out: str | PathLike | Non
 
 
 def _save(folder: Path, settings: dict[str, Any], summary: dict[str, Any], doubts: "pd.DataFrame | None") -> None:
-    files = {"label.yaml": yaml.safe_dump(settings, sort_keys=False), "label.json": json.dumps(summary, indent=2)}
-    for name, text in files.items():
-        with replacing(folder / name) as draft:
-            draft.write_text(text)
+    write_text(folder / "label.yaml", yaml.safe_dump(settings, sort_keys=False))
+    write_text(folder / "label.json", json.dumps(summary, indent=2) + "\n")
     if doubts is not None:
         write_table(doubts, folder / "contradicted.csv")
     log.info(f"The run is in {folder}; repeat it with: gdyn label --config {folder / 'label.yaml'}")

@@ -4,15 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
+from lightning_gdyn.workflows.label.chance import Chance, Evidence
 from lightning_gdyn.workflows.label.folds import Scores
 
 COVERAGE = 0.9
 # Features are worked out for this many scores at a time, and a calibration learns from no more.
 BLOCK_SCORES = 1 << 20
-RIDGE = 1.0
-SHARE_LIMITS = (0.01, 0.99)
 TINY = 1e-12
 
 
@@ -63,16 +62,16 @@ class TopClass(Calibration):
     """The class with the top score. Its chance is a logistic regression on that score's size, share and lead."""
 
     def learn(self, scores: Scores, labels: np.ndarray) -> None:
-        self.chance = _Logistic(self._features(scores), scores.values.argmax(1) == labels)
+        self.chance = Chance(self._evidence(scores), scores.values.argmax(1) == labels)
 
     def decide(self, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return scores.values.argmax(1), self.chance(self._features(scores)), scores.values
+        return scores.values.argmax(1), self.chance(self._evidence(scores)), scores.values
 
-    def _features(self, scores: Scores) -> np.ndarray:
+    def _evidence(self, scores: Scores) -> Evidence:
         second, top = np.partition(scores.values, -2)[:, -2:].T
         size = abs(scores.values).sum(1) + TINY
-        reached = [top, top - second, (top - second) / size, np.log(size)]
-        return _stacked(_shares(scores.values).max(1), reached, scores.unreached)
+        others = [top, top - second, (top - second) / size, np.log(size)]
+        return Evidence.of(_shares(scores.values).max(1), others, scores.unreached)
 
 
 class EachLabel(Calibration):
@@ -83,10 +82,10 @@ class EachLabel(Calibration):
 
     def learn(self, scores: Scores, labels: np.ndarray) -> None:
         self.prior = logit((labels.sum(0) + 0.5) / (len(labels) + 1))
-        self.chance = _Logistic(self._features(scores), labels.ravel())
+        self.chance = Chance(self._evidence(scores), labels.ravel())
 
     def decide(self, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        chances = self.chance(self._features(scores)).reshape(scores.values.shape)
+        chances = self.chance(self._evidence(scores)).reshape(scores.values.shape)
         chosen = chances > 0.5
         chosen[np.arange(len(chosen)), chances.argmax(1)] = True
         return chosen, chances.mean(1, where=chosen), chances
@@ -94,28 +93,28 @@ class EachLabel(Calibration):
     def correctness(self, verdict: Verdict, labels: np.ndarray) -> np.ndarray:
         return labels.mean(1, where=verdict.predictions)
 
-    def _features(self, scores: Scores) -> np.ndarray:
+    def _evidence(self, scores: Scores) -> Evidence:
         values, shares = scores.values, _shares(scores.values)
         size = abs(values).sum(1, keepdims=True) + TINY
-        reached = [values, values / size, shares - shares.max(1, keepdims=True), np.log(size), self.prior]
-        return _stacked(shares, reached, scores.unreached[:, None])
+        others = [values, values / size, shares - shares.max(1, keepdims=True), np.log(size), self.prior]
+        return Evidence.of(shares, others, scores.unreached[:, None])
 
 
 class TwoClasses(Calibration):
     """A logistic regression gives the second class's chance, so a rare class is predicted where it is likelier."""
 
     def learn(self, scores: Scores, labels: np.ndarray) -> None:
-        self.chance = _Logistic(self._features(scores), labels)
+        self.chance = Chance(self._evidence(scores), labels)
 
     def decide(self, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        chance = self.chance(self._features(scores))
+        chance = self.chance(self._evidence(scores))
         chances = np.stack([1 - chance, chance], 1)
         return chances.argmax(1), chances.max(1), chances
 
-    def _features(self, scores: Scores) -> np.ndarray:
+    def _evidence(self, scores: Scores) -> Evidence:
         first, second = scores.values.T
-        reached = [first, second, (second - first) / (abs(first) + abs(second) + TINY)]
-        return _stacked(_shares(scores.values)[:, 1], reached, scores.unreached)
+        others = [first, second, (second - first) / (abs(first) + abs(second) + TINY)]
+        return Evidence.of(_shares(scores.values)[:, 1], others, scores.unreached)
 
 
 class Interval(Calibration):
@@ -143,49 +142,6 @@ CALIBRATIONS: dict[str, type[Calibration]] = {
 }
 
 
-class _Logistic:
-    """p = σ(x₀ + w · x), by Newton's method. The ridge on w pulls p towards the uncalibrated σ(x₀)."""
-
-    def __init__(self, features: np.ndarray, outcomes: np.ndarray) -> None:
-        self.weights = np.zeros(features.shape[1] + 1)
-        if not len(features):
-            return
-        self.limits, self.mean, self.scale = np.quantile(features, [0, 1], 0), features.mean(0), features.std(0) + 1e-6
-        offset, design = self._design(features)
-
-        def loss(weights: np.ndarray) -> float:
-            logits = offset + design @ weights
-            return np.logaddexp(0, logits).sum() - logits @ outcomes + RIDGE / 2 * weights @ weights
-
-        for _ in range(50):
-            chance = expit(offset + design @ self.weights)
-            gradient = design.T @ (chance - outcomes) + RIDGE * self.weights
-            curvature = (design.T * chance * (1 - chance)) @ design + RIDGE * np.eye(len(gradient))
-            step, before = np.linalg.solve(curvature, gradient), loss(self.weights)
-            if gradient @ step < 1e-6:
-                break
-            while loss(self.weights - step) > before:
-                step /= 2
-            self.weights -= step
-
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        if not self.weights.any():
-            return expit(features[:, 0]).astype(np.float32)
-        offset, design = self._design(features)
-        return expit(offset + design @ self.weights).astype(np.float32)
-
-    def _design(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Features are held to the range that was learnt from, so that nothing is extrapolated."""
-        scaled = (features.clip(*self.limits) - self.mean) / self.scale
-        return features[:, 0], np.column_stack([scaled, np.ones(len(features))])
-
-
 def _shares(values: np.ndarray) -> np.ndarray:
     positive = values.clip(min=0) + TINY
     return positive / positive.sum(1, keepdims=True)
-
-
-def _stacked(share: np.ndarray, reached: list[np.ndarray], unreached: np.ndarray) -> np.ndarray:
-    """Features [scores, k], the logit of `share` first. Those in `reached` say nothing of a node out of reach."""
-    columns = [logit(share.clip(*SHARE_LIMITS)), *(column * ~unreached for column in reached), unreached]
-    return np.stack([np.broadcast_to(column, share.shape).ravel() for column in columns], 1, dtype=np.float64)

@@ -1,5 +1,6 @@
 """Trying each method on validation."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,9 @@ from pytorch_lightning.loggers.logger import DummyLogger
 
 from lightning_gdyn.data import GraphData, Split
 from lightning_gdyn.models import TrainedModel
+from lightning_gdyn.tasks import Metric
 from lightning_gdyn.workflows.label.folds import fit_quietly, with_split
-from lightning_gdyn.workflows.label.methods import Method
+from lightning_gdyn.workflows.label.methods import FAVOURITE, Method
 
 
 @dataclass
@@ -42,7 +44,7 @@ def try_method(method: Method, data: GraphData, splits: list[Split], **options: 
         scores.append(fit_quietly(model, with_split(data, split), logger=curve, **options).metrics["val"])
     steps = sorted({step for curve in curves for step in curve.scores})
     mean = np.mean([np.interp(steps, list(curve.scores), list(curve.scores.values())) for curve in curves], 0)
-    signed = mean if data.task.metric.higher_is_better else -mean
+    signed = mean * data.task.metric.sign
     best = np.flatnonzero(signed == signed.max())[-1]
     # PMLP's curve is without the graph, and its score with it.
     return Trial(
@@ -50,6 +52,17 @@ def try_method(method: Method, data: GraphData, splits: list[Split], **options: 
     )
 
 
-def best_trial(trials: list[Trial], data: GraphData) -> Trial:
-    """The first among equals, as the simpler methods come first."""
-    return (max if data.task.metric.higher_is_better else min)(trials, key=lambda trial: trial.score)
+def best_trial(trials: list[Trial], metric: Metric, labels: int) -> Trial:
+    """The best on so many validation `labels`. The favourite stands unless another leads by half a standard error."""
+
+    def merit(trial: Trial) -> float:
+        variance = trial.score * (1 - trial.score) if metric.higher_is_better else trial.score**2 / 2
+        return metric.sign * trial.score + (trial.method.name == FAVOURITE) * math.sqrt(max(0, variance) / labels) / 2
+
+    return max(trials, key=merit)
+
+
+def choice_in_words(chosen: Trial, trials: list[Trial], metric: Metric) -> str:
+    behind = any(metric.sign * trial.score > metric.sign * chosen.score for trial in trials)
+    reason = ": no other method leads it by more than chance" if behind else ""
+    return f"Chose {chosen.method.name}, at step {chosen.step:,}{reason}."

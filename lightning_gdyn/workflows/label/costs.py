@@ -26,6 +26,7 @@ class Costs:
         width: The columns of scores.
         features: The columns of features.
         feature_entries: Their non-zeros, if they are sparse; else all entries.
+        sparse: Whether they are.
         ranked: Whether the metric sorts the scores.
     """
 
@@ -47,7 +48,7 @@ class Costs:
         return cls(*sizes, features, entries, issparse(matrix), task.metric.name == "roc_auc")
 
     def hop(self, width: int) -> float:
-        misses = 1 + CACHE_PENALTY * min(1, 4 * self.nodes * max(width, 16) / CACHE_BYTES)
+        misses = 1 + CACHE_PENALTY * min(1, 4 * self.nodes * (4 + width) / CACHE_BYTES)
         return self.entries * (SPARSE_ENTRY + SPARSE_TERM * width) * misses + ELEMENT * self.nodes * width
 
     def transform(self, width: int) -> float:
@@ -69,11 +70,11 @@ class Costs:
             FIT + SLICED_ENTRY * self.entries * min(hops, 4) + step_size + products * product + self.validation(steps)
         )
 
-    def pairwise(self, steps: int, hops: int, columns: int, rank: int | None) -> float:
-        """RP with a kernel between vectors of so many `columns`, whole or of low `rank`."""
+    def neighborhoods(self, steps: int, columns: int, rank: int | None) -> float:
+        """RP with a Gaussian kernel, whole or of low `rank`, on so many `columns` that describe neighbourhoods."""
         entries = self.nodes * (rank or self.nodes / 2)
-        building = entries * (ELEMENT + DENSE_TERM * (columns + (rank or 0)))
-        return building + self.rp(steps, hops, 2 * entries * DENSE_TERM * max(self.width, 12))
+        building = 30 * self.hop(columns) + entries * (ELEMENT + DENSE_TERM * (columns + (rank or 0)))
+        return building + self.rp(steps, 0, 2 * entries * DENSE_TERM * max(self.width, 12))
 
     def network(self, epochs: int, hidden: int, wide_hops: int, narrow_hops: int, share: float = 1) -> float:
         """An epoch is three passes, two to train and one to validate, over this `share` of the nodes."""

@@ -2,8 +2,6 @@
 
 import gc
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +11,7 @@ from lightning_gdyn.data import GraphData, Split
 from lightning_gdyn.data.labels import labelled
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs import Result, fit
+from lightning_gdyn.workflows.quiet import logging_from
 
 FOLDS = 5
 NOBODY = np.empty(0, np.int64)
@@ -72,15 +71,17 @@ def deal(data: GraphData, nodes: np.ndarray, count: int, rng: np.random.Generato
 def with_split(data: GraphData, split: Split) -> GraphData:
     """The same graph, with all that is cached on it, under another split."""
     other = data.with_settings()
-    other.source, other.nodes = data.source, split
+    other.source, other.nodes, other.kind = data.source, split, data.kind
+    if data.kind != "regression":  # The same columns, even where the split lacks a class.
+        other.task = data.task
     return other
 
 
-def fit_quietly(model: GraphModel, data: GraphData, **options: Any) -> Result:
+def fit_quietly(model: GraphModel, data: GraphData, save: bool = False, **options: Any) -> Result:
     if data.graph.edges.incoming.nnz > LARGE_GRAPH:
         gc.collect()  # A Trainer and its model refer to each other.
-    with _muted():
-        return fit(model, data, test=False, **{"save": False} | options)
+    with logging_from(logging.ERROR):
+        return fit(model, data, test=False, save=save, **options)
 
 
 def refit(model: GraphModel, step: int, data: GraphData, **options: Any) -> tuple[Result, Scores]:
@@ -89,7 +90,7 @@ def refit(model: GraphModel, step: int, data: GraphData, **options: Any) -> tupl
         result = fit_quietly(model.with_settings(), data, **options | {"max_epochs": step})
     else:
         result = fit_quietly(model.with_settings(steps=step), data, **options)
-    with _muted():
+    with logging_from(logging.ERROR):
         return result, Scores.of(result)
 
 
@@ -101,17 +102,3 @@ def cross_scores(model: GraphModel, step: int, data: GraphData, parts: list[np.n
         others = with_split(data, Split(np.setdiff1d(known, part), NOBODY, NOBODY))
         scores.append(refit(model, step, others, **options)[1].at(part))
     return Scores(*map(np.concatenate, zip(*scores, strict=True))).at(np.argsort(np.concatenate(parts)))
-
-
-@contextmanager
-def _muted() -> Iterator[None]:
-    """One fit among dozens has nothing to tell the user."""
-    loggers = [logging.getLogger(f"lightning_gdyn.{folder}") for folder in ("runs", "models")]
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)

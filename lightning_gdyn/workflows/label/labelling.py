@@ -12,7 +12,7 @@ from lightning_gdyn.runs import Result
 from lightning_gdyn.tasks import Accuracy
 from lightning_gdyn.workflows.label.assessment import Assessment, Estimate, score_of
 from lightning_gdyn.workflows.label.calibration import CALIBRATIONS, Calibration
-from lightning_gdyn.workflows.label.choice import Trial, best_trial, try_method
+from lightning_gdyn.workflows.label.choice import Trial, best_trial, choice_in_words, try_method
 from lightning_gdyn.workflows.label.folds import FOLDS, NOBODY, Folds, Scores, cross_scores, refit
 from lightning_gdyn.workflows.label.plan import Plan, make_plan
 
@@ -71,8 +71,8 @@ def label_graph(
         return Labelling(data, known, plan, chosen, result, scores, None, calibrated(scores.at(NOBODY), labels[:0]))
 
     trials = _compare(data, plan, options)
-    chosen = best_trial(trials, data)
-    log.info(f"Chose {chosen.method.name}, at step {chosen.step:,}. Calibrating it, and refitting on every label.")
+    chosen = best_trial(trials, data.task.metric, plan.validation_labels)
+    log.info(f"{choice_in_words(chosen, trials, data.task.metric)} Calibrating it, and refitting on every label.")
     crossed = cross_scores(chosen.method.model, chosen.step, data, folds.parts, **options)
     held_out = np.isin(known, folds.parts[0])
     calibration = calibrated(crossed.at(~held_out), labels[~held_out])
@@ -100,8 +100,7 @@ def _scorable(data: GraphData) -> GraphData:
 
 
 def _compare(data: GraphData, plan: Plan, options: dict[str, Any]) -> list[Trial]:
-    count = sum(len(split.val) for split in plan.splits)
-    log.info(f"Validation {data.task.metric.name} on {count:,} labels:")
+    log.info(f"Validation {data.task.metric.name} on {plan.validation_labels:,} labels:")
     trials = []
     for method in plan.methods:
         trials.append(try_method(method, data, plan.splits, **options))
@@ -116,7 +115,7 @@ def _gain(data: GraphData, plan: Plan, chosen: Trial, known: np.ndarray, crossed
     metric = data.task.metric
     rows = [np.searchsorted(known, split.val) for split in plan.splits]
     later = np.mean([score_of(metric, crossed.values[part], data.labels[known[part]]) for part in rows])
-    return max(0.0, (later - chosen.score) * (1 if metric.higher_is_better else -1))
+    return max(0.0, (later - chosen.score) * metric.sign)
 
 
 def _estimates(

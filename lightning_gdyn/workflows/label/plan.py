@@ -24,14 +24,18 @@ class Plan:
     left_out: list[Method]
     splits: list[Split]
 
+    @property
+    def validation_labels(self) -> int:
+        return sum(len(split.val) for split in self.splits)
+
 
 def make_plan(data: GraphData, folds: Folds, budget: float, families: list[str] | None) -> Plan:
     """Methods in their order while they fit, and always one; then more splits, with what is left."""
     wanted = [family.upper() for family in families or FAMILIES]
     require(set(wanted) <= set(FAMILIES), f"methods must be among {', '.join(FAMILIES)}, not {', '.join(wanted)}.")
     costs = Costs.of(data, len(folds.known))
-    offered = [method for method in candidates(costs, budget / (LAST_FITS + 2)) if method.family in wanted]
-    require(offered, f"{' and '.join(wanted)} need node features, and there are none. Try RP or LP.")
+    offered = [method for method in candidates(costs, budget / (LAST_FITS + 3)) if method.family in wanted]
+    require(offered, f"{' and '.join(wanted)} cannot run without node features, and there are none. Try RP or LP.")
 
     def fits(methods: list[Method], splits: int) -> bool:
         seconds = [method.seconds for method in methods]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from lightning_gdyn.workflows.diagnose import diagnose
 from lightning_gdyn.workflows.label.assessment import Assessment, calibration_error, reliability
+from lightning_gdyn.workflows.label.choice import choice_in_words
 from lightning_gdyn.workflows.label.folds import with_split
 from lightning_gdyn.workflows.label.labelling import MIN_LABELS, Labelling
 from lightning_gdyn.workflows.page import Plot, Section, Table, write_page
@@ -42,8 +43,8 @@ def _methods(found: Labelling) -> Section:
     ranked = sorted(found.trials, key=lambda trial: trial.score, reverse=metric.higher_is_better)
     rows = [(trial.method.name, f"{trial.score:.4f}", f"{trial.step:,}") for trial in ranked]
     rows += [(method.name, "past the budget", "") for method in found.plan.left_out]
-    count = sum(len(split.val) for split in found.plan.splits)
-    text = f"Each method at its best step on {count:,} validation labels. The first was chosen."
+    choice = choice_in_words(found.chosen, found.trials, metric)
+    text = f"Each method at its best step, on {found.plan.validation_labels:,} validation labels. {choice}"
     return Section("Methods", [text, Table(["Method", metric.name, "Step"], rows)])
 
 
