@@ -85,7 +85,7 @@ def _column(values: pd.Series) -> Column:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Cells of several types, or numbers past 64 bits.
         array = pa.array(values.map(str, na_action="ignore"), pa.string(), from_pandas=True)
-    column = array if isinstance(array, Column) else pa.chunked_array([array])
+    column = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):

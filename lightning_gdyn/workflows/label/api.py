@@ -15,7 +15,7 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.runs.folder import write_text
 from lightning_gdyn.runs.output import as_lines, check_output, write_table
 from lightning_gdyn.runs.parser import OneLineParser
-from lightning_gdyn.settings import describe
+from lightning_gdyn.settings import UNSAVED, describe, require_saved
 from lightning_gdyn.tasks import Metric
 from lightning_gdyn.workflows.label.frames import contradictions, predictions
 from lightning_gdyn.workflows.label.labelling import Labelling, label_graph
@@ -114,7 +114,8 @@ def command(name: str, args: list[str]) -> None:
     parser.add_function_arguments(label, skip={*NOT_OPTIONS}, as_group=False)
     parser.add_argument("--config", action="config", help="A YAML file of these options, such as RUN/label.yaml.")
     parser.set_defaults(out="predictions.csv")
-    options = vars(parser.instantiate_classes(parser.parse_args(args)))
+    options = vars(parser.instantiate(parser.parse_args(args)))
+    require_saved(options)
     require(options["nodes"], f"gdyn {name} needs --nodes, the table with the labels. See gdyn {name} --help.")
     options.pop("config", None)
     print(json.dumps(label(**options).attrs["expected"]))
@@ -139,8 +140,9 @@ def _announce(found: Labelling, table: "pd.DataFrame", out: str | PathLike | Non
 
 
 def _save(folder: Path, settings: dict[str, Any], summary: dict[str, Any], doubts: "pd.DataFrame | None") -> None:
-    write_text(folder / "label.yaml", yaml.safe_dump(settings, sort_keys=False))
     write_text(folder / "label.json", json.dumps(summary, indent=2) + "\n")
     if doubts is not None:
         write_table(doubts, folder / "contradicted.csv")
-    log.info(f"The run is in {folder}; repeat it with: gdyn label --config {folder / 'label.yaml'}")
+    write_text(folder / "label.yaml", yaml.safe_dump(settings, sort_keys=False))
+    repeat = f"; repeat it with: gdyn label --config {folder / 'label.yaml'}"
+    log.info(f"The run is in {folder}{'.' if UNSAVED.search(repr(settings)) else repeat}")

@@ -87,9 +87,10 @@ def fit_quietly(model: GraphModel, data: GraphData, save: bool = False, **option
 def refit(model: GraphModel, step: int, data: GraphData, **options: Any) -> tuple[Result, Scores]:
     """Fit a copy of `model` for `step` steps, with no need of validation nodes, and score every node."""
     if isinstance(model, TrainedModel):
-        result = fit_quietly(model.with_settings(), data, **options | {"max_epochs": step})
+        model, options["max_epochs"] = model.with_settings(), step
     else:
-        result = fit_quietly(model.with_settings(steps=step), data, **options)
+        model = model.with_settings(steps=step)
+    result = fit_quietly(model, data, **options)
     with logging_from(logging.ERROR):
         return result, Scores.of(result)
 
