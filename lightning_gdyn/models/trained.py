@@ -105,7 +105,7 @@ class TrainedModel(GraphModel):
             inputs == trained_inputs, f"This network takes {trained_inputs} features, and the data has {inputs}. {cure}"
         )
         labels, names = data.test.labels, data.source.columns
-        fits = labels.max() < outputs if labels.ndim == 1 and len(labels) else labels.shape[1:] in ((), (outputs,))
+        fits = labels.shape[1:] in ((), (outputs,))
         same_names = names is None or names == provenance["columns"] or data.kind == "regression"
         require(fits and same_names, f"This network was trained on other classes. {cure}")
         if provenance["edges"] == edges_checksum(data.graph) or provenance["features"] == features_checksum(data.graph):

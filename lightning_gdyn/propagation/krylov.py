@@ -1,5 +1,7 @@
 """The Lanczos process, run on each column of a block at once."""
 
+import weakref
+
 import torch
 from torch import Tensor
 
@@ -18,7 +20,7 @@ class Krylov:
     """
 
     def __init__(self, system: System, residual: Tensor, capacity: int) -> None:
-        self.system, self.size = system, 0
+        self.system, self.size = weakref.proxy(system), 0  # The system keeps this basis, and both are large.
         self.norms = _dots(residual, residual).sqrt()
         self.vectors = [_divided(residual, self.norms)]
         self.diagonal: list[Tensor] = []
