@@ -17,6 +17,7 @@ from lightning_gdyn.data.fingerprint import edges_checksum, features_checksum, t
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, Placement, View
 from lightning_gdyn.graph.team import Team
+from lightning_gdyn.models.changes import changed_settings
 from lightning_gdyn.propagation import Patience, Progress
 from lightning_gdyn.settings import Configurable, build, describe, import_class
 from lightning_gdyn.tasks import Task
@@ -229,14 +230,10 @@ class GraphModel(Configurable, LightningModule, ABC):
 
     def _resume(self, saved: State) -> None:
         require("resume" in saved, "This checkpoint holds one step and nothing to go on from. Resume from last.ckpt.")
-        then, now = saved["config"]["model"], describe(self)
-        changed = [key for key, value in then["init_args"].items() if now["init_args"].get(key) != value]
+        changed = changed_settings(saved["config"], self.config | {"model": describe(self)})
         changed = [key for key in changed if key not in self.resumable_changes]
-        changed += [
-            key for key in ("optimizer", "lr_scheduler") if _differ(saved["config"].get(key), self.config.get(key))
-        ]
         require(
-            then["class_path"] == now["class_path"] and not changed,
+            not changed,
             f"A resumed fit cannot change the model ({', '.join(changed)}). Drop the change, or start a new fit.",
         )
         require(
@@ -294,15 +291,3 @@ class GraphModel(Configurable, LightningModule, ABC):
         self.last_score = self.score(view)
         if self.last_score is not None:
             self.log(f"{stage}/{self.task.metric.name}", self.last_score, batch_size=len(view))
-
-
-def _differ(one: Any, other: Any) -> bool:
-    """Whether two descriptions name other classes, or disagree on an argument that both give."""
-    if not (one and other):
-        return bool(one or other)
-    one, other = ({"class_path": each} if isinstance(each, str) else each for each in (one, other))
-    names = [description["class_path"].rpartition(".")[2] for description in (one, other)]
-    arguments = other.get("init_args", {})
-    return names[0] != names[1] or any(
-        arguments.get(key, value) != value for key, value in one.get("init_args", {}).items()
-    )

@@ -1,0 +1,21 @@
+"""Comparing the config that a fit resumes with against the one it began with."""
+
+from typing import Any
+
+
+def changed_settings(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """The names of the model's arguments that differ, and of the model, optimiser or scheduler if they do."""
+    if then["model"]["class_path"] != now["model"]["class_path"]:
+        return ["class"]
+    changed = [key for key, value in then["model"]["init_args"].items() if now["model"]["init_args"].get(key) != value]
+    return changed + [key for key in ("optimizer", "lr_scheduler") if _differ(then.get(key), now.get(key))]
+
+
+def _differ(one: Any, other: Any) -> bool:
+    """Whether two descriptions name other classes, or disagree on an argument that both give."""
+    if not (one and other):
+        return bool(one or other)
+    one, other = ({"class_path": each} if isinstance(each, str) else each for each in (one, other))
+    if one["class_path"].rpartition(".")[2] != other["class_path"].rpartition(".")[2]:
+        return True
+    return any(other.get("init_args", {}).get(key, value) != value for key, value in one.get("init_args", {}).items())
