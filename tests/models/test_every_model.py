@@ -99,6 +99,13 @@ def test_fitting_again_starts_afresh(name):
     assert torch.equal(quick_fit(model, data).scores, first)
 
 
+def test_a_result_never_gives_the_scores_of_a_later_fit():
+    model = RP()
+    earlier, _ = (quick_fit(model, data_for("multiclass", seed)) for seed in (0, 1))
+    with pytest.raises(GdynError, match="fitted again"):
+        earlier.table()
+
+
 @pytest.mark.parametrize("model", [RP, LP])
 def test_keep_last_ends_past_the_best_step(model):
     graph = data_for("regression")
