@@ -161,19 +161,13 @@ class TrainedModel(GraphModel):
 
     def training_step(self, view: View) -> Tensor:
         view = view if self.trains_with_graph else view.alone()
-        targets, weights = view.cache.get("targets", lambda: self._targets(view), self.task)
-        outputs = self.network.outputs(view).to(targets.dtype)
-        loss = (self.loss.terms(outputs, targets, self.task) * weights).sum()
+        dtype = self.placement.dtype
+        mean_loss = view.cache.get(
+            "loss", lambda: self.loss.bind(view.labels, self.task, dtype), (self.task, self.loss)
+        )
+        loss = mean_loss(self.network.outputs(view).to(dtype))
         self._losses.append(loss.detach())
         return loss
-
-    def _targets(self, view: View) -> tuple[Tensor, Tensor | float]:
-        """Targets without gaps, and the weights that make the loss a mean over nodes, or over known values."""
-        targets = self.task.encode(view.labels, self.placement.dtype)
-        if view.labels.ndim == 1:
-            return targets, 1 / len(view)
-        known = targets.isfinite().to(targets.dtype)
-        return targets.nan_to_num(0), known / known.sum()
 
     def on_train_epoch_end(self) -> None:
         loss, self._losses = sum(map(float, self._losses)) / len(self._losses), []

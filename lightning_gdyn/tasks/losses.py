@@ -1,6 +1,7 @@
 """Losses, each with the residual that gradient descent on it propagates (appendix C.2)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -30,6 +31,13 @@ class Loss(Configurable, ABC):
     def scores(self, outputs: Tensor, task: Task) -> Tensor:
         """Outputs on the scale of the targets."""
         return outputs
+
+    def bind(self, labels: Tensor, task: Task, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        """A function from outputs [n, c] to the mean loss: over the nodes for classes, else over the known values."""
+        targets = task.encode(labels, dtype)
+        known = targets.isfinite().to(dtype)
+        targets, weights = targets.nan_to_num(0), 1 / len(labels) if labels.ndim == 1 else known / known.sum()
+        return lambda outputs: (self.terms(outputs, targets, task) * weights).sum()
 
 
 class SquaredError(Loss):
@@ -72,3 +80,8 @@ class CrossEntropy(Loss):
     def scores(self, outputs: Tensor, task: Task) -> Tensor:
         require(isinstance(task, MultiClass | MultiLabel), "CrossEntropy needs classes; regress with SquaredError.")
         return task.link(outputs)
+
+    def bind(self, labels: Tensor, task: Task, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        if isinstance(task, MultiClass):  # The same without one-hot targets, and twice as fast.
+            return lambda outputs: functional.cross_entropy(outputs, labels)
+        return super().bind(labels, task, dtype)
