@@ -1,7 +1,8 @@
 # What gdyn reproduce runs, and the published numbers, in per cent.
 #
 # A cell is one gdyn sweep: a method's `run`, with {graph} standing for the graph's name as file names spell it, and
-# {options} for the table's options on that graph. `val` and `test` follow the order of the table's graphs.
+# {options} for the table's options on that graph. In those, {network} is `model`, or a PMLP's `model.backbone`.
+# `val` and `test` follow the order of the table's graphs.
 
 # Each graph's DataModule and name, cheapest first: cells run in this order.
 graphs:
@@ -107,10 +108,12 @@ tables:
       Cora: ""
       CiteSeer: ""
       PubMed: ""
-      Photo: &per_class --data.train_per_class 20 --data.val_per_class 30
-      Computers: *per_class
-      CS: *per_class
-      Physics: *per_class
+      # The poster gives no settings for these graphs. On Amazon's, validation rejects those for Cora.
+      Photo: &amazon >-
+        --data.train_per_class 20 --model.lr 0.01 --{network} '{{init_args: {{norm: null}}}}'
+      Computers: *amazon
+      CS: &coauthor --data.train_per_class 20
+      Physics: *coauthor
     methods:
       GCN:
         run: --config poster_gcn.yaml {options}

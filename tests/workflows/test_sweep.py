@@ -204,6 +204,12 @@ def test_flags_add_to_the_grid_of_a_config_and_replace_its_keys():
     assert models == [(0, 3, 4, 0.001), (1, 3, 4, 0.001)]
 
 
+def test_a_nested_option_can_be_null():
+    grid = "--model.backbone.norm layer --sweep.grid.model.backbone.norm [null,batch]"
+    points = SweepCommand(f"--model PMLP {DATA} {grid}".split()).points
+    assert [point.model.network.norm for point in points] == [None, "batch"]
+
+
 def test_each_model_in_a_grid_keeps_its_own_defaults(gdyn):
     options = f"{DATA} --trainer.max_epochs 3"
     gdyn(f"sweep --model GCN {options} --sweep.grid.model [GCN,SGC] --out out")

@@ -65,6 +65,7 @@ def all_cells() -> Iterator[Cell]:
     for name, table in listed["tables"].items():
         for method, row in (table["methods"] | ({COSTS: table["costs"]} if "costs" in table else {})).items():
             for column, (graph, options) in enumerate(table["graphs"].items()):
+                options = options.format(network="model.backbone" if method.startswith("PMLP") else "model")
                 run = row.get("run", "").format(graph=graph.lower().replace("-", "_"), options=options)
                 published = {measure: values[column] for measure, values in row.items() if measure != "run"}
                 rank = list(graphs).index(graph)

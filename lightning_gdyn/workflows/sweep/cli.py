@@ -60,13 +60,15 @@ class SweepCommand(Command):
         parser.add_argument("--out", type=str | None, help="The sweep's folder. Runs in it are not fitted again.")
 
     def _point_at(self, settings: dict[str, Any], first: dict[str, Any]) -> Point:
-        """Parsing costs more than a small fit, so points that differ only in numbers share one parse."""
-        direct = {
-            key: value
-            for key, value in settings.items()
-            if re.match(r"(model|data)\.", key) and type(value) is type(first[key]) and type(value) in (int, float)
-        }
-        parsed = settings | {key: first[key] for key in direct}
+        """Parsing costs more than a small fit, so points that differ only in numbers and nulls share one parse."""
+        parsed, direct = dict(settings), {}
+        for key, value in settings.items():
+            if not key.startswith(("model.", "data.")):
+                continue
+            if value is None:
+                direct[key] = parsed.pop(key)
+            elif type(value) in (int, float) and type(value) is type(first[key]):
+                direct[key], parsed[key] = value, first[key]
         if text(parsed) not in self._parsed:
             # A class is named before its options.
             flags = [f"--{key}={_flag(parsed[key])}" for key in sorted(parsed, key=lambda key: key.count("."))]
