@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 # The networks see at most this many labelled nodes, which bounds their receptive field whatever the graph's size.
 TRAINING_NODES, VALIDATION_NODES = 10_000, 5_000
+# A gap of two points takes about this many validation nodes to see.
+ENOUGH_NODES = 2_000
 EPOCHS, PATIENCE, RP_STEPS = 200, 50, 30
 PROBES = 16
 JACKKNIFE_GROUPS = 20
@@ -45,7 +47,8 @@ def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
     """
     data, rng = as_datamodule(data), np.random.default_rng(seed)
     require(len(data.val), "A diagnosis needs validation nodes. Hold some out, as --data.train_fraction 0.8 does.")
-    task, val = data.task, _sampled(data.val, VALIDATION_NODES, rng)
+    task, (known, val) = data.task, _with_enough_validation(data.train, data.val, rng)
+    train, val = _sampled(known, TRAINING_NODES, rng), _sampled(val, VALIDATION_NODES, rng)
     scorer = task.scorer(val.labels)
 
     def validation_scores(model: GraphModel, train: View, **options: Any) -> Tensor:
@@ -53,9 +56,9 @@ def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
             fit(model, _with_views(data, train, val), seed=seed, save=False, test=False, **options | trainer_options)
             return model.scores(val).cpu()
 
-    rp, train = RP(GRAPH_KERNEL, steps=RP_STEPS), _sampled(data.train, TRAINING_NODES, rng)
-    prior = rp.prior(task.encode(data.train.labels, torch.float32))
-    outputs = {"neither": prior.expand(len(val), -1), "graph": validation_scores(rp, data.train)}
+    rp = RP(GRAPH_KERNEL, steps=RP_STEPS)
+    prior = rp.prior(task.encode(known.labels, torch.float32))
+    outputs = {"neither": prior.expand(len(val), -1), "graph": validation_scores(rp, known)}
     kernels: dict[str, Kernel] = {"graph": GRAPH_KERNEL}
     if data.features == "identity" or data.source.features:
         for name, network, hops in (("features", MLP, 0), ("both", GCN, 2)):
@@ -94,10 +97,23 @@ def command(name: str, args: list[str]) -> None:
     log.info(f"The plots are in {options.out}.")
 
 
+def _with_enough_validation(train: View, val: View, rng: np.random.Generator) -> tuple[View, View]:
+    """Where training labels are plentiful and validation ones are not, up to a quarter of the first change sides."""
+    count = min(ENOUGH_NODES - len(val), len(train) // 4)
+    if count <= 0 or len(train) < ENOUGH_NODES:
+        return train, val
+    moved = rng.permutation(len(train)) < count
+    rows = np.concatenate([val.rows, val.graph.positions(train.ids[moved])])
+    return _part(train, ~moved), _part(
+        View(val.graph, rows, torch.cat([val.labels, train.labels[moved]])), rows.argsort()
+    )
+
+
 def _sampled(view: View, limit: int, rng: np.random.Generator) -> View:
-    if len(view) <= limit:
-        return view
-    chosen = np.sort(rng.choice(len(view), limit, replace=False))
+    return view if len(view) <= limit else _part(view, rng.permutation(len(view)) < limit)
+
+
+def _part(view: View, chosen: np.ndarray) -> View:
     return View(view.graph, view.rows[chosen], view.labels[chosen])
 
 

@@ -37,7 +37,7 @@ class Diagnosis:
         nodes: How many.
         edges: How many, without directions.
         labelled: The numbers of training and validation nodes.
-        sampled: How many of each the networks were given.
+        sampled: How many nodes the networks were trained and scored on.
         scores: The validation metric with `neither`, the `features` alone, the `graph` alone, and `both`.
         noise: The standard error of what the edges add to the metric, from the choice of validation nodes.
         homophily: The correlation of labels 1, 2, … hops apart.
@@ -78,10 +78,11 @@ class Diagnosis:
             f"{val:,} validation nodes. No test label was read."
         )
         fits = "Short, untuned fits, each at its best step on the validation nodes."
+        if scored != val:
+            source = "a sample of them" if scored < val else "them and some held back from training"
+            fits += f" They were scored on {scored:,} nodes: {source}."
         if used < train and "both" in self.scores:
-            fits += f" The networks trained on a random {used:,} of the training nodes, and RP on all."
-        if scored < val:
-            fits += f" All were scored on the same random {scored:,} validation nodes."
+            fits += f" The networks trained on a random {used:,} of the training nodes."
         walks = (
             "The correlation of the labels at the two ends of a random walk: 1 if they always agree, 0 at chance, "
             "and negative if they tend to differ."

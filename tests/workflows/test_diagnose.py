@@ -104,6 +104,15 @@ def test_a_large_graph_is_sampled_and_its_data_left_as_it_was(monkeypatch):
     assert [len(view) for view in (data.train, data.val, data.test)] == [100, 500, 1000]
 
 
+@pytest.mark.parametrize("inductive", [False, True])
+def test_few_validation_nodes_are_made_up_from_many_training_ones(inductive):
+    data = SBM(nodes=3000, train_fraction=0.8, inductive=inductive)
+    train, val = module._with_enough_validation(data.train, data.val, np.random.default_rng(0))
+    assert (len(train), len(val)) == (1800, 900)
+    assert sorted([*train.ids, *val.ids]) == sorted([*data.train.ids, *data.val.ids])
+    assert all((view.labels.numpy() == data.labels[view.ids]).all() for view in (train, val))
+
+
 def test_the_noise_is_the_standard_error_of_the_paired_difference():
     labels, pair, task = torch.randint(2, (20,)), torch.rand(2, 20, 2), MultiClass(["a", "b"])
     differences = (pair.argmax(-1) == labels).double().diff(dim=0)
