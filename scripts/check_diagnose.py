@@ -1,7 +1,8 @@
 """Set `gdyn diagnose` beside full training: `python scripts/check_diagnose.py [PATTERN ...]`.
 
 The MLP and the GCN are trained with their defaults, from other seeds than the diagnosis uses, and scored on the test
-nodes. A graph without features gives them one-hot ones. Real graphs are read from $GDYN_DATA.
+nodes. A graph without features gives them one-hot ones, and no weight decay, which would erase those weights.
+Real graphs are read from $GDYN_DATA.
 """
 
 import argparse
@@ -41,10 +42,12 @@ CLEAR_GAP = 2
 def row(name: str, seeds: int, max_epochs: int) -> str:
     data = GRAPHS[name]()
     diagnosis = diagnose(data)
-    data = data if data.source.features else data.with_settings(features="identity")
+    options = {}
+    if not data.source.features:
+        data, options = data.with_settings(features="identity"), {"weight_decay": 0}
     mlp, gcn = (
         statistics.mean(
-            100 * fit(model(), data, seed=seed, save=False, max_epochs=max_epochs).metrics["test"]
+            100 * fit(model(**options), data, seed=seed, save=False, max_epochs=max_epochs).metrics["test"]
             for seed in range(1, seeds + 1)
         )
         for model in (MLP, GCN)

@@ -1,6 +1,7 @@
 """A kernel on one set of nodes, and whether there is room to store it."""
 
 from functools import cached_property
+from typing import cast
 
 import torch
 from scipy.sparse import csr_array
@@ -10,7 +11,7 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement, SparseMatrix, View
 from lightning_gdyn.graph.memory import total_bytes
 from lightning_gdyn.kernels import Kernel, Operator
-from lightning_gdyn.kernels.operators import Chain, Sparse
+from lightning_gdyn.kernels.hops import Hops
 
 # What one request may take of the device's memory.
 MEMORY_SHARE = 0.4
@@ -69,12 +70,13 @@ class KernelMatrix:
 
 def _sparse_product(operator: Operator) -> csr_array | None:
     """A chain of hops multiplied out, if it stays sparse until the last: that beats products with the identity."""
-    product, limit = None, SPARSE_SHARE * operator.shape[0] * operator.shape[1]
-    for factor in operator.factors if isinstance(operator, Chain) else [operator]:
-        hop = factor.matrix if isinstance(factor, Sparse) else None
-        if not isinstance(hop, SparseMatrix) or (product is not None and product.nnz > limit):
+    if not isinstance(operator, Hops):
+        return None
+    product, *later = (hop.host for hop in cast(list[SparseMatrix], operator.matrices))
+    for hop in later:
+        if product.nnz > SPARSE_SHARE * operator.shape[0] * operator.shape[1]:
             return None
-        product = hop.host if product is None else hop.host @ product
+        product = hop @ product
     return product
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.analysis.ideal import Factored
-from lightning_gdyn.analysis.matrix import KernelMatrix, require_room, row_blocks
+from lightning_gdyn.analysis.matrix import ROUNDINGS, KernelMatrix, require_room, row_blocks
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph.cache import Cache
 
@@ -73,7 +73,7 @@ class Sketch:
         if not 0 < scale < math.inf:
             return UNDEFINED
         value = both.mean() / scale
-        return _estimate(value, both / scale - value * (one / one.mean() + other / other.mean()) / 2)
+        return self._estimate(value, both / scale - value * (one / one.mean() + other / other.mean()) / 2)
 
     def distance(self, moved: KernelMatrix, start: KernelMatrix) -> Estimate:
         """‖K − L‖ / ‖L‖, or undefined if L is zero."""
@@ -85,7 +85,15 @@ class Sketch:
         if not squares.any():
             return Estimate(0.0)
         value = math.sqrt(squares.mean() / scale.mean())
-        return _estimate(value, value * (squares / squares.mean() - scale / scale.mean()) / 2)
+        return self._estimate(value, value * (squares / squares.mean() - scale / scale.mean()) / 2)
+
+    def _estimate(self, value: float, influences: np.ndarray) -> Estimate:
+        """The delta method: the value moves as the mean of the probes' `influences` does."""
+        if self.exact:
+            return Estimate(float(value))
+        # Where a kernel lies almost wholly in Q, rounding is the larger error.
+        rounding = ROUNDINGS * torch.finfo(self.matrices[0].like.dtype).eps * value
+        return Estimate(float(value), math.hypot(influences.std(ddof=1) / math.sqrt(self.probes), rounding))
 
     @cached_property
     def _products(self) -> dict[tuple[KernelMatrix, KernelMatrix], np.ndarray]:
@@ -131,9 +139,3 @@ class Sketch:
 
     def _center(self, x: Tensor) -> Tensor:
         return x.sub_(x.mean(0)) if self.centered else x
-
-
-def _estimate(value: float, influences: np.ndarray) -> Estimate:
-    """The delta method: the value moves as the mean of the probes' `influences` does."""
-    error = influences.std(ddof=1) / math.sqrt(len(influences)) if len(influences) > 1 else 0
-    return Estimate(float(value), float(error))
