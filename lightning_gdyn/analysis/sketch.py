@@ -76,11 +76,11 @@ class Sketch:
         return self._estimate(value, both / scale - value * (one / one.mean() + other / other.mean()) / 2)
 
     def distance(self, moved: KernelMatrix, start: KernelMatrix) -> Estimate:
-        """‖K − L‖ / ‖L‖, or undefined if L is zero."""
+        """‖K − L‖ / ‖L‖, or undefined if L is zero or either has overflowed."""
         changes = (self._image(moved, rows) - self._image(start, rows) for rows in self._blocks)
         squares = self._samples([change.square().sum(0) for change in changes])
         scale = self._products[start, start]
-        if not 0 < scale.mean() < math.inf:
+        if not (0 < scale.mean() < math.inf and squares.mean() < math.inf):
             return UNDEFINED
         if not squares.any():
             return Estimate(0.0)

@@ -78,4 +78,4 @@ class Watch:
 
     @cached_property
     def _start(self) -> KernelMatrix | None:
-        return self.initial and KernelMatrix(self.initial, self.view)
+        return KernelMatrix(self.initial, self.view) if self.initial else None

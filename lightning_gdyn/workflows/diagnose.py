@@ -105,7 +105,7 @@ def _with_enough_validation(train: View, val: View, rng: np.random.Generator) ->
     moved = rng.permutation(len(train)) < count
     rows = np.concatenate([val.rows, val.graph.positions(train.ids[moved])])
     return _part(train, ~moved), _part(
-        View(val.graph, rows, torch.cat([val.labels, train.labels[moved]])), rows.argsort()
+        View(val.graph, rows, torch.cat([val.labels, train.labels[torch.from_numpy(moved)]])), rows.argsort()
     )
 
 
