@@ -8,7 +8,7 @@ import torch
 from scipy.sparse import csr_array, eye_array
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Adjacency, Graph
+from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.kernels.features import NodeFeatures
 from lightning_gdyn.kernels.infinite.budget import require_memory
@@ -20,13 +20,10 @@ Inputs = Literal["features", "identity", "spectral"]
 LARGEST_FEATURE = 1e6
 
 
-def scaled_features(graph: Graph, fitted: Graph, features: NodeFeatures) -> HostFeatures:
-    """X on every node of `graph`, in the units of the training graph `fitted`."""
-
-    def measure() -> float:
-        return float(abs(features.of(fitted, fitted)).max())
-
-    x, largest = features.of(graph, fitted), fitted.cache.get("largest feature", measure, cache_key(features))
+def scaled_features(graph: Graph, train: View, features: NodeFeatures) -> HostFeatures:
+    """X on every node of `graph`, in the units of the training graph."""
+    x, fitted = features.on(graph, train).host_features(), features.on(train.graph, train)
+    largest = fitted.cache.get("largest feature", lambda: float(abs(fitted.host_features()).max()))
     return x / largest if largest > LARGEST_FEATURE else x
 
 

@@ -77,16 +77,16 @@ class InfiniteNetwork(Kernel):
         )
         what = f"{type(self).__name__} between {len(rows):,} and {len(columns):,} nodes"
         require_memory(recursion.entries(left, right) * placement.dtype.itemsize, placement.device, what)
-        fed = (recursion.feed(side, self._inputs(side.graph, rows.graph, columns.graph)) for side in (left, right))
+        fed = (recursion.feed(side, self._inputs(side.graph, rows.graph, columns)) for side in (left, right))
         return recursion.block(*fed)
 
-    def _inputs(self, graph: Graph, whole: Graph, fitted: Graph) -> HostFeatures:
+    def _inputs(self, graph: Graph, whole: Graph, train: View) -> HostFeatures:
         if self.inputs == "identity":
             return one_hot(graph, whole)
         if self.inputs == "spectral":
-            require_one_graph(whole, fitted)
+            require_one_graph(whole, train.graph)
             return spectral_embedding(graph, self.adjacency)
-        return scaled_features(graph, fitted, self.features)
+        return scaled_features(graph, train, self.features)
 
 
 class InfiniteGCN(InfiniteNetwork):
