@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, Graph, View
-from lightning_gdyn.kernels.features import FeatureKernel
+from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
 from lightning_gdyn.kernels.hops import power
 from lightning_gdyn.kernels.infinite.budget import require_memory
 from lightning_gdyn.kernels.infinite.inputs import checked_inputs, one_hot, require_one_graph
@@ -36,7 +36,7 @@ class TwoLayerGNTK(FeatureKernel):
     """
 
     def __init__(self, inputs: Featureless = "identity", adjacency: Adjacency = Adjacency()) -> None:
-        super().__init__(1, adjacency)
+        super().__init__(1, adjacency, _Unread())
         self.inputs = checked_inputs(inputs, get_args(Featureless), adjacency)
 
     def between(self, rows: View, columns: View) -> Operator:
@@ -66,7 +66,7 @@ class DecoupledGNTK(FeatureKernel):
     """
 
     def __init__(self, hops: int = 3, layers: int = 2, adjacency: Adjacency = Adjacency()) -> None:
-        super().__init__(hops, adjacency)
+        super().__init__(hops, adjacency, _Unread())
         require(layers >= 1, f"layers must be at least 1, not {layers}.")
         self.layers = layers
 
@@ -111,6 +111,13 @@ class LinearGNTK(Kernel):
             return DecoupledGNTK(self.hops, 1, self.adjacency).bind(rows, columns)
         require_one_graph(rows.graph, columns.graph)
         return power(self.adjacency, 2 * self.hops + 1, rows, columns)
+
+
+class _Unread(NodeFeatures):
+    """Leaves the graph as it is, so that it needs no features."""
+
+    def on(self, graph: Graph, train: View) -> Graph:
+        return graph
 
 
 class _PlusConstant(Operator):

@@ -184,6 +184,12 @@ def test_theorems_agree_with_the_recursion(inputs, adjacency, inductive):
         assert error(layers / (1 + closed.constant) * matrix(closed, *views), general) < 1e-7
 
 
+@pytest.mark.parametrize("kernel", [TwoLayerGNTK(), DecoupledGNTK(), LinearGNTK(), InfiniteGCN(inputs="identity")])
+def test_featureless_kernels_need_no_features(kernel):
+    graph = as_graph(SMALL)
+    torch.testing.assert_close(matrix(kernel, Graph(graph.edges, placement=FLOAT64)), matrix(kernel, graph))
+
+
 def test_the_constant_of_theorem_6():
     constants = [DecoupledGNTK(layers=layers).constant for layers in (1, 2, 3)]
     assert constants == pytest.approx([0, 1 / (2 * math.pi - 1), 0.296], abs=5e-4)
