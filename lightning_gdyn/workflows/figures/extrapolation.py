@@ -99,6 +99,8 @@ class Extrapolation(PaperFigure):
             axes.legend()
         for axes in figure.axes:
             axes.set_xlabel("distance t")
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_major_formatter("{x:g}")
         figure.suptitle("Far from the training data a PMLP turns linear, and the graph delays it")
 
 

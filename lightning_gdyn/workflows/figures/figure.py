@@ -18,7 +18,7 @@ from lightning_gdyn.runs.output import check_output, write_table
 from lightning_gdyn.workflows.page import PLOT_STYLE
 
 BLUE, ORANGE, GREEN, GREY, INK = "C0", "C1", "C2", "C3", "#22262b"
-STYLE = PLOT_STYLE | {
+STYLE: dict[Any, Any] = PLOT_STYLE | {
     "axes.edgecolor": "#8a8f98",
     "axes.grid": True,
     "axes.titlelocation": "left",
@@ -31,7 +31,6 @@ STYLE = PLOT_STYLE | {
     "lines.linewidth": 1.8,
     "lines.markersize": 4.5,
     "savefig.dpi": 110,
-    "text.parse_math": True,
 }
 
 

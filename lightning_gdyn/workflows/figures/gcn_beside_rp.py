@@ -91,7 +91,8 @@ class GCNBesideRP(PaperFigure):
         figure.set_size_inches(12, 5.6)
         widths = table.width.unique()
         shown = list(dict.fromkeys(widths[[0, len(widths) // 2, -1]]))
-        left, right = figure.subfigures(1, 2, width_ratios=[len(shown), 1.2])
+        grid = figure.add_gridspec(1, 2, width_ratios=[len(shown), 1.2])
+        left, right = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         panels = left.subplots(2, len(shown), sharex=True, sharey="row", squeeze=False, height_ratios=[3, 2])
         for width, (traces, scores) in zip(shown, panels.T, strict=True):
             for method, run in table[table.width == width].groupby("method"):
