@@ -48,7 +48,7 @@ def step_cost(arguments: list[str], steps: int) -> dict[str, Any]:
     logging.getLogger("lightning_gdyn").setLevel(logging.ERROR)
     point = SweepCommand(arguments).points[0]
     model, data = point.model, point.data
-    options = point.trainer | {"devices": 1, "enable_progress_bar": False, "max_epochs": steps}
+    options: dict[str, Any] = point.trainer | {"devices": 1, "enable_progress_bar": False, "max_epochs": steps}
     if isinstance(model, RP):  # The other solvers take no steps to time.
         model = model.with_settings(solver=Stepwise(), steps=steps)
     with _PeakMemory() as memory:
