@@ -1,7 +1,7 @@
 """Score `gdyn label` on hidden labels, beside its peers: `python scripts/check_labelling.py [GRAPH ...]`.
 
 The graphs under $GDYN_DATA/tables lose 80% of their labels. minesweeper and tolokers are exported to CSV with the
-test labels of their first split hidden.
+test labels of a split hidden. The tuned model is a GCN for the former, and the one in configs/best for the latter.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from lightning_gdyn.data import GraphData, Heterophilous, Split, Tables
 from lightning_gdyn.graph import Adjacency
 from lightning_gdyn.models import GCN
 from lightning_gdyn.runs import fit
+from lightning_gdyn.runs.command import Command
 from lightning_gdyn.workflows.label import label
 from lightning_gdyn.workflows.label.assessment import calibration_error, score_of
 from lightning_gdyn.workflows.label.folds import with_split
@@ -97,6 +98,11 @@ def tuned_gcn(truth: GraphData, hidden: np.ndarray) -> float:
     return fit(best.model.with_settings(), final, save=False, max_epochs=best.metrics["best_step"]).metrics["test"]
 
 
+def best_config(truth: GraphData) -> float:
+    model = Command("fit", ["--config", str(Path(__file__).parents[1] / f"configs/best/{truth.title}.yaml")]).model
+    return fit(model, truth, save=False).metrics["test"]
+
+
 def row(name: str, seed: int, peers: bool) -> list[object]:
     with tempfile.TemporaryDirectory() as scratch:
         truth, hidden, edges, nodes = hide(name, seed, Path(scratch))
@@ -109,8 +115,10 @@ def row(name: str, seed: int, peers: bool) -> list[object]:
     expected = "{:.1f} ({:.1f} to {:.1f})".format(*(100 * table.attrs["expected"][k] for k in ("score", "low", "high")))
     error = calibration_error(table["confidence"].to_numpy()[hidden], right[hidden])
     cells = [name, seed, table.attrs["method"], score(scores), expected, f"{error:.3f}"]
-    if not peers or name in EXPORTED:
+    if not peers:
         return [*cells, "", "", ""]
+    if name in EXPORTED:
+        return [*cells, "", "", f"{100 * best_config(truth):.1f}"]
     # Each peer gets its best setting on the hidden labels themselves.
     cells += [max(map(score, peer(truth, hidden)), key=float) for peer in (diffusion, pyg)]
     return [*cells, f"{100 * tuned_gcn(truth, hidden):.1f}" if truth.source.features else ""]
@@ -125,7 +133,9 @@ def main() -> None:
     args = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("lightning_gdyn").setLevel(logging.INFO if args.verbose else logging.ERROR)
-    print("| Graph | Seed | Chosen | Score | Expected | Calibration error | Diffusion | PyG's LP | Tuned GCN |")
+    print(
+        "| Graph | Seed | Chosen | Score | Expected | Calibration error | Diffusion | PyG's LP | Tuned model |"
+    )
     print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
     for name, seed in itertools.product(args.graphs, args.seeds):
         print("|", " | ".join(map(str, row(name, seed, not args.no_peers))), "|", flush=True)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 from scipy.special import expit
+from scipy.stats import binomtest
 
 from lightning_gdyn.data import Tables
 from lightning_gdyn.runs.output import write_table
@@ -157,9 +158,9 @@ def test_the_conformal_margin_is_the_right_order_statistic():
 def test_the_interval_is_the_binomial_one_widened_by_the_gain():
     labels = (np.arange(400) < 80).astype(int)
     verdict = Verdict(np.zeros(400, int), np.ones(400), np.tile([1.0, 0.0], (400, 1)))
-    estimate = Assessment(verdict, labels, labels == 0).estimate(Accuracy(), np.array([0.0, 1.0]), 0.05, 400)
-    half = 1.96 * (2 * 0.8 * 0.2 / 400) ** 0.5
-    assert estimate[1:] == pytest.approx((0.8, 0.8 - half, 0.85 + half, 0.2), abs=0.006)
+    estimate = Assessment(verdict, labels, labels == 0).estimate(Accuracy(), np.array([0.0, 1.0]), 0.05, 10**9)
+    low, high = binomtest(320, 400).proportion_ci(method="wilson")
+    assert estimate[1:] == pytest.approx((0.8, low, high + 0.05, 0.2), abs=0.004)
 
 
 def test_the_calibration_error():

@@ -92,7 +92,7 @@ def read_feature(nodes: Nodes, column: int, categorical: bool) -> list[Feature] 
     if not categorical:
         values, words = read_numbers(sheet, column)
         if words.sum() <= STRAY_WORDS * (words | ~np.isnan(values)).sum():
-            cure = f"Correct it or leave it blank, or give --categorical or --skip {sheet.name(column)}."
+            cure = f"Correct it or leave it blank, or give --categorical or --skip {sheet.flag(column)}."
             require_numbers(sheet, column, values, words, cure)
             varies = not (values == values[0]).all() and not np.isnan(values).all()
             return [_quantity(nodes, column, values)] if varies else "constant"
@@ -119,7 +119,7 @@ def _category(nodes: Nodes, column: int, requested: bool) -> list[Feature] | str
     require(
         len(values) <= MAX_CATEGORIES,
         f"{sheet.name(column)} of {sheet.title} has {len(values):,} categories, past the limit of {MAX_CATEGORIES:,}. "
-        f"Merge some, or give --skip {sheet.name(column)}.",
+        f"Merge some, or give --skip {sheet.flag(column)}.",
     )
     codes = in_order(codes, values)[0]
     return [Category(nodes.gather(column, np.where(codes < 0, np.nan, codes)))]

@@ -1,5 +1,6 @@
 """A table's cells, with what is needed to point at one in a message."""
 
+import shlex
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -39,6 +40,10 @@ class Sheet:
 
     def name(self, column: int) -> str:
         return (self.names and self.names[column]) or f"column {column + 1}"
+
+    def flag(self, column: int) -> str:
+        """What to type to choose the column."""
+        return shlex.quote((self.names and self.names[column]) or str(column + 1))
 
     def named(self, names: Iterable[str]) -> int | None:
         """The first column that has one of `names`, in any letter case."""

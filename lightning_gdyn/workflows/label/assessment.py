@@ -52,10 +52,13 @@ class Assessment:
         scores, count = self.verdict.scores, len(self.labels)
         score = score_of(metric, scores, self.labels)
         variance = self._variance(metric) * (1 + count / (unlabelled or np.inf))
-        bounded = metric.higher_is_better
-        # A perfect score has no spread. This leaves it about 3 / k, as the rule of three does.
-        half = NORMAL_QUANTILE * np.sqrt(variance + bounded * 2 / count**2)
-        low, high = (score - half, min(1, score + half + gain)) if bounded else (score - half - gain, score + half)
+        if metric.higher_is_better:  # Wilson's interval, since the spread of a share vanishes near 0 and 1.
+            pull = NORMAL_QUANTILE**2 / count
+            centre, half = score + pull / 2, np.sqrt(NORMAL_QUANTILE**2 * variance + pull**2 / 4)
+            low, high = (centre - half) / (1 + pull), min(1, (centre + half) / (1 + pull) + gain)
+        else:
+            half = NORMAL_QUANTILE * np.sqrt(variance)
+            low, high = score - half - gain, score + half
         baseline = score_of(metric, np.tile(prior, (count, 1)), self.labels)
         return Estimate(metric.name, score, float(max(0, low)), float(high), baseline)
 
