@@ -1,6 +1,12 @@
-"""The paper's numbers for the Gaussian kernel."""
+"""The paper's numbers for the Gaussian kernel, and those of the best configs."""
+
+from pathlib import Path
 
 import pytest
+
+from lightning_gdyn import RP, Gaussian, Heterophilous, fit
+
+BEST = Path(__file__).parents[2] / "configs/best"
 
 
 @pytest.mark.parametrize(
@@ -14,3 +20,21 @@ def test_gaussian_rp(gdyn, real, name, hops, gamma, steps, scores, best_step):
     metrics = gdyn(f"fit --model RP {kernel} --model.step_size 10 --model.steps {steps} {data}").metrics
     assert (metrics["val"], metrics["test"]) == pytest.approx(scores, abs=5e-4)
     assert metrics["best_step"] == pytest.approx(best_step, rel=1e-3)
+
+
+def test_gaussian_rp_on_minesweepers_ten_splits(real):
+    real("minesweeper")
+    first, scores = Heterophilous("minesweeper"), []
+    for split in range(10):
+        data = first.with_settings(split=split)
+        data.source = first.source
+        scores.append(fit(RP(Gaussian(hops=1, gamma=10), 1, steps=1000), data, save=False).metrics["test"])
+    assert sum(scores) / 10 == pytest.approx(0.8049, abs=3e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "val"), [("Cora", 0.832), ("CiteSeer", 0.75), ("PubMed", 0.842), ("minesweeper", 0.9106)]
+)
+def test_best_configs(gdyn, real, name, val):
+    real(name)
+    assert gdyn(f"fit --config {BEST / name.lower()}.yaml").metrics["val"] == pytest.approx(val, abs=2.1e-3)
