@@ -10,7 +10,7 @@ from torch import Tensor
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement, SparseMatrix, View
 from lightning_gdyn.graph.memory import total_bytes
-from lightning_gdyn.kernels import Kernel, Operator
+from lightning_gdyn.kernels import Dense, Kernel, Operator
 from lightning_gdyn.kernels.hops import Hops
 
 # What one request may take of the device's memory.
@@ -59,7 +59,7 @@ class KernelMatrix:
         return ROUNDINGS * torch.finfo(self.like.dtype).eps * abs(float(constant))
 
     def __matmul__(self, x: Tensor) -> Tensor:
-        return self.dense @ x if "dense" in vars(self) else self.operator @ x
+        return (Dense(self.dense) if "dense" in vars(self) else self.operator) @ x
 
     @cached_property
     def _means(self) -> tuple[Tensor, Tensor]:

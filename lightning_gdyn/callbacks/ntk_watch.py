@@ -60,10 +60,16 @@ class Watch:
         return View(self.view.graph, self.view.rows[chosen], self.view.labels[chosen])
 
     def heat_map(self, kernel: KernelMatrix) -> Tensor:
-        """An image [3, height, width] of a kernel on `sample`: red above 0, blue below, and a stripe a class."""
-        values = (kernel.centered() if self.centered else kernel.dense).float().cpu()
+        """An image [3, height, width] of a kernel on `sample`: red above 0, blue below, and a stripe a class.
+
+        It shows cosines, since the entries themselves would mostly show the nodes' degrees.
+        """
+        lengths = kernel.dense.diagonal().sqrt()
+        values = (kernel.dense / lengths.outer(lengths)).nan_to_num(0, 0, 0).float().cpu()
+        if self.centered:
+            values = values - values.mean(0) - values.mean(1, keepdim=True) + values.mean()
         scale = float(np.quantile(values.abs().numpy(), SATURATION)) or 1.0
-        values = (values / scale).nan_to_num(0).clamp(-1, 1)[..., None]
+        values = (values / scale).clamp(-1, 1)[..., None]
         image = 1 - values.abs() * (1 - torch.where(values > 0, torch.tensor(RED), torch.tensor(BLUE)))
         image = torch.nn.functional.pad(image.permute(2, 0, 1), (STRIPE_PIXELS, 0, STRIPE_PIXELS, 0), value=1)
         if self.sample.labels.ndim == 1:
