@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-gpu benchmark benchmark-gpu reproduce
+.PHONY: demo test wheel test-gpu benchmark benchmark-gpu reproduce
 
 demo: $(READY)
 	$(BIN)/python scripts/demo.py
@@ -13,6 +13,9 @@ test: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+wheel: $(READY)
+	scripts/check_wheel.sh
 
 test-gpu: $(READY)
 	$(BIN)/pytest -m gpu

@@ -133,9 +133,7 @@ def main() -> None:
     args = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("lightning_gdyn").setLevel(logging.INFO if args.verbose else logging.ERROR)
-    print(
-        "| Graph | Seed | Chosen | Score | Expected | Calibration error | Diffusion | PyG's LP | Tuned model |"
-    )
+    print("| Graph | Seed | Chosen | Score | Expected | Calibration error | Diffusion | PyG's LP | Tuned model |")
     print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
     for name, seed in itertools.product(args.graphs, args.seeds):
         print("|", " | ".join(map(str, row(name, seed, not args.no_peers))), "|", flush=True)

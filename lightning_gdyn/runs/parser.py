@@ -55,6 +55,11 @@ class OneLineParser(LightningArgumentParser):
         hint = f"--{keys[0]}.help NAME" if has_own_help else "--help"
         raise GdynError(f"{flag}{reason}. See {self.prog} {hint}.") from ex
 
+    def parse_args(self, args: Any = None, *others: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        if "namespace" in kwargs and args:  # jsonargparse hands a nested class's parser `null` as Python spells it.
+            args = [re.sub(r"^([^=]*)=None$", r"\1=null", arg) for arg in args]
+        return super().parse_args(args, *others, **kwargs)
+
     def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             return super().parse_path(path, *args, **kwargs)

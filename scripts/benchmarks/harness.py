@@ -27,7 +27,7 @@ from lightning_gdyn.runs.command import Command
 class Timing(NamedTuple):
     """Seconds for one unit of work, and the numbers that both sides must agree on.
 
-    A side that works in other processes gives its own peak memory, in bytes.
+    A side that works in other processes, or does more after its work, gives its own peak memory in bytes.
     """
 
     seconds: float
@@ -93,6 +93,11 @@ def clock(device: str) -> float:
     return time.perf_counter()
 
 
+def peak_bytes() -> float:
+    """This process's peak memory so far, beyond what the imports took."""
+    return 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - _imported[0])
+
+
 def _fastest(side: Callable[[str], Timing], device: str, repeats: int) -> tuple[Timing, float]:
     _pending[:] = [side]  # A forked child inherits it, so closures need no pickling.
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
@@ -100,14 +105,14 @@ def _fastest(side: Callable[[str], Timing], device: str, repeats: int) -> tuple[
 
 
 _pending: list[Callable[[str], Timing]] = []
+_imported = [0]
 
 
 def _run_pending(device: str, repeats: int) -> tuple[Timing, float]:
     warnings.simplefilter("ignore")
-    imported = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    _imported[:] = [resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]
     timings = [_pending[0](device)]
-    peak = timings[0].peak or 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - imported)
-    peak = torch.cuda.max_memory_allocated() if device == "cuda" else peak
+    peak = torch.cuda.max_memory_allocated() if device == "cuda" else timings[0].peak or peak_bytes()
     timings += [_pending[0](device) for _ in range(repeats - 1)]
     return min(timings, key=lambda timing: timing.seconds), peak / 1e9
 

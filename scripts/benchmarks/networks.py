@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 from torch_geometric import nn as pyg
 
-from benchmarks.harness import Case, Timing, clock, csr, gdyn_fit, load
+from benchmarks.harness import Case, Timing, clock, csr, gdyn_fit, load, peak_bytes
 from lightning_gdyn import OGB, Source, SparseMatrix, View, networks
 
 
@@ -26,39 +26,51 @@ GRAPHS = {
     "cora": ("--data Planetoid --data.name Cora", 64, 2, 200),
     "pubmed": ("--data Planetoid --data.name PubMed", 64, 2, 200),
     "physics": ("--data Coauthor --data.name Physics", 64, 2, 50),
+    "actor": ("--data Actor", 64, 2, 100),
+    "computers": ("--data Amazon --data.name Computers", 64, 2, 40),
     "arxiv": ("--data benchmarks.networks.ArxivWithFeatures --data.name ogbn-arxiv", 256, 3, 10),
 }
 PEER_SECONDS = 2
 
 
 class PeerNetwork(nn.Module):
-    """GCN, SGC or APPNP in PyG's layers, with the weights of one of ours."""
+    """One of our networks in PyG's layers, with its weights."""
 
     def __init__(self, ours: networks.Network) -> None:
         super().__init__()
-        shapes = [tuple(linear.weight.shape) for linear in ours.linears]
-        self.graph_layers, self.last = isinstance(ours, networks.GCN), None
-        if self.graph_layers:
-            self.layers = nn.ModuleList(pyg.GCNConv(*shape, normalize=False) for shape in shapes)
-        else:
-            self.layers = nn.ModuleList(nn.Linear(*shape) for shape in shapes)
-        if isinstance(ours, networks.APPNP):
-            self.last = pyg.APPNP(ours.hops, ours.teleport, normalize=False)
-        for layer, linear in zip(self.layers, ours.linears, strict=True):
-            getattr(layer, "lin", layer).weight.data = linear.weight.data.T.contiguous()
-            layer.bias.data = linear.bias.data.clone()
+        self.kind, self.layers = type(ours).__name__, nn.ModuleList()
+        for index, linear in enumerate(ours.linears):
+            shape, last = linear.weight.shape, index == len(ours.linears) - 1
+            if self.kind == "GCNII" and linear.bias is None:
+                layer = pyg.GCN2Conv(shape[0], ours.teleport, ours.theta, index, normalize=False)
+                layer.weight1.data = linear.weight.data.clone()
+            else:
+                convolves = self.kind == "GCN" or (self.kind == "JKNet" and not last)
+                layer = pyg.GCNConv(*shape, normalize=False) if convolves else nn.Linear(*shape)
+                getattr(layer, "lin", layer).weight.data = linear.weight.data.T.contiguous()
+                layer.bias.data = linear.bias.data.clone()
+            self.layers.append(layer)
+        self.last = pyg.APPNP(ours.hops, ours.teleport, normalize=False) if self.kind == "APPNP" else None
 
     def forward(self, x: torch.Tensor, adjacency: torch.Tensor) -> torch.Tensor:
-        for index, layer in enumerate(self.layers):
-            x = functional.dropout(x.relu(), 0.5, self.training) if index else x
-            x = layer(x, adjacency) if self.graph_layers else layer(x)
+        kept = []
+        for layer in self.layers:
+            if isinstance(layer, pyg.GCN2Conv):
+                x = layer(x, kept[0], adjacency)
+            elif isinstance(layer, pyg.GCNConv):
+                x = layer(x, adjacency)
+            else:
+                x = layer(torch.cat(kept, 1) if self.kind == "JKNet" else x)
+            if layer is not self.layers[-1]:
+                x = functional.dropout(x.relu(), 0.5, self.training)
+                kept += [x] if self.kind in ("GCNII", "JKNet") else []
         return self.last(x, adjacency) if self.last else x
 
 
 def network_case(model: str, name: str, peer_model: str | None = None) -> Case:
     graph, hidden, layers, epochs = GRAPHS[name]
-    layers = 1 if model == "SGC" else layers
-    epochs *= 5 if model == "SGC" else 1
+    layers = {"SGC": 1, "GCNII": 8}.get(model, layers)
+    epochs = 200 if model == "SGC" else epochs
 
     def build(data) -> networks.Network:
         torch.manual_seed(0)
@@ -70,11 +82,12 @@ def network_case(model: str, name: str, peer_model: str | None = None) -> Case:
         key = "--model.backbone" if model == "PMLP" else "--model"
         options = f"{key}.hidden {hidden} {key}.layers {layers} {key}.input_dropout 0 --model.patience null"
         metrics = gdyn_fit(f"--model {model} {options} --trainer.max_epochs {epochs} {graph}", device)
+        peak = peak_bytes()
         # Dropout draws differ between the sides, so they are compared on the outputs of the same weights.
         data = load(graph)
         with torch.no_grad():
             outputs = build(data).outputs(View(data.graph, data.nodes.val[:50]))
-        return Timing(metrics["seconds"] / epochs, outputs.numpy())
+        return Timing(metrics["seconds"] / epochs, outputs.numpy(), peak)
 
     def peer(device: str) -> Timing:
         data = load(graph)
@@ -98,10 +111,15 @@ def network_case(model: str, name: str, peer_model: str | None = None) -> Case:
             ticks.append(clock(device))
         return Timing(float(np.median([end - start for start, end in pairwise(ticks)])), outputs.cpu().numpy())
 
-    return Case(f"{model.lower()}-epoch-{name}", "epoch", ours, peer, 1e-5, 1 if name in ("arxiv", "physics") else 2)
+    return Case(f"{model.lower()}-epoch-{name}", "epoch", ours, peer, 1e-5, 2 if name in ("cora", "pubmed") else 1)
 
 
 CASES = [
-    *(network_case(model, name) for model in ("GCN", "SGC", "APPNP") for name in GRAPHS),
+    *(
+        network_case(model, name)
+        for model in ("GCN", "SGC", "APPNP")
+        for name in ("cora", "pubmed", "physics", "arxiv")
+    ),
+    *(network_case(model, name) for model in ("MLP", "GCN", "GCNII", "JKNet") for name in ("actor", "computers")),
     network_case("PMLP", "arxiv", peer_model="GCN"),
 ]

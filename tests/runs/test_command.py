@@ -12,6 +12,7 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lightning_gdyn import GCN, LP, RP, SBM, Accuracy, fit
+from lightning_gdyn.runs.command import Command
 from tests.cases import ENVIRONMENT, quick_fit, timeless
 
 DATA = "--data SBM --data.nodes 300 --data.homophily 0.8 --data.degree 12"
@@ -124,3 +125,22 @@ def test_no_command_raises_a_warning(gdyn, name):
     gdyn(f"fit {MODELS[name]} {DATA}")
     checkpoint = f"--ckpt_path runs/{name}-sbm-0/checkpoints/last.ckpt"
     assert [len(gdyn(f"{each} {checkpoint}").err.splitlines()) for each in ("test", "predict", "fit")] == [0, 1, 2]
+
+
+def test_null_reaches_an_option_of_a_nested_class():
+    command = Command(
+        "fit",
+        [
+            "--model",
+            "RP",
+            "--model.kernel",
+            "Gaussian",
+            "--model.kernel.gamma",
+            "2",
+            "--model.kernel.gamma",
+            "null",
+            "--data",
+            "SBM",
+        ],
+    )
+    assert command.model.kernel.gamma is None
