@@ -1,4 +1,4 @@
-"""A kernel on one set of nodes, and whether there is room to store it."""
+"""A kernel on one set of nodes, stored where that is cheap."""
 
 from functools import cached_property
 from typing import cast
@@ -8,13 +8,10 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Placement, SparseMatrix, View
-from lightning_gdyn.graph.memory import total_bytes
+from lightning_gdyn.graph import SparseMatrix, View
 from lightning_gdyn.kernels import Dense, Kernel, Operator
 from lightning_gdyn.kernels.hops import Hops
 
-# What one request may take of the device's memory.
-MEMORY_SHARE = 0.4
 # A kernel is formed unasked if it has at most this many entries, and takes a second or two, or less than this many
 # columns of products would.
 CHEAP_ENTRIES = 1 << 25
@@ -84,14 +81,3 @@ def row_blocks(rows: int, width: int, like: Tensor) -> list[slice]:
     """Slices of a matrix [rows, width] that stay in the CPU's cache while they are worked on, or keep a GPU busy."""
     height = max(MIN_BLOCK_ROWS, (BLOCK_ENTRIES if like.is_cpu else BLOCK_ENTRIES << 9) // width)
     return [slice(start, start + height) for start in range(0, rows, height)]
-
-
-def fits(entries: int, placement: Placement) -> bool:
-    return entries * placement.dtype.itemsize <= MEMORY_SHARE * total_bytes(placement.device)
-
-
-def require_room(entries: int, placement: Placement, job: str, cure: str) -> None:
-    """Refuse a job that would hold this many numbers, if they do not fit."""
-    needed, limit = entries * placement.dtype.itemsize, MEMORY_SHARE * total_bytes(placement.device)
-    message = f"{job} needs {needed / 1e9:,.1f} GB, and the limit here is {limit / 1e9:,.1f} GB. {cure}"
-    require(fits(entries, placement), message)

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.analysis.jacobian import AutogradJacobian, Jacobian, Linearization
-from lightning_gdyn.analysis.matrix import fits, require_room
 from lightning_gdyn.analysis.structured import StructuredJacobian, Trace, is_structured
 from lightning_gdyn.analysis.tangent import Tangent
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.graph.cache import Cache
+from lightning_gdyn.graph.memory import allowed_bytes, require_memory
 from lightning_gdyn.kernels import Kernel, Operator
 from lightning_gdyn.networks import GCN, Network
 
@@ -104,13 +104,12 @@ class EmpiricalNTK(Kernel):
             return False
         widths = [linear.weight.shape[1] for linear in network.linears]
         nodes = max(len(network.field(view).nodes[0]) for view in views)
-        entries, placement = (
-            4 * nodes * sum(widths) * (1 if reduction == "pseudo" else widths[-1]),
-            views[0].graph.placement,
-        )
+        placement, directions = views[0].graph.placement, 1 if reduction == "pseudo" else widths[-1]
+        needed = 4 * nodes * sum(widths) * directions * placement.dtype.itemsize
         if self.route == "structured":
-            require_room(entries, placement, "The structured route", "Choose route products, which keeps no gradient.")
-        return fits(entries, placement)
+            cure = "Choose route products, which keeps no gradient."
+            require_memory(needed, placement.device, "The structured route", cure)
+        return needed <= allowed_bytes(placement.device)
 
     def _jacobians(self, network: Network, names: list[str], view: View, reduction: str, structured: bool) -> list:
         build: Callable[[Tensor], Jacobian]

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.analysis.ideal import Factored
-from lightning_gdyn.analysis.matrix import ROUNDINGS, KernelMatrix, require_room, row_blocks
+from lightning_gdyn.analysis.matrix import ROUNDINGS, KernelMatrix, row_blocks
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph.cache import Cache
+from lightning_gdyn.graph.memory import require_memory
 
 PROBES = 64
 # Kernels of at most this rank, as the labels' is, lie wholly in the exact part of a sketch.
@@ -64,7 +65,7 @@ class Sketch:
         self.exact = all(matrix.cheap for matrix in matrices) if exact is None else exact
         if self.exact:
             job, cure = f"Comparing kernels on {first.size:,} nodes exactly", "Leave `exact` unset to use products."
-            require_room(len(matrices) * first.size**2, first.placement, job, cure)
+            require_memory(len(matrices) * first.size**2 * first.like.element_size(), first.like.device, job, cure)
 
     def alignment(self, first: KernelMatrix, second: KernelMatrix) -> Estimate:
         """⟨K, L⟩ / (‖K‖ · ‖L‖), or undefined if either is zero."""

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.analysis.jacobian import GROUP_ENTRIES, Jacobian
-from lightning_gdyn.analysis.matrix import fits, require_room
 from lightning_gdyn.graph import Placement
-from lightning_gdyn.graph.memory import empty
+from lightning_gdyn.graph.memory import allowed_bytes, empty, require_memory
 from lightning_gdyn.kernels import Operator
 
 
@@ -22,14 +21,14 @@ class Tangent(Operator):
     def __init__(
         self, left: list[Jacobian], right: list[Jacobian], full: bool, placement: Placement, route: str
     ) -> None:
-        self.left, self.right, self.full, self.placement = left, right, full, placement
+        self.left, self.right, self.full = left, right, full
         self.blocks = len(left) if full else 1
         self.shape = (left[0].size * self.blocks, right[0].size * self.blocks)
         cost, entries = left[0].gram_needs(right[0])
-        self._gram_cost, entries = cost * len(left) * self.blocks, entries * len(left)
+        self._gram_cost, needed = cost * len(left) * self.blocks, entries * len(left) * placement.dtype.itemsize
         if route == "jacobian":
-            require_room(entries, placement, "Storing this Jacobian", "Choose route products, which never stores it.")
-        pays = fits(entries, placement) and self._gram_cost <= super().dense_cost()
+            require_memory(needed, placement.device, "Storing this Jacobian", "Choose route products, which does not.")
+        pays = needed <= allowed_bytes(placement.device) and self._gram_cost <= super().dense_cost()
         self._by_gram = route == "jacobian" or (route != "products" and pays)
 
     def __matmul__(self, x: Tensor) -> Tensor:
@@ -55,7 +54,7 @@ class Tangent(Operator):
 
     def dense(self, like: Tensor) -> Tensor:
         job, cure = "Storing this {:,} × {:,} NTK".format(*self.shape), "Choose fewer nodes, or use its products (`@`)."
-        require_room(self.shape[0] * self.shape[1], self.placement, job, cure)
+        require_memory(self.shape[0] * self.shape[1] * like.element_size(), like.device, job, cure)
         with torch.no_grad():
             return self._gram(like) if self._by_gram else super().dense(like)
 

@@ -8,7 +8,15 @@ import psutil
 import torch
 from torch import Tensor
 
+from lightning_gdyn.errors import GdynError
+
 HUGE_PAGE_BYTES = 1 << 22
+# One job may take this share of the device's memory.
+MEMORY_SHARE = 0.5
+
+
+class TooLargeError(GdynError):
+    """A job was refused, before it started, for the memory that it would take."""
 
 
 def empty(shape: Sequence[int], like: Tensor) -> Tensor:
@@ -35,3 +43,13 @@ def total_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     return psutil.virtual_memory().total
+
+
+def allowed_bytes(device: torch.device) -> float:
+    return MEMORY_SHARE * total_bytes(device)
+
+
+def require_memory(needed: float, device: torch.device, job: str, cure: str) -> None:
+    """Refuse a job that would hold `needed` bytes, if it may not have them."""
+    if needed > (allowed := allowed_bytes(device)):
+        raise TooLargeError(f"{job} needs {needed / 1e9:,.1f} GB, and may take {allowed / 1e9:,.1f} GB here. {cure}")

@@ -1,16 +1,53 @@
-"""Refusing a kernel that cannot fit, before any of it is built."""
+"""Predicting from a kernel whose training block fits in memory, and whose block for every node does not."""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
+from torch import Tensor
 
-from lightning_gdyn.errors import require
-from lightning_gdyn.graph.memory import total_bytes
-from lightning_gdyn.kernels.blocks import MEMORY_SHARE
+from lightning_gdyn.graph import View
+from lightning_gdyn.graph.memory import TooLargeError
+from lightning_gdyn.kernels.operators import Operator
+
+Bind = Callable[[View, View], Operator]
+
+# Roughly, the multiply-adds that one entry takes to build.
+BUILD_COST = 1000
+CURE = "DecoupledGNTK and LinearGNTK are linear in the edges, and Gaussian with a rank in the nodes."
 
 
-def require_memory(needed: int, device: torch.device, what: str) -> None:
-    allowed = MEMORY_SHARE * total_bytes(device)
-    require(
-        needed <= allowed,
-        f"{what} needs {needed / 1e9:,.1f} GB, and may take {allowed / 1e9:,.1f} GB here. "
-        "DecoupledGNTK and LinearGNTK are linear in the edges, and Gaussian with a rank in the nodes.",
-    )
+def stored_or_streamed(bind: Bind, rows: View, columns: View) -> Operator:
+    """`bind(rows, columns)`. If that is refused for a whole graph, which is a prediction, it is done in parts.
+
+    A fit stays refused, since each of its many products would build the kernel again.
+    """
+    try:
+        return bind(rows, columns)
+    except TooLargeError:
+        if not np.array_equal(rows.rows, np.arange(rows.graph.num_nodes)):
+            raise
+    bind(columns, columns)  # What could not have been fitted is refused.
+    return _Streamed(bind, rows, columns)
+
+
+class _Streamed(Operator):
+    """A product halves the rows until they fit, and builds, uses and drops one part at a time."""
+
+    def __init__(self, bind: Bind, rows: View, columns: View) -> None:
+        self.bind, self.rows, self.columns, self.shape = bind, rows, columns, (len(rows), len(columns))
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        products, waiting = [], [self.rows.rows]
+        while waiting:
+            part = waiting.pop()
+            try:
+                products.append(self.bind(View(self.rows.graph, part), self.columns) @ x)
+            except TooLargeError:
+                if len(part) == 1:
+                    raise
+                waiting += reversed(np.array_split(part, 2))
+        return torch.cat(products)
+
+    def cost(self, width: int) -> float:
+        return self.shape[0] * self.shape[1] * (BUILD_COST + width)

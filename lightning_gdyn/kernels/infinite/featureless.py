@@ -9,9 +9,10 @@ from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, Graph, View
+from lightning_gdyn.graph.memory import require_memory
 from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
 from lightning_gdyn.kernels.hops import power
-from lightning_gdyn.kernels.infinite.budget import require_memory
+from lightning_gdyn.kernels.infinite.budget import CURE, stored_or_streamed
 from lightning_gdyn.kernels.infinite.inputs import checked_inputs, one_hot, require_one_graph
 from lightning_gdyn.kernels.infinite.relu import relu_expectations
 from lightning_gdyn.kernels.kernel import Kernel
@@ -38,6 +39,9 @@ class TwoLayerGNTK(FeatureKernel):
     def __init__(self, inputs: Featureless = "identity", adjacency: Adjacency = Adjacency()) -> None:
         super().__init__(1, adjacency, _Unread())
         self.inputs = checked_inputs(inputs, get_args(Featureless), adjacency)
+
+    def bind(self, rows: View, columns: View) -> Operator:
+        return stored_or_streamed(super().bind, rows, columns)
 
     def between(self, rows: View, columns: View) -> Operator:
         if self.inputs == "spectral":
@@ -96,11 +100,8 @@ class LinearGNTK(Kernel):
 
     def __init__(self, hops: int = 3, inputs: Featureless = "identity", adjacency: Adjacency = Adjacency()) -> None:
         require(hops >= 0, f"hops cannot be negative, and is {hops}.")
-        self.hops, self.inputs, self.adjacency = (
-            hops,
-            checked_inputs(inputs, get_args(Featureless), adjacency),
-            adjacency,
-        )
+        self.hops, self.adjacency = hops, adjacency
+        self.inputs = checked_inputs(inputs, get_args(Featureless), adjacency)
 
     @property
     def symmetric(self) -> bool:
@@ -137,5 +138,5 @@ def _product(left: csr_array, right: csr_array) -> csr_array:
     """left · right, unless it may not fit. A row has at most as many entries as paths, or as columns."""
     paths = csr_array((np.ones(left.nnz), left.indices, left.indptr), left.shape) @ np.diff(right.indptr)
     needed = BYTES_PER_ENTRY * int(paths.clip(max=right.shape[1]).sum())
-    require_memory(needed, torch.device("cpu"), "TwoLayerGNTK")
+    require_memory(needed, torch.device("cpu"), "TwoLayerGNTK", CURE)
     return left @ right

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array, eye_array
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.graph.memory import require_memory
 from lightning_gdyn.kernels.features import NodeFeatures
-from lightning_gdyn.kernels.infinite.budget import require_memory
 from lightning_gdyn.settings import cache_key
 
 Inputs = Literal["features", "identity", "spectral"]
@@ -34,7 +34,7 @@ def one_hot(graph: Graph, whole: Graph) -> csr_array:
 
 def spectral_embedding(graph: Graph, adjacency: Adjacency) -> np.ndarray:
     """B = argmin ‖A − B · Bᵀ‖, so that B · Bᵀ is A without its negative eigenvalues. It costs O(n³), once."""
-    require_memory(4 * 8 * graph.num_nodes**2, torch.device("cpu"), "A's spectrum")
+    require_memory(4 * 8 * graph.num_nodes**2, torch.device("cpu"), "A's spectrum", "Use other inputs, or LinearGNTK.")
 
     def build() -> np.ndarray:
         values, vectors = np.linalg.eigh(adjacency.matrix(graph.edges).toarray())

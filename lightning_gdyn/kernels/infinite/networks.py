@@ -9,8 +9,9 @@ from torch import Tensor
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.graph.memory import require_memory
 from lightning_gdyn.kernels.features import NodeFeatures
-from lightning_gdyn.kernels.infinite.budget import require_memory
+from lightning_gdyn.kernels.infinite.budget import CURE, stored_or_streamed
 from lightning_gdyn.kernels.infinite.inputs import (
     Inputs,
     checked_inputs,
@@ -65,7 +66,7 @@ class InfiniteNetwork(Kernel):
         """How often the inputs are propagated, and the stages after that. All but the last end with one hop."""
 
     def bind(self, rows: View, columns: View) -> Operator:
-        return Dense(self.block(rows, columns))
+        return stored_or_streamed(lambda *views: Dense(self.block(*views)), rows, columns)
 
     def block(self, rows: View, columns: View, propagates: tuple[bool, bool] = (True, True)) -> Tensor:
         """S[rows, columns], with message passing on or off for each of the two."""
@@ -76,7 +77,7 @@ class InfiniteNetwork(Kernel):
             for view, on in zip((rows, columns), propagates, strict=True)
         )
         what = f"{type(self).__name__} between {len(rows):,} and {len(columns):,} nodes"
-        require_memory(recursion.entries(left, right) * placement.dtype.itemsize, placement.device, what)
+        require_memory(recursion.entries(left, right) * placement.dtype.itemsize, placement.device, what, CURE)
         fed = (recursion.feed(side, self._inputs(side.graph, rows.graph, columns)) for side in (left, right))
         return recursion.block(*fed)
 

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from lightning_gdyn.graph import View
-from lightning_gdyn.kernels.infinite.budget import require_memory
+from lightning_gdyn.graph.memory import require_memory
+from lightning_gdyn.kernels.infinite.budget import CURE, stored_or_streamed
 from lightning_gdyn.kernels.infinite.networks import InfiniteGCN, InfiniteNetwork
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Dense, Operator
@@ -28,9 +29,12 @@ class InfinitePMLP(Kernel):
         return True
 
     def bind(self, rows: View, columns: View) -> Operator:
+        return stored_or_streamed(self._stored, rows, columns)
+
+    def _stored(self, rows: View, columns: View) -> Operator:
         placement, trained = rows.graph.placement, np.isin(rows.ids, columns.ids)
         what = f"InfinitePMLP between {len(rows):,} and {len(columns):,} nodes"
-        require_memory(2 * len(rows) * len(columns) * placement.dtype.itemsize, placement.device, what)
+        require_memory(2 * len(rows) * len(columns) * placement.dtype.itemsize, placement.device, what, CURE)
         matrix = torch.empty(len(rows), len(columns), dtype=placement.dtype, device=placement.device)
         for chosen, propagates in ((~trained, True), (trained, False)):
             part = View(rows.graph, rows.rows[chosen])

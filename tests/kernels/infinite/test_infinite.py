@@ -266,6 +266,21 @@ def test_what_cannot_fit_is_refused_at_once(kernel):
 
 
 @pytest.mark.parametrize(
+    ("kernel", "memory"),
+    [(InfiniteMLP(), 2e4), (InfiniteGCN(), 4e4), (InfiniteGCN(3), 4e5), (InfinitePMLP(), 2e4), (TwoLayerGNTK(), 5e4)],
+)
+def test_a_prediction_that_cannot_fit_is_made_in_parts(kernel, memory, monkeypatch):
+    x = np.random.default_rng(0).standard_normal((600, 3))
+    path = Graph(Edges.from_pairs([np.arange(599), np.arange(1, 600)], 600), lambda: x, placement=FLOAT64)
+    train, coefficients = View(path, np.arange(0, 600, 40)), torch.randn(15, 2, dtype=torch.float64)
+    expected = kernel.bind(View(path), train) @ coefficients
+    monkeypatch.setattr("lightning_gdyn.graph.memory.total_bytes", lambda device: memory)
+    torch.testing.assert_close(kernel.bind(View(path), train) @ coefficients, expected)
+    with pytest.raises(GdynError, match="needs"):  # A fit on as many rows.
+        kernel.bind(View(path, np.arange(1, 600)), train)
+
+
+@pytest.mark.parametrize(
     "kernel", [InfiniteGCN(inputs="spectral"), TwoLayerGNTK("spectral"), LinearGNTK(inputs="spectral")]
 )
 def test_spectral_inputs_cannot_be_inductive(kernel):
