@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test wheel test-gpu benchmark benchmark-gpu reproduce
+.PHONY: demo test wheel test-oldest test-gpu benchmark benchmark-gpu reproduce
 
 demo: $(READY)
 	$(BIN)/python scripts/demo.py
@@ -16,6 +16,13 @@ test: $(READY)
 
 wheel: $(READY)
 	scripts/check_wheel.sh
+
+# The tests again, in another environment, on the lowest version of each dependency that pyproject.toml declares.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	sed -nE 's/^    "([a-z0-9-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > .venv-oldest/constraints.txt
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/constraints.txt --editable '.[dev]'
+	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -n 2
 
 test-gpu: $(READY)
 	$(BIN)/pytest -m gpu
