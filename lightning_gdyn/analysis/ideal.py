@@ -1,5 +1,7 @@
 """The kernels that one would like to have: that of the labels, and the best guess at it."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
@@ -64,6 +66,11 @@ class Factored(Operator):
 
     def dense(self, like: Tensor) -> Tensor:
         return torch.mm(self.left.to(like), self.right.T.to(like), out=empty(self.shape, like))
+
+    @cached_property
+    def centered(self) -> tuple[Tensor, Tensor]:
+        """The factors of the matrix without its row and column means."""
+        return self.left - self.left.mean(0), self.right - self.right.mean(0)
 
 
 class _Covariance(Operator):

@@ -136,4 +136,7 @@ def _backward(outputs: list[Tensor], inputs: list, cotangents: list[Tensor]) -> 
         return torch.autograd.grad(outputs, inputs, each, retain_graph=True, materialize_grads=True)
 
     with torch.inference_mode(False), torch.no_grad():
-        return torch.vmap(gradients)(*cotangents)
+        try:
+            return torch.vmap(gradients)(*cotangents)
+        except RuntimeError:  # Not every layer can be batched; PyTorch's own sparse product cannot.
+            return tuple(map(torch.stack, zip(*map(gradients, *cotangents), strict=True)))

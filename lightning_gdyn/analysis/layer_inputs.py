@@ -90,7 +90,8 @@ class SparseInputs(LayerInputs):
         return _through(self.factors, x)
 
     def gram(self, other: LayerInputs) -> Tensor:
-        return by_strips(self.times, other.dense().T, len(self.factors[-1]))
+        x = other.dense()
+        return by_strips(lambda rows: self.times(x[rows].T), (len(self.factors[-1]), len(x)), x)
 
     def pull(self, x: Tensor, gradient: Tensor) -> Tensor:
         return _through([factor.T for factor in reversed(self.factors)], _scaled(x, gradient))
@@ -117,13 +118,14 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return torch.mm(left, right, out=empty((len(left), right.shape[1]), right))
 
 
-def by_strips(multiply: Callable[[Tensor], Tensor], x: Tensor, rows: int) -> Tensor:
-    """A sparse product with a wide x, as [rows, columns]. On the CPU, narrow strips stay in the cache."""
-    if not x.is_cpu:
-        return multiply(x)
-    result = empty((rows, x.shape[1]), x)
-    for strip, out in zip(x.split(STRIP_COLUMNS, 1), result.split(STRIP_COLUMNS, 1), strict=True):
-        out.copy_(multiply(strip))
+def by_strips(strip: Callable[[slice], Tensor], shape: tuple[int, int], like: Tensor) -> Tensor:
+    """A matrix from a function that gives some of its columns. On the CPU, narrow strips stay in the cache."""
+    if not like.is_cpu:
+        return strip(slice(None))
+    result = empty(shape, like)
+    for start in range(0, shape[1], STRIP_COLUMNS):
+        columns = slice(start, start + STRIP_COLUMNS)
+        result[:, columns] = strip(columns)
     return result
 
 

@@ -7,6 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from lightning_gdyn.analysis.ideal import Factored
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import SparseMatrix, View
 from lightning_gdyn.kernels import Dense, Kernel, Operator
@@ -43,8 +44,15 @@ class KernelMatrix:
         hops = _sparse_product(self.operator)
         return self.operator.dense(self.like) if hops is None else self.placement.tensor(hops.toarray())
 
+    @property
+    def stored(self) -> bool:
+        return "dense" in vars(self)
+
     def centered(self, rows: slice = slice(None)) -> Tensor:
         """Some rows of H · K · H, for H = I − 1 · 1ᵀ / m."""
+        if isinstance(self.operator, Factored):
+            left, right = self.operator.centered
+            return left[rows] @ right.T
         row_means, column_means = self._means
         return (self.dense[rows] - row_means[rows]).sub_(column_means)
 
@@ -52,11 +60,11 @@ class KernelMatrix:
     def noise(self) -> float:
         """The norm of the rounding errors that centring would leave if K were constant."""
         ones = self.like.new_ones(self.size, 1)
-        constant = self._means[0].sum() if "dense" in vars(self) else (self @ ones).mean()
+        constant = self._means[0].sum() if self.stored else (self @ ones).mean()
         return ROUNDINGS * torch.finfo(self.like.dtype).eps * abs(float(constant))
 
     def __matmul__(self, x: Tensor) -> Tensor:
-        return (Dense(self.dense) if "dense" in vars(self) else self.operator) @ x
+        return (Dense(self.dense) if self.stored else self.operator) @ x
 
     @cached_property
     def _means(self) -> tuple[Tensor, Tensor]:

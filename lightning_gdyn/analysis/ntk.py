@@ -3,16 +3,18 @@
 import copy
 import zlib
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
+from torch.overrides import TorchFunctionMode
 
 from lightning_gdyn.analysis.jacobian import AutogradJacobian, Jacobian, Linearization
-from lightning_gdyn.analysis.structured import StructuredJacobian, Trace, is_structured
+from lightning_gdyn.analysis.structured import ARCHITECTURES, StructuredJacobian, Trace, is_structured
 from lightning_gdyn.analysis.tangent import Tangent
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.graph import Placement, View
 from lightning_gdyn.graph.cache import Cache
 from lightning_gdyn.graph.memory import allowed_bytes, require_memory
 from lightning_gdyn.kernels import Kernel, Operator
@@ -55,8 +57,7 @@ class EmpiricalNTK(Kernel):
         require(outputs >= 1, f"outputs must be at least 1, not {outputs}.")
         self.reduction, self.parameters, self.route = reduction, parameters, route
         self.outputs, self.seed, self._cache = outputs, seed, Cache()
-        with torch.inference_mode(False):
-            self.network = copy.deepcopy(network).eval()
+        self.network = copied(network).eval()
         self._built = bool(self.network.state_dict())
         require(
             self._built or checksum is None,
@@ -86,7 +87,8 @@ class EmpiricalNTK(Kernel):
         require(len(rows) and len(columns), "An NTK needs at least one node on each side.")
         rows, columns = (view.to(view.graph.placement.alone()) for view in (rows, columns))
         with torch.inference_mode(False), torch.no_grad():
-            network, names = self._cache.get("network", lambda: self._placed(rows.graph), rows.graph.placement)
+            place = (rows.graph.host_features().shape[1], rows.graph.placement)
+            network, names = self._cache.get("network", lambda: self._placed(*place), place)
             structured = self._takes_structured_route(network, [rows, columns], reduction)
             left = self._jacobians(network, names, rows, reduction, structured)
             same = rows.graph is columns.graph and rows.rows is columns.rows
@@ -122,15 +124,18 @@ class EmpiricalNTK(Kernel):
         width = outputs.shape[1]
         return [build(d) for d in (torch.ones(1, width) if reduction == "pseudo" else torch.eye(width)).to(outputs)]
 
-    def _placed(self, graph: Graph) -> tuple[Network, list[str]]:
-        """A copy of the network, with weights, where the graph's tensors are; and the parameters that count."""
+    def _placed(self, inputs: int, placement: Placement) -> tuple[Network, list[str]]:
+        """A copy of the network, with weights, on the placement; and the parameters that count."""
         network = copy.deepcopy(self.network)
         if not self._built:
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(self.seed)
-                network.build(graph.host_features().shape[1], self.outputs)
+                network.build(inputs, self.outputs)
+        if type(network) in ARCHITECTURES:
+            taken = len(network.linears[0].weight)
+            require(taken == inputs, f"This network takes {taken} features, and the graph has {inputs}. Use its own.")
         names = self._names(network)
-        return network.to(graph.placement.device, graph.placement.dtype).eval().requires_grad_(), names
+        return network.to(placement.device, placement.dtype).eval().requires_grad_(), names
 
     def _names(self, network: Network) -> list[str]:
         trained = [name for name, parameter in network.named_parameters() if parameter.requires_grad]
@@ -141,6 +146,21 @@ class EmpiricalNTK(Kernel):
             require(matches, f"The network has no parameter under {prefix}. It has {', '.join(trained)}.")
             chosen |= matches
         return [name for name in trained if name in chosen]
+
+
+def copied(network: Network) -> Network:
+    """A deep copy, even of a plugin that keeps activations from its last pass."""
+    lazy = any(map(is_lazy, network.parameters()))
+    require(not lazy, "This network has lazy layers with no weights yet, and so no NTK. Give them their input sizes.")
+    with torch.inference_mode(False), _DetachedCopies():
+        return copy.deepcopy(network)
+
+
+class _DetachedCopies(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **kwargs or {})
 
 
 def _checksum(network: Network) -> int:

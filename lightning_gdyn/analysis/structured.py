@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import torch
 from torch import Tensor
@@ -14,12 +14,14 @@ from lightning_gdyn.graph import View
 from lightning_gdyn.kernels.operators import CALL_COST, READ_COST, SPARSE_COST
 from lightning_gdyn.networks import APPNP, GCN, MLP, SGC, Network
 
+# Not their subclasses, which may compute anything.
+ARCHITECTURES = (MLP, SGC, APPNP, GCN)
+
 
 def is_structured(network: Network, view: View) -> bool:
     """Whether the outputs on `view` are P · φ(Q · X), for linear maps P and Q and a φ that takes one node at a time."""
-    forward = type(network).forward
-    shallow = forward is GCN.forward and network.field(view).hops <= 2
-    return network.norm != "standardize" and (shallow or forward in (MLP.forward, SGC.forward, APPNP.forward))
+    deep = isinstance(network, GCN) and network.field(view).hops > 2
+    return type(network) in ARCHITECTURES and network.norm != "standardize" and not deep
 
 
 class Trace:
@@ -34,7 +36,7 @@ class Trace:
             before, self.spread = 0, lambda h: field.outputs(field.diffuse(h, network.teleport))
         elif isinstance(network, GCN) and field.hops == 2:
             before, self.spread = 1, lambda h: field.outputs(field.propagate(h, 1))
-        self.nodes = len(field.nodes[before])
+        self.before, self.nodes = before, len(field.nodes[before])
         self.spread_cost = sum(SPARSE_COST * hop.host.nnz for hop in hop_matrices(field)[before:])
         self.inputs = [first_inputs(field, before)]
         self.outputs: dict[str, Tensor] = {}
@@ -52,9 +54,6 @@ class Trace:
     def _keep(self, name: str, module: object, inputs: object, output: Tensor) -> None:
         self.outputs[name] = output
 
-    def spread_wide(self, x: Tensor) -> Tensor:
-        return by_strips(self.spread, x, self.size)
-
     def gather(self, x: Tensor) -> Tensor:
         """Pᵀ · x."""
         with torch.inference_mode(False):
@@ -68,7 +67,8 @@ class Trace:
     def input_gram(self, layer: int, other: "Trace") -> Tensor:
         """[u, u′]. The first layer's does not depend on the weights, so the view keeps it."""
         build = partial(self.inputs[layer].gram, other.inputs[layer])
-        return self.field.cache.get("input gram", build, other.field) if layer == 0 else build()
+        version = (self.before, other.before, other.field)  # Networks that hop at different places share a field.
+        return self.field.cache.get("input gram", build, version) if layer == 0 else build()
 
     def normalized(self, layer: int) -> Tensor:
         """What the scale of a normalisation layer multiplies."""
@@ -129,11 +129,7 @@ class StructuredJacobian(Jacobian):
 
     def gram(self, other: Jacobian) -> Tensor:
         assert isinstance(other, StructuredJacobian)
-        inner = None
-        for name, (layer, gradient) in self.weights.items():
-            term = product(other.weights[name][1], gradient.T).mul_(other.trace.input_gram(layer, self.trace))
-            inner = term if inner is None else inner.add_(term)
-        matrix = None if inner is None else self.trace.spread_wide(other.trace.spread_wide(inner).T)
+        matrix = self._weights_gram(other) if self.weights else None
         if self.plain:
             left = torch.cat([rows * (v @ other.plain[name][1]) for name, (rows, v) in self.plain.items()], 1)
             right = torch.cat([rows for rows, _ in other.plain.values()], 1).T
@@ -141,9 +137,24 @@ class StructuredJacobian(Jacobian):
         assert matrix is not None
         return matrix
 
+    def _weights_gram(self, other: "StructuredJacobian") -> Tensor:
+        """P · Σ (X · X′ᵀ ⊙ G · G′ᵀ) · P′ᵀ. The sum is formed a strip at a time, and spread at once."""
+        left, right = self.trace, other.trace
+        layers = [
+            (right.input_gram(layer, left), other.weights[name][1], gradient)
+            for name, (layer, gradient) in self.weights.items()
+        ]
+
+        def strip(nodes: slice) -> Tensor:
+            terms = (product(theirs, ours[nodes].T).mul_(inputs[:, nodes]) for inputs, theirs, ours in layers)
+            return right.spread(reduce(Tensor.add_, terms))
+
+        half = by_strips(strip, (right.size, left.nodes), left.last)
+        return by_strips(lambda rows: left.spread(half[rows].T), (left.size, right.size), half)
+
     def gram_needs(self, other: Jacobian) -> tuple[float, int]:
         assert isinstance(other, StructuredJacobian)
         nodes, others = self.trace.nodes, other.trace.nodes
         cost = sum(self.trace.inputs[layer].cost + gradient.numel() for layer, gradient in self.weights.values())
-        entries = 4 * nodes * others + other.trace.inputs[0].filled
+        entries = (len(self.weights) + 3) * nodes * others + other.trace.inputs[0].filled
         return CALL_COST + others * (cost + 2 * self.trace.spread_cost + nodes), entries

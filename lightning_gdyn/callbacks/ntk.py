@@ -1,6 +1,5 @@
 """Watching a network's NTK while it trains."""
 
-import copy
 import logging
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +10,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 
 from lightning_gdyn.analysis import EmpiricalNTK, Estimate, KernelMatrix, risk_bound
-from lightning_gdyn.analysis.ntk import Reduction
+from lightning_gdyn.analysis.ntk import Reduction, copied
 from lightning_gdyn.callbacks.ntk_views import OtherGraph, all_labelled_nodes, seen_nodes, under
 from lightning_gdyn.callbacks.ntk_watch import Watch
 from lightning_gdyn.data import Perturbation
@@ -88,7 +87,7 @@ class NTKTracker(Configurable, Callback):
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         if not trainer.is_global_zero:
             return
-        initial = copy.deepcopy(pl_module.network)
+        initial = copied(pl_module.network)
         if self._initial_weights:
             initial.load_state_dict(self._initial_weights)
         self._initial_weights = initial.state_dict()
@@ -106,7 +105,7 @@ class NTKTracker(Configurable, Callback):
         rows = [row for row in self.history if not row["graph"]]
         for name in ("kernel_target", "kernel_graph") if rows else ():
             first, last = (f"{Estimate(row[name])} in epoch {row['epoch']}" for row in (rows[0], rows[-1]))
-            log.info(f"ntk/{name} went from {first} to {last}.")
+            log.info(f"ntk/{name} went from {first} to {last}." if len(rows) > 1 else f"ntk/{name} was {first}.")
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history, "initial_weights": self._initial_weights}
@@ -136,16 +135,16 @@ class NTKTracker(Configurable, Callback):
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             for name, watch in self._watches.items():
                 prefix = f"ntk/{name}/" if name else "ntk/"
-                found = watch.measure(KernelMatrix(ntk, watch.view), layers, self.eigenvalues)
+                kernel = watch.start if watch.start and not epoch else KernelMatrix(ntk, watch.view)
+                found = watch.measure(kernel, layers, self.eigenvalues)
                 values = _scalars(found if name else found | {"risk_bound": self._bound})
                 self.history.append({"epoch": epoch, "graph": name} | values)
                 for logger in trainer.loggers:
                     logger.log_metrics({prefix + key: value for key, value in values.items()}, epoch)
                 if self.heat_map_nodes and (boards or self.snapshots):
-                    block = KernelMatrix(ntk, watch.sample)
-                    blocks[name] = block.dense.cpu()
+                    blocks[name] = watch.block(kernel, ntk).cpu()
                     for board in boards:
-                        board.add_image(f"{prefix}heat_map", watch.heat_map(block), epoch)
+                        board.add_image(f"{prefix}heat_map", watch.heat_map(blocks[name]), epoch)
         if self.snapshots:
             self._save(trainer, epoch, {"weights": ntk.network.cpu().state_dict(), "kernels": blocks})
 

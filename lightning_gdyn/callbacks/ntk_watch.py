@@ -39,11 +39,11 @@ class Watch:
     sample_size: int
 
     def measure(self, kernel: KernelMatrix, layers: dict[str, EmpiricalNTK], eigenvalues: int) -> dict[str, Estimate]:
-        start = [self._start] if self._start else []
+        start = [self.start] if self.start else []
         sketch = Sketch([kernel, self.graph, self._target, *start], self.centered, exact=None)
         found = Alignments.of(sketch, kernel, self.graph, self._target)._asdict()
-        if self._start:
-            found["drift"] = sketch.distance(kernel, self._start)
+        if self.start:
+            found["drift"] = sketch.distance(kernel, self.start)
         for name, layer in layers.items():
             part = KernelMatrix(layer, self.view)
             sketch = Sketch([part, self.graph, self._target], self.centered, exact=None)
@@ -55,17 +55,21 @@ class Watch:
     @cached_property
     def sample(self) -> View:
         """Nodes spread evenly over the view, so that each class has its share."""
-        count = min(self.sample_size, len(self.view))
-        chosen = np.linspace(0, len(self.view) - 1, count).round().astype(np.int64)
-        return View(self.view.graph, self.view.rows[chosen], self.view.labels[chosen])
+        return View(self.view.graph, self.view.rows[self._sampled], self.view.labels[self._sampled])
 
-    def heat_map(self, kernel: KernelMatrix) -> Tensor:
-        """An image [3, height, width] of a kernel on `sample`: red above 0, blue below, and a stripe a class.
+    def block(self, kernel: KernelMatrix, ntk: EmpiricalNTK) -> Tensor:
+        """`ntk` on `sample`: cut out of `kernel`, its matrix on the whole view, if that has been formed."""
+        if kernel.stored:
+            return kernel.dense[self._sampled[:, None], self._sampled]
+        return KernelMatrix(ntk, self.sample).dense
+
+    def heat_map(self, block: Tensor) -> Tensor:
+        """An image [3, height, width] of a `block`: red above 0, blue below, and a stripe a class.
 
         It shows cosines, since the entries themselves would mostly show the nodes' degrees.
         """
-        lengths = kernel.dense.diagonal().sqrt()
-        values = (kernel.dense / lengths.outer(lengths)).nan_to_num(0, 0, 0).float().cpu()
+        lengths = block.diagonal().sqrt()
+        values = (block / lengths.outer(lengths)).nan_to_num(0, 0, 0).float().cpu()
         if self.centered:
             values = values - values.mean(0) - values.mean(1, keepdim=True) + values.mean()
         scale = float(np.quantile(values.abs().numpy(), SATURATION)) or 1.0
@@ -78,10 +82,15 @@ class Watch:
             image[:, STRIPE_PIXELS:, : STRIPE_PIXELS - 1] = stripes[:, None]
         return image
 
+    @property
+    def _sampled(self) -> np.ndarray:
+        return np.linspace(0, len(self.view) - 1, min(self.sample_size, len(self.view))).round().astype(np.int64)
+
     @cached_property
     def _target(self) -> KernelMatrix:
         return KernelMatrix(IdealKernel(self.task), self.view)
 
     @cached_property
-    def _start(self) -> KernelMatrix | None:
+    def start(self) -> KernelMatrix | None:
+        """The matrix of `initial`."""
         return KernelMatrix(self.initial, self.view) if self.initial else None

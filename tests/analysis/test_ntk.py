@@ -100,6 +100,48 @@ def test_between_two_graphs_as_pmlp_has(route):
     assert_all_forms(network, route, View(graph, ROWS), View(alone, COLUMNS), left, right)
 
 
+def test_networks_that_share_a_view_keep_their_own_kernels():
+    view = View(as_graph(DATA))
+    for network in map(built, (GCN(hidden=5), SGC(hops=2), APPNP(hops=2, hidden=5))):
+        summed = jacobian(network, view.graph).sum(1)
+        assert_is(EmpiricalNTK(network).bind(view, view), summed @ summed.T)
+
+
+class ScaledGCN(GCN):
+    def convolve(self, *args, **kwargs):
+        return 2 * super().convolve(*args, **kwargs)
+
+
+class SparseProduct(torch.nn.Module):
+    """It has a product that `vmap` cannot batch, and keeps an activation, which `deepcopy` cannot copy."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.linear = torch.nn.Linear(in_channels, out_channels)
+
+    def forward(self, x, edge_index):
+        edges = torch.sparse_coo_tensor(edge_index, x.new_ones(edge_index.shape[1]), (30, 30), check_invariants=True)
+        self.kept = [self.linear(x).tanh()]
+        return torch.sparse.mm(edges, self.kept[0])
+
+
+@pytest.mark.parametrize("network", [ScaledGCN(hidden=5), Plugin(SparseProduct)])
+def test_unusual_plugins(network):
+    network, graph = built(network), as_graph(DATA)
+    explicit = jacobian(network, graph)
+    for route in ("auto", "products"):
+        assert_all_forms(network, route, View(graph, ROWS), View(graph, COLUMNS), explicit, explicit)
+
+
+def test_fresh_weights_fit_each_graph_and_given_ones_refuse_other_features():
+    wide, narrow = (View(as_graph(random_data(nodes=30, features=width))) for width in (8, 5))
+    fresh = EmpiricalNTK()
+    fresh.bind(wide, wide)
+    assert_is(fresh.bind(narrow, narrow), EmpiricalNTK().bind(narrow, narrow).dense(LIKE))
+    with pytest.raises(GdynError, match="takes 8 features"):
+        EmpiricalNTK(built(GCN())).bind(narrow, narrow)
+
+
 def test_a_linear_gnn_on_one_hot_features_has_corollary_7s_kernel():
     view = View(Graph(Edges.from_pairs(DATA.edge_index, 30), lambda: np.eye(30), placement=FLOAT64))
     assert_is(EmpiricalNTK(SGC(hops=2, bias=False)).bind(view, view), dense_adjacency(DATA).matrix_power(4))

@@ -7,7 +7,20 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
-from lightning_gdyn import GCN, MLP, PMLP, Edges, FromPyG, GdynError, NTKTracker, Perturbation, Plugin, View, fit
+from lightning_gdyn import (
+    GCN,
+    MLP,
+    PMLP,
+    Edges,
+    FromPyG,
+    GdynError,
+    NTKTracker,
+    Perturbation,
+    Plugin,
+    View,
+    fit,
+    networks,
+)
 from lightning_gdyn.analysis import EmpiricalNTK, KernelMatrix, alignments, drift, matrix, top_eigenvalues
 from lightning_gdyn.kernels import AdjacencyPower
 from tests.reference import FLOAT64, random_data
@@ -22,7 +35,14 @@ class AlwaysRandom(nn.Module):
         self.linear = nn.Linear(in_channels, out_channels)
 
     def forward(self, x, edge_index):
-        return self.linear(nn.functional.dropout(x))
+        self.kept = self.linear(nn.functional.dropout(x))  # `deepcopy` refuses such a tensor.
+        return self.kept
+
+
+class LazyMLP(networks.MLP):
+    def __init__(self):
+        super().__init__()
+        self.extra = nn.LazyLinear(2)
 
 
 def tracked(model, data=DATA, epochs=4, **options):
@@ -138,6 +158,8 @@ def test_refusals(refusal):
     assert "no weights" in refusal("fit --model RP --data SBM --trainer.callbacks+=NTKTracker")
     with pytest.raises(GdynError, match="has 3 nodes"):
         tracked(GCN(), graphs={"small": Edges.from_pairs([[0], [1]], 3)})
+    with pytest.raises(GdynError, match="lazy layers"):
+        EmpiricalNTK(LazyMLP())
     Path("file").touch()
     with pytest.raises(GdynError, match="Cannot write snapshots"):
         tracked(GCN(), snapshots="file/folder")
