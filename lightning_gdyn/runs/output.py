@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lightning_gdyn.data.tables.module import WORKBOOKS
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.files import replacing
 
@@ -18,8 +19,9 @@ FORMULA = re.compile(rf"(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z){FORMULA_
 
 
 def check_output(path: str | PathLike, inputs: Iterable[str | PathLike] = ()) -> None:
-    """Refuse, before any work is done, an output that is a folder or one of the inputs."""
+    """Refuse, before any work is done, an output that is a folder, a workbook or one of the inputs."""
     target = Path(path)
+    require(target.suffix.lower() not in WORKBOOKS, f"{path} names a workbook, which gdyn cannot write. Use .csv.")
     require(not target.is_dir(), f"{path} is a folder; name a file to write.")
     for source in map(Path, inputs):
         require(

@@ -123,6 +123,9 @@ def test_gzip_parquet_frames_and_encodings_agree():
         assert content(Tables(folder / f"edges.{suffix}", folder / f"nodes.{suffix}")) == clean
     for encoding in ("cp1252", "utf-16"):
         assert content(tables(EDGES.encode(encoding), NODES.encode(encoding), encoding=encoding)) == clean
+    for marked in ("utf-8-sig", "utf-16", "utf-32"):
+        assert content(tables(EDGES.encode(marked), NODES)) == clean
+        assert content(tables(EDGES.encode(marked), NODES.encode("cp1252"), encoding="cp1252")) == clean
 
 
 def test_a_matrix_and_a_networkx_graph():
@@ -183,6 +186,7 @@ def test_columns_that_are_no_features_are_named():
     ("labels", "kind", "columns", "expected"),
     [
         (["NA", "EU", "", "AS"], "multiclass", ["AS", "EU", "NA"], [2, 1, -1, 0]),
+        (["+", "#N/A", "?", "-"], "binary", ["+", "-"], [0, -1, -1, 1]),
         (["-1", "1", "NA", "1.0"], "binary", ["-1", "1"], [0, 1, -1, 1]),
         (["10", "200", "9"] * 2, "multiclass", ["9", "10", "200"], [1, 2, 0] * 2),
         (["1.5", "", "-2"], "regression", ["label"], [1.5, np.nan, -2]),

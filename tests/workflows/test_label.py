@@ -122,6 +122,16 @@ def test_a_class_with_one_example(others):
     assert "rare" not in Path(table.attrs["folder"], "contradicted.csv").read_text()
 
 
+@pytest.mark.parametrize("names", [["a", "b"], ["a|b", "b"]])
+def test_held_out_labels_of_one_class_are_scored_by_accuracy(names, caplog):
+    edges, nodes, truth = blocks(classes=2, given=1, names=np.array(names, object))
+    nodes["split"] = np.where((truth == 0) & (nodes.index < 40), "test", "train")
+    expected = label(edges, nodes, save=False, methods="LP").attrs["expected"]
+    assert expected["metric"] == "accuracy"
+    assert expected["score"] > 0.8
+    assert "none is left to infer" in caplog.text
+
+
 def test_two_labels_are_enough_but_promise_nothing(caplog):
     table = label([(node, node + 1) for node in range(5)], {0: "left", 5: "right"}, save=False)
     assert table["prediction"].tolist() == ["left"] * 3 + ["right"] * 3
@@ -191,6 +201,7 @@ def test_the_report_keeps_text_as_text(gdyn):
         (f"{FILES} --out ./nodes.csv", "is an input"),
         (f"{FILES} --report edges.csv", "is an input"),
         (f"{FILES} --report predictions.csv", "its own file"),
+        (f"{FILES} --out Members.XLSX", "names a workbook"),
         (f"{FILES} --budget 0", "positive"),
         (f"{FILES} --methods SVM", "among RP, LP"),
         (f"{FILES} --methods GCN", "without node features"),

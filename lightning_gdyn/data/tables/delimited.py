@@ -1,5 +1,6 @@
 """CSV and its kin, as columns of text."""
 
+import codecs
 import csv
 import io
 import re
@@ -15,6 +16,13 @@ from lightning_gdyn.data.tables.sheet import Column, Sheet, blanked, counted, sh
 from lightning_gdyn.errors import GdynError, require
 
 DELIMITERS = "\t;,|"
+# UTF-32's mark starts with UTF-16's, so it goes first.
+MARKS = {
+    codecs.BOM_UTF32: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
 HEAD_LINES = 200
 BLOCK_BYTES = 1 << 24
 # `#python` may be an id, so a comment needs a space.
@@ -23,6 +31,8 @@ DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|[\d.]+,(\d\d?|\d{4,}))")
 
 
 def decode(content: bytearray, title: str, encoding: str) -> str:
+    """A byte-order mark says its file's encoding, so the two files may differ."""
+    encoding = next((name for mark, name in MARKS.items() if content.startswith(mark)), encoding)
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except LookupError as error:
@@ -31,7 +41,7 @@ def decode(content: bytearray, title: str, encoding: str) -> str:
         row = content.count(b"\n", 0, error.start) + 1
         raise GdynError(
             f"{title}, row {row}: the byte 0x{content[error.start]:02x} is not {encoding}. "
-            "Save the file as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
+            "Save the file as UTF-8, or name its encoding, as in --encoding cp1252."
         ) from error
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LABEL_SEPARATOR = "|"
+WORKBOOKS = (".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".numbers")
 
 
 class Tables(GraphData):
@@ -36,7 +37,7 @@ class Tables(GraphData):
         split_column: The column that says train, val or test: by default `split`, if there is one.
         skip: Columns that are not features, separated by commas.
         categorical: Columns of categories that look like numbers, separated by commas.
-        encoding: Of the text files.
+        encoding: Of the text files that have no byte-order mark.
         delimiter: Between cells; by default the one that fits the file.
         decimal: The decimal mark, where numbers such as 1,234 leave it open.
     """

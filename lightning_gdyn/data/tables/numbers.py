@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 
 from lightning_gdyn.data.tables.sheet import Column, Sheet, filled, folded
 
-GAP = re.compile(r"na|n/a|nan|<na>|null|none|\\n|[-–—?.]|#(n/a|div/0!|value!|ref!|num!|name\?|null!)")
+# These are nobody's name, as `NA`, `None` and `-` may be.
+UNKNOWN = r"n/a|<na>|\\n|\?|#(n/a|div/0!|value!|ref!|num!|name\?|null!)"
+GAP = re.compile(rf"na|nan|null|none|[-–—.]|{UNKNOWN}")
 # By decimal mark. The other mark, a space or an apostrophe may part the thousands.
 NUMBER = {
     mark: rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"

@@ -13,6 +13,7 @@ import pyarrow.parquet
 from scipy.sparse import issparse
 
 from lightning_gdyn.data.tables.delimited import decode, read_delimited
+from lightning_gdyn.data.tables.module import WORKBOOKS
 from lightning_gdyn.data.tables.sheet import Column, Sheet, blanked
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph.memory import total_bytes
@@ -24,7 +25,7 @@ MEMORY_PER_BYTE = 6
 
 def open_file(path: str | PathLike, encoding: str, delimiter: str | None) -> Sheet:
     title, suffix = Path(path).name, Path(path).suffix.lower()
-    require(suffix not in (".xls", ".xlsx", ".ods"), f"{title} is a workbook. Save its sheet as CSV.")
+    require(suffix not in WORKBOOKS, f"{title} is a workbook. Save its sheet as CSV.")
     limit = total_bytes(Placement().device) // MEMORY_PER_BYTE
     too_large = f"{title} is over {limit / 1e9:.1f} GB, the most that this machine's memory can read. Use part of it."
     try:

@@ -11,8 +11,19 @@ from lightning_gdyn.data.source import TaskKind
 from lightning_gdyn.data.splits import Split
 from lightning_gdyn.data.tables.module import LABEL_SEPARATOR
 from lightning_gdyn.data.tables.nodes import Nodes
-from lightning_gdyn.data.tables.numbers import read_numbers, require_numbers
-from lightning_gdyn.data.tables.sheet import Column, as_text, blanked, counted, encoded, filled, folded, in_order, shown
+from lightning_gdyn.data.tables.numbers import UNKNOWN, read_numbers, require_numbers
+from lightning_gdyn.data.tables.sheet import (
+    Column,
+    Sheet,
+    as_text,
+    blanked,
+    counted,
+    encoded,
+    filled,
+    folded,
+    in_order,
+    shown,
+)
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.graph.memory import total_bytes
@@ -50,11 +61,24 @@ def read_targets(nodes: Nodes, column: int, kind: TaskKind | None) -> Targets:
                 row = int(gaps.argmax())
                 sheet.notes.append(f"{sheet.at(row)}: {sheet.cell(row, column)} among numbers is read as unlabelled.")
             cells = pc.replace_substring_regex(pc.if_else(known, cells, None), r"^(-?\d+)[.,]0$", r"\1")
+        elif not kind:
+            cells = _without_unknowns(sheet, column)
         if kind == "regression":
             require(known.any(), f"{sheet.title} has no labels in {sheet.name(column)}. Label some nodes.")
             return Targets(nodes.gather(column, values), kind, [sheet.name(column)])
     require(kind != "regression", f"{sheet.name(column)} holds lists, and a regression needs one number per node.")
     return _classes(nodes, column, cells, kind)
+
+
+def _without_unknowns(sheet: Sheet, column: int) -> Column:
+    """A question mark, or the error of a spreadsheet's lookup, is no class."""
+    cells = sheet.text(column)
+    unknown = pc.match_substring_regex(cells, f"(?i)^({UNKNOWN})$")
+    if (row := pc.index(unknown, True).as_py()) >= 0:
+        sheet.notes.append(
+            f"{sheet.at(row)}: {sheet.cell(row, column)} is read as unlabelled; for a class, give --task."
+        )
+    return pc.if_else(unknown, None, cells)
 
 
 def _is_quantity(values: np.ndarray) -> bool:
@@ -121,7 +145,10 @@ def _separator(labels: list[str]) -> str | None:
 def _check_classes(nodes: Nodes, column: int, names: list[str]) -> None:
     where = f"{nodes.sheet.name(column)} of {nodes.sheet.title}"
     require(names, f"There are no labels in {where}. Label some nodes, or name another column with --label.")
-    require(len(names) > 1, f"Every label in {where} is {shown(names[0])}. Label some nodes of another class too.")
+    require(
+        len(names) > 1,
+        f"Every label in {where} is {shown(names[0])}. Label another class too, or name another column with --label.",
+    )
     require(
         len(names) <= MAX_CLASSES,
         f"There are {len(names):,} classes in {where}, past the limit of {MAX_CLASSES:,}. "

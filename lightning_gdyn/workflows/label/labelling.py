@@ -61,6 +61,8 @@ def label_graph(
     plan, known, labels = make_plan(data, folds, budget, families), folds.known, data.labels[folds.known]
     everything = _changed(data, train_fraction=1.0, val_fraction=0.0)
     calibrated = CALIBRATIONS[data.kind]
+    if len(known) == data.graph.num_nodes:
+        log.warning("Every node has a label, so none is left to infer. If the column is wrong, name it with --label.")
     if len(known) < MIN_LABELS:
         log.warning(
             f"With under {MIN_LABELS} labels, none can be held out: no methods are compared, no score is estimated, "
@@ -121,8 +123,13 @@ def _gain(data: GraphData, plan: Plan, chosen: Trial, known: np.ndarray, crossed
 def _estimates(
     data: GraphData, assessment: Assessment, known: np.ndarray, gain: float, others: np.ndarray
 ) -> list[Estimate]:
-    """In the task's metric; for two classes in accuracy too. The baseline comes from the `others` labels."""
+    """In the task's metric, and in accuracy for two classes or where the held-out labels leave ROC-AUC undefined.
+
+    The baseline comes from the `others` labels.
+    """
     task, unlabelled = data.task, data.graph.num_nodes - len(known)
     prior = task.decode(task.encode(torch.from_numpy(others), torch.float32).mean(0)).numpy()
-    metrics = {metric.name: metric for metric in [task.metric, *[Accuracy()] * (task.kind == "binary")]}
+    undefined = np.isnan(score_of(task.metric, assessment.verdict.scores, assessment.labels))
+    first, gain = (Accuracy(), 0.0) if undefined else (task.metric, gain)
+    metrics = {metric.name: metric for metric in [first, *[Accuracy()] * (task.kind == "binary")]}
     return [assessment.estimate(metric, prior, gain, unlabelled) for metric in metrics.values()]
