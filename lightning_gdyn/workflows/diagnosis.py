@@ -127,9 +127,10 @@ class Diagnosis:
         return f"{'Yes, a GNN helps here' if self.helps else answer}: {self._metric} is {evidence}."
 
     def _doubt(self) -> str:
-        if abs(self.gain) <= MARGIN or abs(self.gain) > 2 * self._points(self.noise):
-            return ""
-        return f"With {self.sampled[1]:,} validation nodes, that gap could be chance."
+        noise, few = self._points(self.noise), f"With {self.sampled[1]:,} validation nodes,"
+        if abs(self.gain) <= MARGIN:
+            return "" if noise <= MARGIN else f"{few} a gap of a few points could be missed."
+        return "" if abs(self.gain) > 2 * noise else f"{few} that gap could be chance."
 
     def _neighbours(self) -> str:
         correlation = self.homophily[0]

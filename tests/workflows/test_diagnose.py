@@ -10,6 +10,7 @@ from lightning_gdyn import GCN, SBM, FromPyG, fit
 from lightning_gdyn.tasks import MultiClass
 from lightning_gdyn.workflows import diagnose as module
 from lightning_gdyn.workflows.diagnose import _standard_error, diagnose
+from lightning_gdyn.workflows.diagnosis import Diagnosis
 from lightning_gdyn.workflows.page import write_page
 from tests.reference import dense_adjacency, random_data
 
@@ -130,3 +131,14 @@ def test_the_noise_is_the_standard_error_of_the_paired_difference():
 )
 def test_refusals(refusal, arguments, message):
     assert message in refusal(f"diagnose {arguments}")
+
+
+@pytest.mark.parametrize(
+    ("both", "noise", "doubt"),
+    [(0.7, 0.005, None), (0.7, 0.05, "missed"), (0.7, math.nan, "missed"), (0.75, 0.05, "chance"), (0.75, 0.01, None)],
+)
+def test_a_verdict_says_when_there_are_too_few_nodes_to_tell(both, noise, doubt):
+    scores = {"neither": 0.3, "graph": 0.5, "features": 0.7, "both": both}
+    task = FromPyG(random_data()).task
+    verdict = Diagnosis("", task, 60, 90, (20, 20), (20, 20), scores, noise, [0.5], {}, {}).verdict
+    assert f"could be {doubt}" in verdict if doubt else "could be" not in verdict
