@@ -32,7 +32,7 @@ def command(name: str, args: list[str]) -> None:
     parser = OneLineParser(prog=f"gdyn {name} {args[0]}", description=summaries[args[0]])
     parser.add_argument("--out", default="figures", help="The folder for the PNG and the CSV.")
     parser.add_class_arguments(figures[args[0]], as_group=False, instantiate=False)
-    options = vars(parser.instantiate_classes(parser.parse_args(args[1:])))
+    options = vars(parser.instantiate(parser.parse_args(args[1:])))
     folder = options.pop("out")
     with logging_from(logging.WARNING):
         picture, table = figures[args[0]](**options).save(folder)
