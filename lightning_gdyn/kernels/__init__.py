@@ -1,13 +1,22 @@
 """Similarities between nodes."""
 
-from lightning_gdyn.kernels import infinite
 from lightning_gdyn.kernels.adjacency_power import AdjacencyPower
 from lightning_gdyn.kernels.algebra import Product, Scaled, Sum
 from lightning_gdyn.kernels.blocks import Blocks
 from lightning_gdyn.kernels.directed import Directed
 from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
 from lightning_gdyn.kernels.gaussian import Gaussian
-from lightning_gdyn.kernels.infinite import *  # noqa: F403
+from lightning_gdyn.kernels.infinite import (
+    DecoupledGNTK,
+    InfiniteAPPNP,
+    InfiniteGCN,
+    InfiniteMLP,
+    InfiniteNetwork,
+    InfinitePMLP,
+    InfiniteSGC,
+    LinearGNTK,
+    TwoLayerGNTK,
+)
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.linear import Cosine, DotProduct
 from lightning_gdyn.kernels.neighborhoods import Neighborhoods
@@ -21,12 +30,20 @@ __all__ = [
     "AdjacencyPower",
     "Blocks",
     "Cosine",
+    "DecoupledGNTK",
     "Dense",
     "Directed",
     "DotProduct",
     "FeatureKernel",
     "Gaussian",
+    "InfiniteAPPNP",
+    "InfiniteGCN",
+    "InfiniteMLP",
+    "InfiniteNetwork",
+    "InfinitePMLP",
+    "InfiniteSGC",
     "Kernel",
+    "LinearGNTK",
     "Neighborhoods",
     "NodeFeatures",
     "Operator",
@@ -37,5 +54,5 @@ __all__ = [
     "Sigmoid",
     "Smoothed",
     "Sum",
+    "TwoLayerGNTK",
 ]
-__all__ += infinite.__all__

@@ -56,6 +56,9 @@ class Plugin(Network):
         takes_edges = len(arguments) > 1 or any(each.kind is each.VAR_POSITIONAL for each in arguments.values())
         require(takes_edges, f"{name} needs a forward(x, edge_index) to be a plugin.")
         self._weighted = "edge_weight" in arguments
+        if any(map(nn.parameter.is_lazy, self.module.parameters())):  # They get their shapes from a first call.
+            self.module.eval()(torch.zeros(2, inputs), torch.tensor([[0, 1], [1, 0]]))
+            self.module.train(self.training)
 
     def field(self, view: View) -> Field:
         return view.cache.get("plugin field", lambda: Field(view, self.adjacency, self.hops, whole=True))

@@ -55,7 +55,7 @@ class OneLineParser(LightningArgumentParser):
         hint = f"--{keys[0]}.help NAME" if has_own_help else "--help"
         raise GdynError(f"{flag}{reason}. See {self.prog} {hint}.") from ex
 
-    def parse_args(self, args: Any = None, *others: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def parse_args(self, args: Any = None, *others: Any, **kwargs: Any) -> Any:
         if "namespace" in kwargs and args:  # jsonargparse hands a nested class's parser `null` as Python spells it.
             args = [re.sub(r"^([^=]*)=None$", r"\1=null", arg) for arg in args]
         return super().parse_args(args, *others, **kwargs)

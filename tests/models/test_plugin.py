@@ -20,6 +20,11 @@ class Convolution(nn.Module):
         return self.layer(self.activation(x), edge_index, edge_weight)
 
 
+class Lazy(Convolution):
+    def __init__(self, num_features, num_classes):
+        super().__init__(-1, num_classes)
+
+
 class OneHop(Network):
     hops = 1
 
@@ -106,3 +111,9 @@ def test_kernels_that_differ_only_in_a_tensor_share_nothing():
     quick_fit(RP(Precomputed(torch.eye(60)), steps=5), shared)
     kernel = Precomputed(dense_adjacency(random_data()).float().matrix_power(2))
     assert_same_state(*(quick_fit(RP(kernel, steps=5), data).model for data in (shared, random_data())))
+
+
+def test_a_plugin_with_lazy_layers_can_be_tested_from_its_checkpoint(gdyn):
+    model = "--model Plugin --model.network tests.models.test_plugin.Lazy"
+    fitted = gdyn(f"fit {model} --data SBM --data.nodes 200 --trainer.max_epochs 3").metrics
+    assert gdyn("test --ckpt_path runs/plugin-sbm-0/checkpoints/best.ckpt").metrics == fitted
