@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
+from pytorch_lightning.accelerators import MPSAccelerator
 
 from lightning_gdyn import (
     APPNP,
@@ -86,6 +87,19 @@ def test_mixed_precision_trains_as_well_as_full():
         fit(GCN(dropout=0), random_data(), save=False, max_epochs=5, precision=each) for each in ("bf16-mixed", 32)
     )
     assert 0 < (half.scores - full.scores).abs().max() < 0.1
+
+
+def test_mixed_precision_leaves_rp_alone():
+    half, full = (
+        fit(RP(Gaussian(rank=20), steps=5), random_data(), save=False, precision=each) for each in ("bf16-mixed", 32)
+    )
+    assert torch.equal(half.scores, full.scores)
+
+
+def test_apples_gpu_is_not_taken(monkeypatch, refusal):
+    monkeypatch.setattr(MPSAccelerator, "is_available", staticmethod(lambda: True))
+    assert fit(LP(steps=2), random_data(), save=False).model.device.type != "mps"
+    assert "accelerator cpu" in refusal("fit --model LP --data SBM --trainer.accelerator mps")
 
 
 @pytest.mark.gpu

@@ -254,7 +254,8 @@ class GraphModel(Configurable, LightningModule, ABC):
         strategy: Any = self.trainer.strategy
         if strategy.world_size > 1:
             require(hasattr(strategy, "split"), "On several devices, give the Trainer `strategy=GraphStrategy()`.")
-            self.team = Team(strategy.global_rank, strategy.world_size, self.split(data, strategy.split))
+            split = strategy.broadcast(self.split(data, strategy.split))  # Devices may differ in memory.
+            self.team = Team(strategy.global_rank, strategy.world_size, split)
         if stage == "fit":
             _ = data.task  # Loading is not part of the fit's time.
             self._resumed = None

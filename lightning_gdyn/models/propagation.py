@@ -64,6 +64,8 @@ class PropagationModel(GraphModel):
         self.ended = False
 
     def split(self, data: GraphData, requested: Any) -> Literal["rows", "columns"]:
+        # Its gradient scaler fails on the loss that `training_step` must give there.
+        require(self.trainer.precision != "16-mixed", f"{type(self).__name__} has no use for 16-mixed. Drop it.")
         devices, width, graph = self.trainer.world_size, data.task.width, data.graph
         # Three copies of A, and three of this device's columns of F.
         needed = 24 * graph.edges.undirected.nnz + 12 * graph.num_nodes * width / devices
@@ -80,6 +82,10 @@ class PropagationModel(GraphModel):
             f"This fit is already at step {self.progress.step}. Raise --model.steps, or start a new fit.",
         )
         self._scorer = self.validation_scorer()
+
+    def scores(self, view: View) -> Tensor:
+        with torch.autocast(self.device.type, enabled=False):  # Mixed precision is for networks.
+            return super().scores(view)
 
     def training_view(self) -> tuple[View, Tensor]:
         """The training view on the model's device, and its targets [m, c]."""

@@ -30,13 +30,14 @@ class _SumGradients(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, team: Team, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.team = team
+        ctx.set_materialize_grads(False)  # A weight that was not used gets no gradient, and so does not decay.
         return tensors
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        total = ctx.team.sum(torch.cat([gradient.reshape(-1) for gradient in gradients]))
-        pieces = total.split([gradient.numel() for gradient in gradients])
-        return None, *(piece.view(gradient.shape) for piece, gradient in zip(pieces, gradients, strict=True))
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        flat = [gradient.reshape(-1) for gradient in gradients if gradient is not None]
+        sums = iter(ctx.team.sum(torch.cat(flat)).split([len(each) for each in flat]))
+        return None, *(None if gradient is None else next(sums).view(gradient.shape) for gradient in gradients)
 
 
 class _Join(torch.autograd.Function):

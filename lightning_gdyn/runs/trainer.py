@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch.utils.tensorboard  # noqa: F401  Imported here so that its second is not counted as a fit's.
+import torch.utils.tensorboard  # Imported here so that its second is not counted as a fit's.
 from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import Callback, ProgressBar
+from pytorch_lightning.callbacks import Callback, Checkpoint, ProgressBar
 from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.loggers.logger import DummyLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_gdyn.callbacks import Checkpointer, StepBar
@@ -34,21 +35,32 @@ def make_trainer(folder: Path | None, options: dict[str, Any], more_callbacks: S
     options = with_strategy(TRAINER_DEFAULTS | options)
     require(options.get("precision") in PRECISIONS, "precision must be 32-true, 64-true, bf16-mixed or 16-mixed.")
     require(options["max_epochs"] != 0, "The fit would end before its first step. Raise --trainer.max_epochs.")
+    options["accelerator"] = _accelerator(options.get("accelerator", "auto"))
     given = options.get("callbacks") or []
     callbacks = list(given) if isinstance(given, list) else [given]
     if options.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
         callbacks.append(StepBar())
     if folder and options.get("enable_checkpointing") is not False:
         callbacks.append(Checkpointer(folder / "checkpoints"))
-    else:
+    elif not any(isinstance(callback, Checkpoint) for callback in callbacks):
         options["enable_checkpointing"] = False
     if options.get("logger") in (None, True):
-        options["logger"] = _EventsLogger(folder, "", "", default_hp_metric=False) if folder else False
+        # Only a run's first process has a folder, and a callback that needs a logger looks for one in each.
+        silent = isinstance(options.get("strategy"), GraphStrategy) and DummyLogger()
+        options["logger"] = _EventsLogger(folder, "", "", default_hp_metric=False) if folder else silent
     options["callbacks"] = [*callbacks, *more_callbacks]
     try:
         return Trainer(**options)
     except (TypeError, ValueError) as error:
         raise GdynError(f"{str(error).rstrip('.')}. Check the Trainer's options.") from error
+
+
+def _accelerator(asked: Any) -> Any:
+    """Left to itself, Lightning would take Apple's GPU, which lacks float64 and the sparse product."""
+    require(asked not in ("mps", "tpu"), f"This runs on CPUs and CUDA GPUs, not on {asked}. Use accelerator cpu.")
+    if asked == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    return "cuda" if asked == "gpu" else asked
 
 
 def is_first_process(options: dict[str, Any]) -> bool:

@@ -9,38 +9,57 @@ import sys
 import time
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 import torch
 
 from lightning_gdyn import Placement, evaluate
 from lightning_gdyn.graph.team import Team
-from tests.runs.several_devices import CASES, graph, run
+from lightning_gdyn.runs.strategy import with_strategy
+from tests.runs.several_devices import CASES, commands, graph, run
 
 LOOPBACK = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
 ENVIRONMENT = os.environ | {
     "GLOO_SOCKET_IFNAME": LOOPBACK,
+    "MASTER_ADDR": "127.0.0.1",
     "OMP_NUM_THREADS": "1",
     "PYTHONPATH": str(Path(__file__).parents[2]),
 }
 SBM = ["--data", "SBM", "--data.nodes", "300", "--trainer.accelerator", "cpu"]
 
 
-def python(*arguments, **options):
+def python(*arguments, **environment):
     return subprocess.Popen(
         [sys.executable, *arguments],
-        env=ENVIRONMENT,
+        env=ENVIRONMENT | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        **options,
     )
 
 
-def finish(process):
-    out, err = process.communicate(timeout=400)
-    assert process.returncode == 0, err[-3000:]
-    return out, err
+def kill(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for each in [*psutil.Process(process.pid).children(), process]:
+            each.kill()
+
+
+def finish(*processes):
+    """What the first printed, once all have ended well."""
+    try:
+        outputs = [process.communicate(timeout=400) for process in processes]
+    finally:
+        for process in processes:
+            if process.poll() is None:
+                kill(process)
+    assert not any(process.returncode for process in processes), "".join(err[-3000:] for _, err in outputs)
+    return outputs[0]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
 
 
 def test_the_parts_are_uneven_and_one_has_no_training_node():
@@ -51,10 +70,14 @@ def test_the_parts_are_uneven_and_one_has_no_training_node():
         assert partition.owners(data.train.rows).max() < size - 1
 
 
-def test_two_and_three_processes_give_what_one_gives():
-    alone = {name: run(name, 1) for name in CASES}
-    for devices in (2, 3):
-        finish(python("-m", "tests.runs.several_devices", str(devices)))
+def test_two_and_three_processes_give_what_one_gives(gdyn):
+    gdyn(f"fit --model RP --model.steps 5 {' '.join(SBM)}")
+    alone, printed = {name: run(name, 1) for name in CASES}, commands(1)
+    assert len(alone["gcn multilabel watched"]["ntk"]) == 3
+    for devices, nodes in ((2, 2), (3, 1)):
+        script, port = ["-m", "tests.runs.several_devices", str(devices // nodes), str(nodes)], free_port()
+        _, err = finish(*(python(*script, NODE_RANK=str(node), MASTER_PORT=port) for node in range(nodes)))
+        assert "Warning" not in err, err
         first, *others = (torch.load(f"{devices}/rank-{rank}.pt") for rank in range(devices))
         for name, expected in alone.items():
             where, outcome = f"{name} on {devices}", first[name]
@@ -64,12 +87,21 @@ def test_two_and_three_processes_give_what_one_gives():
                 assert other[name]["metrics"]["best_step"] == outcome["metrics"]["best_step"], where
             if name == "dropout":
                 continue
+            if name == "bfloat16":
+                assert outcome["losses"] == pytest.approx(expected["losses"], rel=0.02), where
+                continue
             if not name.startswith(("rp", "lp")):
                 assert len(outcome["losses"]) >= 5, where
                 assert outcome["losses"] == pytest.approx(expected["losses"], rel=1e-5), where
-            assert outcome["metrics"] | {"seconds": 0} == expected["metrics"] | {"seconds": 0}, where
+            for key in ("val", "test", "best_step"):
+                assert outcome["metrics"][key] == pytest.approx(expected["metrics"][key], rel=1e-5), where
+            pd.testing.assert_frame_equal(pd.DataFrame(outcome["ntk"]), pd.DataFrame(expected["ntk"]), rtol=1e-3)
             error = (outcome["scores"] - expected["scores"]).abs().max() / expected["scores"].abs().max()
-            assert error < 1e-5, where
+            assert error < (1e-10 if "float64" in name else 1e-5), where
+        assert first["gcn regression float64 terminated"]["weights"]["network.spare"] == 1
+        assert json.loads(first["printed"]) == json.loads(printed)
+        assert not any(other["printed"] for other in others)
+        pd.testing.assert_frame_equal(*(pd.read_csv(f"{size}/predictions.csv") for size in (1, devices)))
         assert "cannot divide" in first["plugin"]
         torch.testing.assert_close(first["checkpoint of one"], alone["gcn"]["scores"])
         for name in ("rp", "gcn"):
@@ -108,14 +140,21 @@ def test_when_a_process_is_killed_the_other_stops_and_the_run_resumes(gdyn):
         psutil.Process(process.pid).children()[0].kill()
         assert "Traceback" not in process.communicate(timeout=60)[1]
     finally:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for each in [*psutil.Process(process.pid).children(), process]:
-                each.kill()
+        kill(process)
     assert process.returncode != 0
     steps = torch.load(checkpoint)["gdyn"]["step"] + 50
     resumed = gdyn(f"fit --ckpt_path {checkpoint} --model.steps {steps}").metrics
     unbroken = gdyn(f"fit {' '.join(model + SBM)} --model.steps {steps}").metrics
     assert resumed | {"seconds": 0} == unbroken | {"seconds": 0}
+
+
+def test_torchrun_gives_the_number_of_machines_whatever_the_flags(monkeypatch, refusal):
+    for name, value in {"TORCHELASTIC_RUN_ID": "0", "LOCAL_WORLD_SIZE": "2", "WORLD_SIZE": "6"}.items():
+        monkeypatch.setenv(name, value)
+    for given, taken in ((1, 2), (2, 2), ("auto", 2), ([1, 3], [1, 3])):
+        options = with_strategy({"devices": given})
+        assert (options["devices"], options["num_nodes"]) == (taken, 3)
+    assert "torchrun starts 2" in refusal("fit --model LP --data SBM --trainer.devices 3")
 
 
 def test_lightnings_own_ddp_is_refused(refusal):
