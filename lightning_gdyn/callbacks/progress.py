@@ -16,6 +16,8 @@ class StepBar(ProgressBar):
         self._bar = tqdm(disable=True)
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.is_global_zero:
+            return
         epochs = trainer.max_epochs if trainer.max_epochs != -1 else None
         total, done = getattr(pl_module, "steps", epochs), pl_module.progress.step
         self._bar = tqdm(

@@ -43,6 +43,10 @@ class Team:
                 sending.wait()
         return whole
 
+    def first(self, own: Tensor) -> Tensor:
+        """The first member's `own`, as a new tensor."""
+        return self.stack(own[:0] if self.rank else own, [len(own)] + [0] * (self.size - 1))
+
     def exchange(self, rows: Tensor, sent: Sequence[int], received: Sequence[int]) -> Tensor:
         """Deal out `rows`, `sent[r]` of them to member r, and return the `received[r]` that each r deals here."""
         arrived = empty((sum(received), *rows.shape[1:]), rows)

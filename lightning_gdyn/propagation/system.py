@@ -10,7 +10,7 @@ from torch import Tensor
 from lightning_gdyn.graph import View
 from lightning_gdyn.graph.cache import Cache
 from lightning_gdyn.kernels import Dense, Kernel, Operator
-from lightning_gdyn.kernels.operators import Stack
+from lightning_gdyn.kernels.operators import Agreed, Divided, Stack
 from lightning_gdyn.tasks import Loss, SquaredError, Task
 
 POWER_ITERATIONS = 16
@@ -96,8 +96,11 @@ class System:
 def fitting_operator(kernel: Kernel, train: View, validation: View) -> Operator:
     """S[training and validation, training]. The kernel is shown the training labels and no others."""
     if validation.graph is train.graph or not len(validation):
-        return kernel.bind(View(train.graph, np.concatenate([train.rows, validation.rows])), train)
-    return Stack([kernel.bind(train, train), kernel.bind(View(validation.graph, validation.rows), train)])
+        operator = kernel.bind(View(train.graph, np.concatenate([train.rows, validation.rows])), train)
+    else:
+        operator = Stack([kernel.bind(train, train), kernel.bind(View(validation.graph, validation.rows), train)])
+    team = train.graph.placement.team
+    return operator if team.size == 1 or isinstance(operator, Divided) else Agreed(operator, team)
 
 
 def out_of_reach(operator: Operator, like: Tensor) -> Tensor:

@@ -40,6 +40,7 @@ from lightning_gdyn import (
     networks,
 )  # fmt: skip
 from lightning_gdyn.kernels import infinite
+from lightning_gdyn.kernels.operators import Chain
 from tests.cases import KINDS, data_for
 from tests.reference import random_data
 
@@ -48,6 +49,13 @@ class WithSpareWeight(networks.GCN):
     def build(self, inputs, outputs):
         super().build(inputs, outputs)
         self.spare = torch.nn.Parameter(torch.ones(1))
+
+
+class RoundsByRank(Gaussian):
+    def bind(self, rows, columns):
+        ones = torch.ones(len(rows), dtype=rows.graph.placement.dtype)
+        rounding = kernels.Dense((ones + 1e-7 * rows.graph.placement.team.rank).diag())
+        return Chain([super().bind(rows, columns), rounding])
 
 
 def rp(kernel):
@@ -67,6 +75,7 @@ CASES = {
     "rp low rank": (lambda: RP(Gaussian(hops=1, rank=20), steps=40), {}),
     "rp multilabel by columns": (rp(kernels.Sum([kernels.Directed(1), kernels.Cosine()])), {}),
     "rp regression": (rp(kernels.Product([AdjacencyPower(1), Gaussian(hops=0, features=kernels.Neighborhoods())])), {}),
+    "rp rounding": (lambda: RP(RoundsByRank(hops=1), solver=Lanczos(), steps=40), {}),
     "rp smoothed": (rp(kernels.Sigmoid(hops=0, features=kernels.Smoothed(4, hops=2))), {}),
     "rp infinite": (rp(kernels.Sum([infinite.InfinitePMLP(), infinite.TwoLayerGNTK()])), {}),
     "rp float64 terminated": (lambda: RP(AdjacencyPower(2), 0.1, Lanczos(), steps=40, keep="last"), {}),
