@@ -122,10 +122,20 @@ class GraphData(Configurable, LightningDataModule, ABC):
         return canonical(self.source.labels, self.kind)
 
     @cached_property
+    def columns(self) -> list[str] | None:
+        """The names of the classes, labels or quantities that a model scores, where the source knows them."""
+        return self.source.columns
+
+    @property
+    def scales(self) -> int | None:
+        """A checksum of what set the features' scales and categories; `None` if features are taken as they come."""
+        return None
+
+    @cached_property
     def task(self) -> Task:
         seen = self.labels[np.concatenate([self.nodes.train, self.nodes.val])]
         # Names of classes do not serve as names of columns, nor the other way round.
-        names, own_kind = self.source.columns, self.source.kind or guess_kind(self.source.labels[self.train.ids])
+        names, own_kind = self.columns, self.source.kind or guess_kind(self.source.labels[self.train.ids])
         names = names if (own_kind in CLASS_KINDS) == (self.kind in CLASS_KINDS) else None
         return make_task(self.kind, self.train.labels.numpy(), seen, names, self.metric)
 

@@ -95,6 +95,7 @@ class TrainedModel(GraphModel):
         return super().remember(data) | {
             "shape": [data.graph.host_features().shape[1], self.task.width],
             "columns": self.task.columns,
+            "scales": data.scales,
             "trained_on": torch.from_numpy(np.packbits(trained_on)),
         }
 
@@ -104,7 +105,12 @@ class TrainedModel(GraphModel):
         require(
             inputs == trained_inputs, f"This network takes {trained_inputs} features, and the data has {inputs}. {cure}"
         )
-        labels, names = data.test.labels, data.source.columns
+        require(
+            provenance.get("scales") == data.scales,
+            "Tables give features their own scales and categories, and this network was trained with others. "
+            "Fit it on this data; a fit with --data.inductive true lets you add unlabelled nodes later.",
+        )
+        labels, names = data.test.labels, data.columns
         fits = labels.shape[1:] in ((), (outputs,))
         same_names = names is None or names == provenance["columns"] or data.kind == "regression"
         require(fits and same_names, f"This network was trained on other classes. {cure}")

@@ -10,6 +10,9 @@ from scipy.sparse import csr_array
 
 from lightning_gdyn.data import Tables
 from lightning_gdyn.errors import GdynError
+from lightning_gdyn.models import GCN
+from lightning_gdyn.runs import evaluate, fit
+from lightning_gdyn.tasks import Accuracy
 
 EDGES = "source,target,weight\n007,7,1.5\n7,NA,2\nNA,Zoë,0.25\nZoë,9223372036854775807,1200.5\n"
 NODES = (
@@ -275,6 +278,34 @@ def test_an_inductive_fit_learns_nothing_of_the_test_nodes():
     np.testing.assert_allclose(features[:, 0], np.array([-3, -1, 1, 3]) / 5**0.5, rtol=1e-6)
     np.testing.assert_array_equal(training_features([1, 2, 3, 4, 5, 1e6], "rgrgra"), features)
     np.testing.assert_array_equal(training_features([1, 2, 3, 4, 5, ""], "rgrgrg"), features)
+
+
+@pytest.mark.parametrize(("labels", "kind"), [("bd", "binary"), ("bde", "multiclass"), (["b|d", "d"], "multilabel")])
+def test_a_class_of_test_nodes_alone_changes_only_the_test_score(labels, kind):
+    def fitted(last):
+        parts = ["train"] * 6 + ["val"] * 5 + ["test"]
+        data = path_of([*(labels * 6)[:11], last], range(12), parts, split_column="x1", metric=Accuracy())
+        return fit(GCN(), data, save=False, max_epochs=3)
+
+    known, unknown = fitted("d"), fitted("a")
+    assert (unknown.model.task.kind, unknown.model.task.columns) == (kind, known.model.task.columns)
+    assert unknown.scores.equal(known.scores)
+    assert unknown.metrics["test"] == ((unknown.scores[-1] <= 0.5).double().mean() if kind == "multilabel" else 0)
+
+
+def test_a_network_takes_only_tables_that_are_scaled_as_its_own():
+    def table(sizes, colours="rgrgrg", **options):
+        return path_of([*"ababab", ""][: len(sizes)], sizes, colours, train_fraction=0.7, **options)
+
+    def checkpoint(**options):
+        return fit(GCN(), table(range(6), metric=Accuracy(), **options), max_epochs=1).folder / "checkpoints/best.ckpt"
+
+    whole, inductive = checkpoint(), checkpoint(inductive=True)
+    for sizes, colours in (([0, 1, 2, 3, 4, 500], "rgrgrg"), (range(6), "rzrzrz"), (range(7), "rgrgrgr")):
+        with pytest.raises(GdynError, match="trained with others"):
+            evaluate(whole, table(sizes, colours), stage="predict")
+    assert len(evaluate(whole, table(range(6)), stage="predict").scores) == 6
+    assert len(evaluate(inductive, table(range(7), "rgrgrga", inductive=True), stage="predict").scores) == 7
 
 
 @pytest.mark.parametrize("model", ["RP", "GCN --trainer.max_epochs 3 --data.inductive true"])

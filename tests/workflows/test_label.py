@@ -78,7 +78,10 @@ def test_held_out_labels_take_no_part_in_the_choice():
     nodes["split"] = np.repeat(["train", "val", "test"], 100)
     first = label(edges, nodes, save=False).attrs
     nodes.loc[200:, "label"] = np.roll(nodes["label"][200:], 1)
-    second = label(edges, nodes, save=False).attrs
+    nodes.loc[299, "label"] = "+ held out alone"
+    table = label(edges, nodes, save=False)
+    second = table.attrs
+    assert table["prediction"].tolist() == nodes["label"].tolist()
     assert [first[key] for key in ("validation", "step")] == [second[key] for key in ("validation", "step")]
     assert second["expected"]["score"] < 0.2 < 0.8 < first["expected"]["score"]
 

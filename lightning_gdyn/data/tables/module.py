@@ -2,12 +2,17 @@
 
 import logging
 from functools import cached_property
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
+from lightning_gdyn.data.fingerprint import features_checksum
+from lightning_gdyn.data.labels import CLASS_KINDS
 from lightning_gdyn.data.module import GraphData
-from lightning_gdyn.data.source import Source
+from lightning_gdyn.data.source import Source, TaskKind
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph
 
@@ -100,6 +105,41 @@ class Tables(GraphData):
         if self.inductive and self.features == "given":
             return self.source.scaled_by(self.nodes.train).graph
         return super().graph
+
+    @property
+    def scales(self) -> int | None:
+        if self.features != "given":
+            return None
+        return features_checksum(self.train.graph if self.inductive else self.graph)
+
+    @cached_property
+    def _scored(self) -> np.ndarray:
+        """A mask of the source's columns, less the classes that only test nodes have, provided that two are left."""
+        seen = self.source.labels[np.concatenate([self.nodes.train, self.nodes.val])]
+        width = len(self.source.columns or ())
+        found = np.bincount(seen, minlength=width) > 0 if self.source.kind in CLASS_KINDS else (seen == 1).any(0)
+        return found if found.sum() >= 2 else np.ones(width, bool)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(compress(self.source.columns or (), self._scored))
+
+    @cached_property
+    def kind(self) -> TaskKind:
+        if self.requested_kind or self.source.kind not in CLASS_KINDS:
+            return super().kind
+        return "binary" if len(self.columns) == 2 else "multiclass"
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """A class that is not scored is numbered after those that are, so every model gets its nodes wrong."""
+        labels = super().labels
+        if self._scored.all():
+            return labels
+        if labels.ndim == 2:
+            return labels[:, self._scored]
+        numbers = np.argsort(np.argsort(~self._scored, kind="stable"))
+        return np.where(labels < 0, -1, numbers[labels])
 
 
 def _absolute(table: Any) -> Any:

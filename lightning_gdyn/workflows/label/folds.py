@@ -52,7 +52,8 @@ class Folds:
     def of(cls, data: GraphData, rng: np.random.Generator) -> "Folds":
         """Fifths, unless the user's own split names the test or validation nodes."""
         known = np.flatnonzero(labelled(data.labels, data.kind))
-        given = data.nodes if data.source.splits else Split(NOBODY, NOBODY, NOBODY)
+        given = data.source.splits[0] if data.source.splits else Split(NOBODY, NOBODY, NOBODY)
+        given = Split(*(np.intersect1d(part, known) for part in given))
         held_out = given.test if len(given.test) else deal(data, np.setdiff1d(known, given.val), FOLDS, rng)[0]
         rest = np.setdiff1d(known, held_out)
         parts = deal(data, rest, FOLDS - 1, rng)
@@ -72,6 +73,7 @@ def with_split(data: GraphData, split: Split) -> GraphData:
     """The same graph, with all that is cached on it, under another split."""
     other = data.with_settings()
     other.source, other.nodes, other.kind = data.source, split, data.kind
+    other.labels, other.columns = data.labels, data.columns
     if data.kind != "regression":  # The same columns, even where the split lacks a class.
         other.task = data.task
     return other

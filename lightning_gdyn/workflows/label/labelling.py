@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from lightning_gdyn.data import GraphData
+from lightning_gdyn.data import GraphData, Split
 from lightning_gdyn.runs import Result
 from lightning_gdyn.tasks import Accuracy
 from lightning_gdyn.workflows.label.assessment import Assessment, Estimate, score_of
@@ -28,7 +28,7 @@ class Labelling:
     """All that labelling a graph finds.
 
     Attributes:
-        data: The graph, with the folds' metric.
+        data: The graph, with the folds' metric, and every label for training.
         known: The labelled nodes, ascending.
         plan: The methods that fit the budget, and those that do not.
         chosen: The best of the `trials`.
@@ -56,10 +56,12 @@ def label_graph(
     data: GraphData, budget: float, families: list[str] | None, seed: int, saving: dict[str, Any], **options: Any
 ) -> Labelling:
     """`options` go to every fit, and `saving` to the last."""
-    data, options = _scorable(data), options | {"seed": seed}
+    data, options = _changed(_scorable(data), train_fraction=1.0, val_fraction=0.0), options | {"seed": seed}
     folds = Folds.of(data, np.random.default_rng(seed))
-    plan, known, labels = make_plan(data, folds, budget, families), folds.known, data.labels[folds.known]
-    everything = _changed(data, train_fraction=1.0, val_fraction=0.0)
+    # The choice is made without a class that only held-out nodes have.
+    choosing = _changed(data, task=data.kind)
+    choosing.nodes = Split(np.setdiff1d(folds.known, folds.parts[0]), NOBODY, folds.parts[0])
+    plan, known, labels = make_plan(choosing, folds, budget, families), folds.known, data.labels[folds.known]
     calibrated = CALIBRATIONS[data.kind]
     if len(known) == data.graph.num_nodes:
         log.warning("Every node has a label, so none is left to infer. If the column is wrong, name it with --label.")
@@ -69,10 +71,10 @@ def label_graph(
             "and the confidence is not calibrated. Label more nodes."
         )
         chosen = Trial(plan.methods[0], min(plan.methods[0].steps, UNVALIDATED_STEPS), np.nan)
-        result, scores = refit(chosen.method.model, chosen.step, everything, **options | saving)
+        result, scores = refit(chosen.method.model, chosen.step, data, **options | saving)
         return Labelling(data, known, plan, chosen, result, scores, None, calibrated(scores.at(NOBODY), labels[:0]))
 
-    trials = _compare(data, plan, options)
+    trials = _compare(choosing, plan, options)
     chosen = best_trial(trials, data.task.metric, plan.validation_labels)
     log.info(f"{choice_in_words(chosen, trials, data.task.metric)} Calibrating it, and refitting on every label.")
     crossed = cross_scores(chosen.method.model, chosen.step, data, folds.parts, **options)
@@ -81,7 +83,7 @@ def label_graph(
     verdict = calibration(crossed.at(held_out))
     assessment = Assessment(verdict, labels[held_out], calibration.correctness(verdict, labels[held_out]))
     estimates = _estimates(data, assessment, known, _gain(data, plan, chosen, known, crossed), labels[~held_out])
-    result, scores = refit(chosen.method.model, chosen.step, everything, **options | saving)
+    result, scores = refit(chosen.method.model, chosen.step, data, **options | saving)
     calibration = calibrated(crossed, labels)
     return Labelling(data, known, plan, chosen, result, scores, crossed, calibration, trials, assessment, estimates)
 
