@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lightning_gdyn.data.tables.sheet import Column, Sheet, filled, folded
+from lightning_gdyn.data.tables.sheet import Column, Sheet, filled, folded, nulled
 
 # These are nobody's name, as `NA`, `None` and `-` may be.
 UNKNOWN = r"n/a|<na>|\\n|\?|#(n/a|div/0!|value!|ref!|num!|name\?|null!)"
@@ -68,5 +68,5 @@ def _matches(text: Column, pattern: str) -> np.ndarray:
 
 
 def _values(text: Column, fits: np.ndarray, mark: str) -> np.ndarray:
-    digits = pc.replace_substring_regex(pc.if_else(fits, text, None), rf"[^-+\deE{mark}]", "")
+    digits = pc.replace_substring_regex(nulled(text, ~fits), rf"[^-+\deE{mark}]", "")
     return pc.replace_substring(digits, mark, ".").cast(pa.float64()).to_numpy()

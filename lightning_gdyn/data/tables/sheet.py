@@ -105,10 +105,16 @@ def as_text(column: Column) -> Column:
     return column if column.type == pa.string() else column.cast(pa.string())
 
 
+def nulled(cells: Column, where: Column | np.ndarray) -> Column:
+    """Null where the mask holds. `if_else` would corrupt sliced text in pyarrow 18."""
+    mask = where if isinstance(where, np.ndarray) else where.fill_null(True).to_numpy(zero_copy_only=False)
+    return cells.take(pa.array(np.arange(len(cells)), mask=mask))
+
+
 def blanked(text: Column) -> Column:
     """Empty texts made null."""
     empty = pc.equal(text, "")
-    return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
+    return nulled(text, empty) if pc.any(empty).as_py() else text
 
 
 def encoded(text: Column) -> tuple[np.ndarray, pa.Array]:

@@ -22,6 +22,7 @@ from lightning_gdyn.data.tables.sheet import (
     filled,
     folded,
     in_order,
+    nulled,
     shown,
 )
 from lightning_gdyn.errors import require
@@ -60,7 +61,7 @@ def read_targets(nodes: Nodes, column: int, kind: TaskKind | None) -> Targets:
             if (gaps := filled(cells) & ~known).any():
                 row = int(gaps.argmax())
                 sheet.notes.append(f"{sheet.at(row)}: {sheet.cell(row, column)} among numbers is read as unlabelled.")
-            cells = pc.replace_substring_regex(pc.if_else(known, cells, None), r"^(-?\d+)[.,]0$", r"\1")
+            cells = pc.replace_substring_regex(nulled(cells, ~known), r"^(-?\d+)[.,]0$", r"\1")
         elif not kind:
             cells = _without_unknowns(sheet, column)
         if kind == "regression":
@@ -78,7 +79,7 @@ def _without_unknowns(sheet: Sheet, column: int) -> Column:
         sheet.notes.append(
             f"{sheet.at(row)}: {sheet.cell(row, column)} is read as unlabelled; for a class, give --task."
         )
-    return pc.if_else(unknown, None, cells)
+    return nulled(cells, unknown)
 
 
 def _is_quantity(values: np.ndarray) -> bool:
