@@ -17,7 +17,7 @@ class AdjacencyPower(Kernel):
         adjacency: How A is normalised.
     """
 
-    def __init__(self, hops: int = 6, adjacency: Adjacency = Adjacency()) -> None:
+    def __init__(self, hops: int = 8, adjacency: Adjacency = Adjacency()) -> None:
         require(hops >= 0, f"hops cannot be negative, and is {hops}.")
         self.hops, self.adjacency = hops, adjacency
 

@@ -5,15 +5,12 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement
-from lightning_gdyn.graph.memory import empty, total_bytes
+from lightning_gdyn.graph.memory import empty, require_memory
 from lightning_gdyn.kernels.operators import READ_COST, Operator
 
 Entries = Callable[[slice, slice], Tensor]
 
-# One matrix may take this share of the device's memory.
-MEMORY_SHARE = 0.5
 # On the CPU a block stays in the cache while it is built, and between its two uses in a symmetric product.
 BLOCK_ENTRIES = {"cpu": 1 << 21, "cuda": 1 << 26}
 MIN_BLOCK_ROWS = 64
@@ -41,12 +38,8 @@ class Blocks(Operator):
         symmetric: bool = False,
         cure: str = LOW_RANK_CURE,
     ) -> None:
-        needed, allowed = stored_bytes(shape, placement, symmetric), MEMORY_SHARE * total_bytes(placement.device)
-        require(
-            needed <= allowed,
-            f"This kernel needs {needed / 1e9:,.1f} GB for {shape[0]:,} by {shape[1]:,} entries, "
-            f"and may take {allowed / 1e9:,.1f} GB here. {cure}",
-        )
+        job = f"This kernel, with {shape[0]:,} by {shape[1]:,} entries,"
+        require_memory(stored_bytes(shape, placement, symmetric), placement.device, job, cure)
         self.shape, self.symmetric, self.team = shape, symmetric, placement.team
         own = _spans(shape, placement, symmetric)[self.team.rank :: self.team.size]
         self.blocks = [(rows, columns, entries(rows, columns)) for rows, columns in own]

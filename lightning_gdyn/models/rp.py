@@ -11,6 +11,7 @@ from torch import Tensor
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.kernels import AdjacencyPower, Kernel
+from lightning_gdyn.kernels.infinite.budget import stored_or_streamed
 from lightning_gdyn.models.base import GraphModel, State
 from lightning_gdyn.models.propagation import PropagationModel
 from lightning_gdyn.models.start import Start
@@ -74,7 +75,7 @@ class RP(PropagationModel):
 
     def forward(self, graph: Graph) -> Tensor:
         train, targets = self.training_view()
-        operator = self.kernel.bind(View(graph), train)
+        operator = stored_or_streamed(self.kernel.bind, View(graph), train)
         outputs = operator @ self.coefficients
         if (start := self.start_outputs(graph)) is not None:
             return self.loss.scores(outputs.add_(start), self.task)

@@ -18,6 +18,7 @@ from lightning_gdyn.propagation.system import System
 TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-11}
 BASIS_BYTES = 3 << 29
 MIN_VECTORS, MAX_VECTORS = 16, 160
+PLANNED_BASES = 2
 
 
 class Lanczos(ClosedForm):
@@ -30,10 +31,13 @@ class Lanczos(ClosedForm):
     """
 
     def cost(self, system: System, steps: int) -> float:
-        cycle = min(steps, (_capacity(system) / 4) ** 2)
+        capacity = _capacity(system)
+        cycle = min(steps, (capacity / 4) ** 2)
         vectors = min(cycle, 4 * math.sqrt(cycle))
+        # That is the worst case. Only a spectrum that falls fast needs long runs, and there a basis lasts far longer.
+        bases = min(steps / cycle, PLANNED_BASES if capacity == MAX_VECTORS else math.inf)
         product = system.operator.cost(system.width) + 8 * CALL_COST + 50 * system.size * system.width
-        return steps / cycle * vectors * product + steps * vectors * system.validation_size * system.width
+        return bases * vectors * product + steps * vectors * system.validation_size * system.width
 
     def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[Block]:
         state = state or {"step": 0, "coefficients": None}

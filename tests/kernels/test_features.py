@@ -135,7 +135,7 @@ def test_a_matrix_that_cannot_fit_is_refused():
     nodes = 750_000
     edges = Edges.from_pairs(np.zeros((2, 0), int), nodes)
     graph = Graph(edges, lambda: np.arange(nodes, dtype=np.float32)[:, None])
-    with pytest.raises(GdynError, match=r"needs 1,125.0 GB .* --model.kernel.rank"):
+    with pytest.raises(GdynError, match=r"needs 1,125.0 GB.* --model.kernel.rank"):
         Gaussian(hops=0).bind(View(graph), View(graph))
 
 

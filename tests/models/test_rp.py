@@ -19,6 +19,7 @@ from lightning_gdyn import (
     Limit,
     Neighborhoods,
     PairwiseKernel,
+    Product,
     Sigmoid,
     Spectral,
     Stepwise,
@@ -128,6 +129,16 @@ def test_a_start_is_fitted_first_and_travels_in_the_checkpoint(gdyn, start, tmp_
     (path,) = tmp_path.glob("runs/*/checkpoints/best.ckpt")
     assert gdyn(f"test --ckpt_path {path}").metrics == fitted | {"seconds": pytest.approx(fitted["seconds"], abs=1)}
     assert evaluate(path).model.start_outputs(evaluate(path).data.graph).abs().sum() > 10
+
+
+def test_a_kernel_that_fits_for_training_also_predicts(monkeypatch):
+    data = random_data(nodes=400)
+    data.train_mask[20:], data.val_mask[40:] = False, False
+    model = RP(Product([AdjacencyPower(2), Cosine()]), steps=3)
+    expected = quick_fit(model, data).scores
+    block_bytes = 4 * int(data.train_mask.sum()) * 100
+    monkeypatch.setattr("lightning_gdyn.graph.memory.total_bytes", lambda device: 2 * block_bytes)
+    torch.testing.assert_close(quick_fit(model, data).scores, expected)
 
 
 AWKWARD = {

@@ -10,6 +10,7 @@ import torch
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.graph import Adjacency, View
 from lightning_gdyn.kernels import AdjacencyPower, Dense
+from lightning_gdyn.kernels.operators import Chain
 from lightning_gdyn.propagation import (
     Lanczos,
     Limit,
@@ -187,3 +188,13 @@ def test_the_cheapest_route(size, steps, adjacency, expected):
     system = System(operator, kernel.symmetric, torch.ones(size, 3, dtype=torch.float64), MultiClass(list("abc")))
     solver, route = cheapest_route(system, steps, 0)
     assert (type(solver), None if route is system else type(route.operator)) == expected
+
+
+def test_a_long_run_does_not_form_columns_that_save_little():
+    """The shapes are those of a Gaussian kernel on Photo, where 125 products give 80,000 steps."""
+    operator = Chain([Dense(torch.empty(7650, 7650, device="meta"))])
+    operator.shape = 6885, 6120
+    system = System(operator, True, torch.zeros(6120, 8), MultiClass(list("abcdefgh")))
+    solver, route = cheapest_route(system, 80_000, 0)
+    assert isinstance(solver, Lanczos)
+    assert route is system

@@ -109,7 +109,6 @@ def test_runs_share_the_graph_and_systems_and_free_them(monkeypatch):
 
     monkeypatch.setattr(SBM, "read", lambda self: reads.append(self) or read(self))
     monkeypatch.setattr(rp, "fitting_operator", tracked)
-    monkeypatch.setattr(runner, "COLLECT_SECONDS", 0)
     gc.disable()
     try:
         sweep(RP(steps=5, solver=Lanczos()), SBM(**SMALL), GRID, splits=2)
@@ -117,6 +116,20 @@ def test_runs_share_the_graph_and_systems_and_free_them(monkeypatch):
         gc.enable()
     assert len(reads) == 1
     assert len(systems) == 3 * 2 + 2
+
+
+def test_a_graph_is_freed_once_its_runs_are_done(monkeypatch):
+    graphs, alive, fit = [], [], runner.fit
+
+    def tracked(model, data, **options):
+        graphs.append(weakref.ref(data.graph))
+        alive.append(sum(graph() is not None for graph in graphs))
+        return fit(model, data, **options)
+
+    monkeypatch.setattr(runner, "fit", tracked)
+    monkeypatch.setattr(runner, "COLLECT_SECONDS", 0)
+    sweep(LP(steps=2), SBM(**SMALL), {"data.homophily": [0.9, 0.5, 0.3]})
+    assert max(alive) <= 2
 
 
 def test_other_graphs_are_not_shared():

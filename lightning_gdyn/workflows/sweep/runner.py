@@ -79,7 +79,7 @@ class Runner:
             yield run, self._record(run, test)
         if isinstance(self.points[run.point].model, RP):
             self.data(run).train.cache.clear()
-        # A Trainer and a Lanczos basis sit in reference cycles, and Python's collector counts objects, not bytes.
+        # A Trainer is a reference cycle that holds its model and graph, and the collector counts objects, not bytes.
         if time.monotonic() - self._collected >= COLLECT_SECONDS:
             gc.collect()
             self._collected = time.monotonic()
