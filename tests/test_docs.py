@@ -18,6 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE = re.compile(r"# (\w+\.(?:py|yaml))\n")
 COMMAND = re.compile(r"^(?:\w+=\S+ +)*(?:\S*/)?gdyn (.*)", re.MULTILINE)
+LINK = re.compile(r"\]\(([\w./-]+)(?:#[\w-]*)?\)")
 
 
 def status(arguments):
@@ -41,3 +42,9 @@ def test_a_pages_examples_run(page, real, monkeypatch):
         elif language == "bash":
             for arguments in COMMAND.findall(code.replace("\\\n", " ")):
                 assert status(arguments) == 0, arguments
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []

@@ -61,7 +61,8 @@ class Hops(Operator):
         for matrix, buffer in zip(hops, cycle(buffers)):
             x = matrix.multiply(x, buffer[: len(matrix)])
         del buffers, buffer
-        return last.multiply(x)[:, :width].contiguous()
+        x = last.multiply(x)
+        return x[:, :width].contiguous()
 
     def cost(self, width: int) -> float:
         return sum(sparse_cost(entries, width) for entries in self._entries)

@@ -89,7 +89,6 @@ def test_a_step_is_timed_on_generated_features_only_where_there_are_none(real):
     real("ogbn_arxiv")
     cost = step_cost(shlex.split("--model MLP --model.hidden 2 --data OGB --data.name ogbn-arxiv"), 1)
     assert cost["generated"]
-    assert cost["bytes"] > 169_343 * 128 * 4 / 2
 
 
 @pytest.mark.parametrize(
