@@ -164,12 +164,16 @@ def test_nothing_stale_is_reused(fits):
     graph = pyg_graph()
     relabelled = graph.y.where(~graph.test_mask, (graph.y + 1) % 3)
     cases = [(1, graph), (2, graph), (2, pyg_graph(x=graph.x.flip(0))), (2, graph), (2, pyg_graph(y=relabelled))]
+    cases += [(2, pyg_graph(edge_index=graph.edge_index.sort(0, descending=back).values)) for back in (False, True)]
     for count, (steps, data) in enumerate(cases, 1):
         sweep(RP(Gaussian(), steps=steps), data, out="out")
         assert len(fits) == count
     for rate in (0.1, 0.2):
         sweep(GCN(), graph, out="out", max_epochs=1, optimizer=lambda weights, lr=rate: torch.optim.SGD(weights, lr))
-    assert len(fits) == len(cases) + 2
+    for seed in (0, 1):
+        start = fit(GCN(), graph, seed=seed, save=False, max_epochs=1).model
+        sweep(RP(steps=1, start=start), graph, out="out")
+    assert len(fits) == len(cases) + 4
 
 
 def test_a_failed_point_does_not_end_the_sweep():

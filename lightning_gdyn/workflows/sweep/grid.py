@@ -55,8 +55,9 @@ class Point:
 
     @property
     def describable(self) -> bool:
-        """Whether `describe` leaves nothing out, as it does a lambda. The data is known by its checksums."""
-        return isinstance(cache_key([self.model, self.config or self._training()]), list)
+        """Whether `describe` leaves nothing out, as it does a lambda or weights. The data is known by checksums."""
+        holds_weights = any(isinstance(each, GraphModel) and each.provenance for each in self.model.init_args.values())
+        return not holds_weights and isinstance(cache_key([self.model, self.config or self._training()]), list)
 
     def _training(self) -> dict[str, Any]:
         return {section: getattr(self, section) for section in TRAINING}

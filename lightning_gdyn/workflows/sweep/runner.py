@@ -138,8 +138,10 @@ def _system_settings(point: Point) -> Any:
 
 
 def _fingerprint(data: GraphData, test: bool, features: bool) -> dict[str, int | None]:
+    edges = data.graph.edges.incoming
     return {
         "training": training_checksum(data),
+        "directions": data.graph.cache.get("directions", lambda: checksum(edges.indptr, edges.indices, edges.data)),
         "features": features_checksum(data.graph) if features else None,
         "test": checksum(data.test.ids, data.test.labels.numpy()) if test else None,
     }
