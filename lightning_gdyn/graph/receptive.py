@@ -9,7 +9,7 @@ from lightning_gdyn.graph.adjacency import Adjacency
 from lightning_gdyn.graph.graph import Graph
 from lightning_gdyn.graph.sparse import LinearMap, SparseMatrix
 
-# A hop that needs more than this share of the nodes takes them all, and shares the whole matrix.
+# A hop that needs more than this share of the work takes every node, and shares the whole matrix.
 WHOLE_GRAPH_SHARE = 0.85
 
 
@@ -34,8 +34,8 @@ def nodes_between(
     links, everyone = adjacency.links(graph.edges), np.arange(graph.num_nodes)
     senders = links if adjacency.direction == "both" else links.T.tocsr()
     reached, needed = _spread(senders, columns, hops - 1), _spread(links, rows, hops - 1)
-    between = [np.flatnonzero(ahead & behind) for ahead, behind in zip(reached, reversed(needed), strict=True)]
-    return [columns, *(everyone if len(kept) > WHOLE_GRAPH_SHARE * len(everyone) else kept for kept in between), rows]
+    between = [ahead & behind for ahead, behind in zip(reached, reversed(needed), strict=True)]
+    return [columns, *(everyone if _nearly_all(links, kept) else np.flatnonzero(kept) for kept in between), rows]
 
 
 def receptive_field(graph: Graph, adjacency: Adjacency, hops: int, rows: np.ndarray) -> list[np.ndarray]:
@@ -83,12 +83,17 @@ def _spread(links: csr_array, start: np.ndarray, hops: int) -> list[np.ndarray]:
     """Masks that cover the nodes within 1, 2, … `hops` links of `start`."""
     masks, seen, fresh = [], _mask(start, links.shape[0]), start
     for _ in range(hops):
-        if seen.mean() > WHOLE_GRAPH_SHARE:
+        if _nearly_all(links, seen):
             seen[:] = True
         else:
             fresh = _next_ring(links, fresh, seen)
         masks.append(seen.copy())
     return masks
+
+
+def _nearly_all(links: csr_array, mask: np.ndarray) -> bool:
+    work = np.diff(links.indptr) + 1
+    return work[mask].sum() > WHOLE_GRAPH_SHARE * work.sum()
 
 
 def _next_ring(links: csr_array, ring: np.ndarray, seen: np.ndarray) -> np.ndarray:
