@@ -1,8 +1,10 @@
 """A parser whose every refusal is one line."""
 
 import re
+from types import MappingProxyType
 from typing import Any, NoReturn
 
+from jsonargparse import Namespace
 from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_gdyn.errors import GdynError
@@ -35,6 +37,8 @@ REWORDED = {
 class OneLineParser(LightningArgumentParser):
     """Reports a mistake as the flag, the reason and where to look, without the page of usage."""
 
+    _given: Any = MappingProxyType({})  # The config that is being parsed.
+
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         keys: list[str] = []
         reasons = []
@@ -60,6 +64,22 @@ class OneLineParser(LightningArgumentParser):
             args = [re.sub(r"^([^=]*)=None$", r"\1=null", arg) for arg in args]
         return super().parse_args(args, *others, **kwargs)
 
+    def parse_object(self, given: Any, *args: Any, **kwargs: Any) -> Any:
+        self._given = given
+        try:
+            return super().parse_object(given, *args, **kwargs)
+        finally:
+            self._given = {}
+
+    def get_defaults(self, *args: Any, **kwargs: Any) -> Any:
+        """jsonargparse would hand a default class's options to the class that replaces it, over that one's own."""
+        defaults = super().get_defaults(*args, **kwargs)
+        for key in vars(defaults):
+            default, given = _class_path(defaults[key]), _class_path(self._given.get(key))
+            if default and given and default != given:
+                defaults[key] = None
+        return defaults
+
     def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             return super().parse_path(path, *args, **kwargs)
@@ -83,3 +103,7 @@ class OneLineParser(LightningArgumentParser):
         known = getattr(action, "extra_help", str)()
         names = re.findall(r"lightning_gdyn\.(?:\w+\.)*(\w+)", known)
         return f", or one of: {', '.join(sorted(names))}" if names else ""
+
+
+def _class_path(value: Any) -> str | None:
+    return value.get("class_path") if isinstance(value, Namespace | dict) else None
