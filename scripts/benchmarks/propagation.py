@@ -16,6 +16,8 @@ GRAPHS = {
         for columns in (2, 112)
     },
 }
+# Cheap steps are run for longer, since our time includes the fit's set-up.
+STEPS = {"cora": 2000, "pubmed": 1000, "sbm-2-columns": 300, "sbm-112-columns": 30}
 
 
 def accuracy(scores: torch.Tensor, labels: torch.Tensor, fallback: torch.Tensor) -> float:
@@ -52,7 +54,7 @@ def rp_case(name: str, graph: str, hops: int, step_size: float, steps: int, step
         return Timing(metrics["seconds"] / units, metrics["val"])
 
     def peer(device: str) -> Timing:
-        seconds, best = plain_rp(graph, hops, step_size, steps, device)
+        seconds, best, _ = plain_rp(graph, hops, step_size, steps, device)
         return Timing(seconds * steps / units, best)
 
     return Case(name, unit, ours, peer, repeats=1 if graph == ARXIV or "112" in graph else None)
@@ -86,11 +88,8 @@ def second_load(device: str) -> Timing:
 
 CASES = [
     Case("load-arxiv-again", "load", second_load),
-    *(
-        rp_case(f"rp-step-{name}", graph, 7, 0.5, 60 if name == "arxiv" else 20 if "112" in name else 200, True)
-        for name, graph in GRAPHS.items()
-    ),
-    *(lp_case(f"lp-step-{name}", graph, 50) for name, graph in GRAPHS.items()),
+    *(rp_case(f"rp-step-{name}", graph, 7, 0.5, STEPS.get(name, 60), True) for name, graph in GRAPHS.items()),
+    *(lp_case(f"lp-step-{name}", graph, STEPS.get(name, 50)) for name, graph in GRAPHS.items()),
     rp_case("rp-fit-arxiv-60-steps", ARXIV, 7, 0.5, 60, False),
     rp_case("rp-fit-arxiv-400-steps", ARXIV, 7, 0.1, 400, False),
 ]
