@@ -21,6 +21,10 @@ def edges_checksum(graph: Graph) -> int:
     return graph.cache.get("edges checksum", lambda: _matrix_checksum(graph.edges.undirected))
 
 
+def directions_checksum(graph: Graph) -> int:
+    return graph.cache.get("directions checksum", lambda: _matrix_checksum(graph.edges.incoming))
+
+
 def features_checksum(graph: Graph) -> int:
     def compute() -> int:
         features = graph.host_features()

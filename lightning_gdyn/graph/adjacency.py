@@ -44,9 +44,7 @@ class Adjacency(Configurable):
 
     def links(self, edges: Edges) -> csr_array:
         """W as [n, n]. Row i lists the nodes that i hears from."""
-        if self.direction == "both":
-            return edges.undirected
-        return edges.incoming if self.direction == "forward" else edges.outgoing
+        return edges.undirected if self.direction == "both" else edges.directed(self.direction == "backward")
 
     def matrix(self, edges: Edges, dtype: type[np.floating] = np.float64, rows: slice | None = None) -> csr_array:
         """A as [n, n], or a range of its rows, in O(edges). A node without neighbours has a zero row."""

@@ -20,6 +20,7 @@ class Edges:
     def __init__(self, incoming: csr_array, undirected: csr_array | None = None) -> None:
         self.incoming = incoming
         self.num_nodes: int = incoming.shape[0]
+        self.directions_used = False
         if undirected is not None:
             self.undirected = undirected
 
@@ -57,9 +58,13 @@ class Edges:
         """[n, n], symmetric. An edge listed both ways takes the larger weight."""
         return self.incoming.maximum(self.incoming.T.tocsr())
 
+    def directed(self, backward: bool = False) -> csr_array:
+        """`incoming`, or its transpose, for a model that depends on directions and must remember them."""
+        self.directions_used = True
+        return self.outgoing if backward else self.incoming
+
     @cached_property
     def outgoing(self) -> csr_array:
-        """The transpose of `incoming`."""
         return self.incoming.T.tocsr()
 
     def among(self, nodes: np.ndarray) -> "Edges":

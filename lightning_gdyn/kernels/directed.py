@@ -49,7 +49,7 @@ class Directed(Kernel):
 
     def _links(self, graph: Graph) -> SparseMatrix:
         def build() -> SparseMatrix:
-            links = graph.edges.outgoing.astype(graph.placement.host_dtype)
+            links = graph.edges.directed(backward=True).astype(graph.placement.host_dtype)
             left, right = (
                 diags_array((degrees + (degrees == 0)) ** -exponent, format="csr")
                 for degrees, exponent in ((links.sum(1), self.out_power), (links.sum(0), self.in_power))

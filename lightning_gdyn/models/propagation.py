@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.data.fingerprint import edges_checksum, features_checksum, training_checksum
+from lightning_gdyn.data.fingerprint import directions_checksum, edges_checksum, features_checksum, training_checksum
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.graph.memory import total_bytes
@@ -114,9 +114,14 @@ class PropagationModel(GraphModel):
         score = self.progress.best_score if self.held_step == self.progress.best_step else self.progress.score
         return self.task.metric.sign * score if math.isfinite(score) else None
 
+    def remember(self, data: GraphData) -> State:
+        directed = data.val.graph.edges.directions_used or data.train.graph.edges.directions_used
+        return super().remember(data) | ({"directions": directions_checksum(data.graph)} if directed else {})
+
     def check(self, data: GraphData, provenance: State) -> None:
         name, cure = type(self).__name__, "Use the data that it was fitted on, or fit again."
         same_graph = provenance["edges"] == edges_checksum(data.graph)
+        same_graph &= "directions" not in provenance or provenance["directions"] == directions_checksum(data.graph)
         require(same_graph, f"This {name} was fitted on another graph, and holds for that graph only. {cure}")
         require(
             provenance["training"] == training_checksum(data),

@@ -44,7 +44,8 @@ class Spread(NamedTuple):
 
         def read(spread: Spread) -> Tensor:
             scores = share.join(spread.scores.index_select(0, own), len(prior))
-            return scores.index_put_((missed(spread.unreached),), prior)
+            places = missed(spread.unreached)
+            return scores.index_put_((places,), prior) if len(places) else scores
 
         return read
 

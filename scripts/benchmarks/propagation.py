@@ -60,7 +60,9 @@ def rp_case(name: str, graph: str, hops: int, step_size: float, steps: int, step
     return Case(name, unit, ours, peer, repeats=1 if graph == ARXIV or "112" in graph else None)
 
 
-def lp_case(name: str, graph: str, steps: int) -> Case:
+def lp_case(name: str, graph: str, steps: int, validated: bool = True) -> Case:
+    """We validate every step. The peer does so if `validated`."""
+
     def ours(device: str) -> Timing:
         model = f"--model LP --model.steps {steps} --model.keep last --model.clip true"
         metrics = gdyn_fit(f"{model} --model.adjacency.self_loops false {graph}", device)
@@ -70,10 +72,16 @@ def lp_case(name: str, graph: str, steps: int) -> Case:
         data = load(graph)
         adjacency, labels = csr(data, device, self_loops=False), torch.from_numpy(data.labels).to(device)
         train, val, _ = (torch.from_numpy(part).to(device) for part in data.nodes)
-        start = clock(device)
-        # Any edge weight makes PyG skip its own normalisation. Unlike us, it validates no step.
-        scores = LabelPropagation(steps, alpha=0.9)(labels, adjacency, train, edge_weight=torch.empty(0))
-        return Timing((clock(device) - start) / steps, accuracy(scores[val], labels[val], labels[train].mode().values))
+        majority, val_labels, values = labels[train].mode().values, labels[val], []
+
+        def validate(scores: torch.Tensor) -> torch.Tensor:
+            values.append(accuracy(scores.clamp_(0, 1)[val], val_labels, majority))
+            return scores
+
+        start, step = clock(device), validate if validated else None
+        # Any edge weight makes PyG skip its own normalisation.
+        scores = LabelPropagation(steps, alpha=0.9)(labels, adjacency, train, torch.empty(0), step)
+        return Timing((clock(device) - start) / steps, accuracy(scores[val], val_labels, majority))
 
     return Case(name, "step", ours, peer)
 
@@ -90,6 +98,7 @@ CASES = [
     Case("load-arxiv-again", "load", second_load),
     *(rp_case(f"rp-step-{name}", graph, 7, 0.5, STEPS.get(name, 60), True) for name, graph in GRAPHS.items()),
     *(lp_case(f"lp-step-{name}", graph, STEPS.get(name, 50)) for name, graph in GRAPHS.items()),
+    lp_case("lp-step-arxiv-peer-not-validating", ARXIV, 50, validated=False),
     rp_case("rp-fit-arxiv-60-steps", ARXIV, 7, 0.5, 60, False),
     rp_case("rp-fit-arxiv-400-steps", ARXIV, 7, 0.1, 400, False),
 ]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from lightning_gdyn import RP, Adjacency, AdjacencyPower, GdynError, evaluate, fit
 from lightning_gdyn.graph import View
 from lightning_gdyn.kernels import Directed
 from tests.reference import as_graph, dense_adjacency, random_data
@@ -33,3 +34,13 @@ def test_between_two_graphs_each_takes_its_half():
     expected = (hop @ shared @ hop)[:, data.val_mask] @ seen_shared @ seen_hop
     block = Directed(2, 0.2, 0.6).bind(View(graph), View(graph.subgraph(np.flatnonzero(data.val_mask))))
     torch.testing.assert_close(block.dense(expected), expected)
+
+
+@pytest.mark.parametrize("kernel", [Directed(), AdjacencyPower(2, Adjacency(direction="forward"))])
+def test_a_fit_that_used_directions_refuses_the_reversed_graph(kernel):
+    data, reversed_data = random_data(), random_data()
+    reversed_data.edge_index = data.edge_index.flip(0)
+    checkpoint = fit(RP(kernel, steps=3), data).folder / "checkpoints/best.ckpt"
+    assert evaluate(checkpoint, data).metrics["best_step"] <= 3
+    with pytest.raises(GdynError, match="another graph"):
+        evaluate(checkpoint, reversed_data)
