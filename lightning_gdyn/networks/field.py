@@ -1,5 +1,7 @@
 """What a network sees of the graph."""
 
+from statistics import fmean
+
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -14,6 +16,8 @@ from lightning_gdyn.graph.sparse import LinearMap
 
 # Sparse features are propagated ahead only if the dense result has at most this many entries per non-zero.
 DENSE_ENTRIES_PER_NONZERO = 4
+# A field that would keep this share of a large graph's nodes between its hops is not worth its own copies of A and X.
+SHARED_FIELD_SHARE, SHARED_FIELD_NODES = 0.7, 10_000
 
 
 class Field:
@@ -27,6 +31,7 @@ class Field:
         adjacency: How A is normalised.
         hops: How many times the network propagates.
         whole: Keep every node of the graph, for layers that take statistics over the nodes.
+        widen: Do so anyway if few would be dropped: all such fields then share one A and one Aᵏ · X.
 
     Attributes:
         hops: As asked, or 0 where message passing is off.
@@ -35,22 +40,24 @@ class Field:
         share: How the view's rows are divided among the devices.
     """
 
-    def __init__(self, view: View, adjacency: Adjacency, hops: int, whole: bool = False) -> None:
+    def __init__(self, view: View, adjacency: Adjacency, hops: int, whole: bool = False, widen: bool = False) -> None:
         self.graph, self.adjacency, self.cache = view.graph, adjacency, Cache()
         self.hops = 0 if isinstance(view.graph.edges, NoEdges) else hops
-        partition, self._rows = view.graph.partition, None
-        self.share = partition.share(view.rows)
-        if whole or len(view) == view.graph.num_nodes:
-            self.nodes = [np.arange(view.graph.num_nodes)] * (self.hops + 1)
+        partition, count, self._rows = view.graph.partition, view.graph.num_nodes, None
+        self.share, self.whole = partition.share(view.rows), whole or len(view) == count
+        if not self.whole:
+            self.nodes = receptive_field(view.graph, adjacency, hops, view.rows)[::-1] if self.hops else [view.rows]
+            if widen and self.hops > 1 and count >= SHARED_FIELD_NODES:
+                self.whole = fmean(map(len, self.nodes[1:-1])) > SHARED_FIELD_SHARE * count
+        if self.whole:
+            self.nodes = [np.arange(count)] * (self.hops + 1)
             if not np.array_equal(view.rows, self.nodes[0]):
                 self._rows = view.graph.placement.tensor(partition.own(view.rows) - partition.span.start)
-        else:
-            self.nodes = receptive_field(view.graph, adjacency, hops, view.rows)[::-1] if self.hops else [view.rows]
 
     @property
     def features(self) -> Features:
         """X on `nodes[0]`, sparse if it was given sparse."""
-        return self.cache.get("features", self._load_features)
+        return (self.graph.cache if self.whole else self.cache).get("field features", self._load_features)
 
     def matrix(self, hop: int) -> LinearMap:
         """A[nodes[hop + 1], nodes[hop]]. Hops past the point where the field stops growing share one."""
@@ -85,7 +92,8 @@ class Field:
                     x = self.matrix(hop).multiply(x)
                 return x
 
-        return self.cache.get(("propagated", hops), build)
+        cache = self.graph.cache if self.whole else self.cache
+        return cache.get(("propagated features", hops), build, self.adjacency.init_args)
 
     def outputs(self, h: Tensor) -> Tensor:
         """The view's rows of the network's last activation."""

@@ -51,6 +51,8 @@ class Network(Configurable, nn.Module, ABC):
 
     divisible = True
     """Whether it meets other nodes only through its `Field`, so that devices can divide its rows."""
+    works_between_hops = True
+    """Whether an epoch's work is spread over the hops, rather than all coming after the last."""
 
     def __init__(
         self,
@@ -98,7 +100,10 @@ class Network(Configurable, nn.Module, ABC):
         require(
             not whole or view.graph.num_nodes > 1, "Statistics over a batch need two nodes. Use more, or norm layer."
         )
-        return view.cache.get(("field", whole), lambda: Field(view, self.adjacency, self.hops, whole), settings)
+        widen = self.works_between_hops and (self.training or torch.is_inference_mode_enabled())
+        return view.cache.get(
+            ("field", whole, widen), lambda: Field(view, self.adjacency, self.hops, whole, widen), settings
+        )
 
     def outputs(self, view: View) -> Tensor:
         """Outputs [rows, outputs] on a view."""

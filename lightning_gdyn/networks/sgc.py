@@ -18,6 +18,7 @@ class SGC(Network):
     """
 
     hops = 2
+    works_between_hops = False
 
     def __init__(self, hops: int = 2, layers: int = 1, **kwargs: Any) -> None:
         super().__init__(layers=layers, **kwargs)
