@@ -16,6 +16,9 @@ _WORKFLOWS = ("diagnose", "explain", "label", "reproduce", "sweep")
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        exported = [each for folder in _FOLDERS for each in import_module(f"{__name__}.{folder}").__all__]
+        return sorted({*exported, *_WORKFLOWS, "GdynError"})
     if name in _WORKFLOWS:
         return getattr(import_module(f"{__name__}.workflows.{name}"), name)
     if not name.startswith("_") and not find_spec(f"{__name__}.{name}"):

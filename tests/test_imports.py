@@ -24,3 +24,10 @@ def test_a_name_shared_by_a_model_and_its_network_is_the_model():
     assert issubclass(lightning_gdyn.GCN, lightning_gdyn.GraphModel)
     with pytest.raises(AttributeError, match="Nothing"):
         _ = lightning_gdyn.Nothing
+
+
+def test_a_star_import_gives_the_models_data_and_calls():
+    names = {}
+    exec("from lightning_gdyn import *", names)
+    assert all(callable(names[name]) for name in ("RP", "Planetoid", "Gaussian", "fit", "label", "sweep"))
+    assert names["GCN"].__module__.startswith("lightning_gdyn.models")

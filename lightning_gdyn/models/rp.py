@@ -11,7 +11,7 @@ from torch import Tensor
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.kernels import AdjacencyPower, Kernel
-from lightning_gdyn.kernels.infinite.budget import stored_or_streamed
+from lightning_gdyn.kernels.streamed import stored_or_streamed
 from lightning_gdyn.models.base import GraphModel, State
 from lightning_gdyn.models.propagation import PropagationModel
 from lightning_gdyn.models.start import Start

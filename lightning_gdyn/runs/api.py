@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from lightning_gdyn.graph.team import Team
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs.checkpoint import read_checkpoint, stored_config, stored_precision
 from lightning_gdyn.runs.folder import recording, run_folder, write_text
+from lightning_gdyn.runs.quiet import logging_from
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.trainer import is_first_process, make_trainer, quiet_lightning
 from lightning_gdyn.settings import build, describe, unsaved
@@ -132,15 +133,12 @@ def as_datamodule(data: Any) -> GraphData:
 @contextmanager
 def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[bool]:
     """Yields whether this is the run's first process; the others say nothing. After it the model works alone."""
-    package = logging.getLogger("lightning_gdyn")
-    level = package.level
     try:
         with quiet_lightning():
             first = is_first_process(trainer_options)
-            package.setLevel(level if first else logging.ERROR)
-            yield first
+            with nullcontext() if first else logging_from(logging.ERROR):
+                yield first
     finally:
-        package.setLevel(level)
         model.team = Team()
 
 

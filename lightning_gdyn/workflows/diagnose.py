@@ -21,10 +21,10 @@ from lightning_gdyn.models import GCN, MLP, RP, GraphModel
 from lightning_gdyn.runs.api import as_datamodule, fit
 from lightning_gdyn.runs.output import check_output
 from lightning_gdyn.runs.parser import OneLineParser
+from lightning_gdyn.runs.quiet import logging_from
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.workflows.diagnosis import Diagnosis
 from lightning_gdyn.workflows.page import write_page
-from lightning_gdyn.workflows.quiet import logging_from
 
 log = logging.getLogger(__name__)
 

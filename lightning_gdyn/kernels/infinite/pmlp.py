@@ -5,10 +5,10 @@ import torch
 
 from lightning_gdyn.graph import View
 from lightning_gdyn.graph.memory import require_memory
-from lightning_gdyn.kernels.infinite.budget import CURE, stored_or_streamed
-from lightning_gdyn.kernels.infinite.networks import InfiniteGCN, InfiniteNetwork
+from lightning_gdyn.kernels.infinite.networks import CURE, InfiniteGCN, InfiniteNetwork
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Dense, Operator
+from lightning_gdyn.kernels.streamed import stored_or_streamed
 
 
 class InfinitePMLP(Kernel):

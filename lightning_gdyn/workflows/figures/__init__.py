@@ -4,6 +4,7 @@ import logging
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.runs.parser import OneLineParser
+from lightning_gdyn.runs.quiet import logging_from
 from lightning_gdyn.workflows.figures.ablations import Ablations
 from lightning_gdyn.workflows.figures.alignment import Alignment
 from lightning_gdyn.workflows.figures.extrapolation import Extrapolation
@@ -11,7 +12,6 @@ from lightning_gdyn.workflows.figures.figure import PaperFigure
 from lightning_gdyn.workflows.figures.gcn_beside_rp import GCNBesideRP
 from lightning_gdyn.workflows.figures.learning_curves import LearningCurves
 from lightning_gdyn.workflows.figures.ntk_matrix import NTKMatrix
-from lightning_gdyn.workflows.quiet import logging_from
 
 __all__ = ["Ablations", "Alignment", "Extrapolation", "GCNBesideRP", "LearningCurves", "NTKMatrix", "PaperFigure"]
 

@@ -11,7 +11,7 @@ from lightning_gdyn.data import GraphData, Split
 from lightning_gdyn.data.labels import labelled
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs import Result, fit
-from lightning_gdyn.workflows.quiet import logging_from
+from lightning_gdyn.runs.quiet import logging_from
 
 FOLDS = 5
 NOBODY = np.empty(0, np.int64)

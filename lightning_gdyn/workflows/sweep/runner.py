@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.data.fingerprint import checksum, features_checksum, training_checksum
+from lightning_gdyn.data.fingerprint import checksum, directions_checksum, features_checksum, training_checksum
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.models import RP
 from lightning_gdyn.runs import fit
 from lightning_gdyn.runs.folder import write_text
+from lightning_gdyn.runs.quiet import logging_from
 from lightning_gdyn.settings import describe
-from lightning_gdyn.workflows.quiet import logging_from
 from lightning_gdyn.workflows.sweep.grid import Point, Run, digest, text
 
 Record = dict[str, Any]
@@ -138,10 +138,9 @@ def _system_settings(point: Point) -> Any:
 
 
 def _fingerprint(data: GraphData, test: bool, features: bool) -> dict[str, int | None]:
-    edges = data.graph.edges.incoming
     return {
         "training": training_checksum(data),
-        "directions": data.graph.cache.get("directions", lambda: checksum(edges.indptr, edges.indices, edges.data)),
+        "directions": directions_checksum(data.graph),
         "features": features_checksum(data.graph) if features else None,
         "test": checksum(data.test.ids, data.test.labels.numpy()) if test else None,
     }

@@ -14,7 +14,6 @@ Bind = Callable[[View, View], Operator]
 
 # Roughly, the multiply-adds that one entry takes to build.
 BUILD_COST = 1000
-CURE = "DecoupledGNTK and LinearGNTK are linear in the edges, and Gaussian with a rank in the nodes."
 
 
 def stored_or_streamed(bind: Bind, rows: View, columns: View) -> Operator:
