@@ -103,6 +103,7 @@ EXPECTED_WARNINGS = (
     "Total length of",
     "overridden `transfer_batch_to_device`",
     "LeafSpec",
+    "Changing class_path",
     "sync_dist=True",
     "available but not used",
     "args parameter is intended",
