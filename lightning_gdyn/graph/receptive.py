@@ -32,7 +32,7 @@ def nodes_between(
     Hop k keeps those within k hops of a column and K − k hops of a row. Costs O(K · edges) at most.
     """
     links, everyone = adjacency.links(graph.edges), np.arange(graph.num_nodes)
-    senders = links if adjacency.direction == "both" else links.T.tocsr()
+    senders = links if adjacency.direction == "both" else graph.edges.directed(adjacency.direction == "forward")
     reached, needed = _spread(senders, columns, hops - 1), _spread(links, rows, hops - 1)
     between = [ahead & behind for ahead, behind in zip(reached, reversed(needed), strict=True)]
     return [columns, *(everyone if _nearly_all(links, kept) else np.flatnonzero(kept) for kept in between), rows]
@@ -66,16 +66,17 @@ def own_block(graph: Graph, adjacency: Adjacency, rows: np.ndarray, columns: np.
         own_rows = adjacency.matrix(graph.edges, graph.placement.host_dtype, partition.span)
         return partition.divide(_cut(own_rows, partition.own(rows) - partition.span.start, columns), columns)
 
-    whole = _is_all(rows, graph.num_nodes) and _is_all(columns, graph.num_nodes)
+    whole = is_all(rows, graph.num_nodes) and is_all(columns, graph.num_nodes)
     return graph.cache.get(("own adjacency", *adjacency.init_args.values()), build) if whole else build()
 
 
 def _cut(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> csr_array:
-    matrix = matrix if _is_all(rows, matrix.shape[0]) else matrix[rows]
-    return matrix if _is_all(columns, matrix.shape[1]) else matrix[:, columns]
+    matrix = matrix if is_all(rows, matrix.shape[0]) else matrix[rows]
+    return matrix if is_all(columns, matrix.shape[1]) else matrix[:, columns]
 
 
-def _is_all(nodes: np.ndarray, count: int) -> bool:
+def is_all(nodes: np.ndarray, count: int) -> bool:
+    """Whether `nodes` are 0 to `count` − 1, in that order."""
     return len(nodes) == count and np.array_equal(nodes, np.arange(count))
 
 

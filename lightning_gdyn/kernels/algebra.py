@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import View
-from lightning_gdyn.graph.team import Team
 from lightning_gdyn.kernels.blocks import Blocks
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Operator
@@ -78,7 +76,7 @@ class Product(_Combination):
 
         cure = "An elementwise product has no low-rank form; use a Sum, or fewer training nodes."
         # A team multiplies by the factors together, so each of its processes gets every block.
-        return Blocks(transposed_entries, (len(columns), len(rows)), replace(placement, team=Team()), cure=cure).T
+        return Blocks(transposed_entries, (len(columns), len(rows)), placement.alone(), cure=cure).T
 
 
 class _Weighted(Operator):

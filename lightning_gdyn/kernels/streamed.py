@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lightning_gdyn.graph import View
 from lightning_gdyn.graph.memory import TooLargeError
+from lightning_gdyn.graph.receptive import is_all
 from lightning_gdyn.kernels.operators import Operator
 
 Bind = Callable[[View, View], Operator]
@@ -24,7 +25,7 @@ def stored_or_streamed(bind: Bind, rows: View, columns: View) -> Operator:
     try:
         return bind(rows, columns)
     except TooLargeError:
-        if not np.array_equal(rows.rows, np.arange(rows.graph.num_nodes)):
+        if not is_all(rows.rows, rows.graph.num_nodes):
             raise
     bind(columns, columns)  # What could not have been fitted is refused.
     return _Streamed(bind, rows, columns)

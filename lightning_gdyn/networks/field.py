@@ -11,7 +11,7 @@ from lightning_gdyn.graph import Adjacency, SparseMatrix, View
 from lightning_gdyn.graph.cache import Cache
 from lightning_gdyn.graph.edges import NoEdges
 from lightning_gdyn.graph.graph import Features
-from lightning_gdyn.graph.receptive import own_block, receptive_field
+from lightning_gdyn.graph.receptive import is_all, own_block, receptive_field
 from lightning_gdyn.graph.sparse import LinearMap
 
 # Sparse features are propagated ahead only if the dense result has at most this many entries per non-zero.
@@ -51,7 +51,7 @@ class Field:
                 self.whole = fmean(map(len, self.nodes[1:-1])) > SHARED_FIELD_SHARE * count
         if self.whole:
             self.nodes = [np.arange(count)] * (self.hops + 1)
-            if not np.array_equal(view.rows, self.nodes[0]):
+            if not is_all(view.rows, count):
                 self._rows = view.graph.placement.tensor(partition.own(view.rows) - partition.span.start)
 
     @property
@@ -101,6 +101,5 @@ class Field:
 
     def _load_features(self) -> Features:
         nodes = self.graph.partition.own(self.nodes[0])
-        everyone = len(nodes) == self.graph.num_nodes and np.array_equal(nodes, np.arange(len(nodes)))
         with torch.inference_mode(False):
-            return self.graph.features(None if everyone else nodes)
+            return self.graph.features(None if is_all(nodes, self.graph.num_nodes) else nodes)

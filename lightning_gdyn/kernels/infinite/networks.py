@@ -106,8 +106,8 @@ class InfiniteMLP(InfiniteNetwork):
         return 0, [Stage(self.layers - 1, hops=0)]
 
 
-class InfiniteSGC(InfiniteNetwork):
-    """The NTK of MLP(Aᴷ · X).
+class _FixedHops(InfiniteNetwork):
+    """An MLP and some hops that have no weights between them.
 
     Args:
         hops: K.
@@ -117,22 +117,17 @@ class InfiniteSGC(InfiniteNetwork):
         super().__init__(**kwargs)
         require(hops >= 0, f"hops cannot be negative, and is {hops}.")
         self.hops = hops
+
+
+class InfiniteSGC(_FixedHops):
+    """The NTK of MLP(Aᴷ · X), with K = `hops`."""
 
     def architecture(self) -> tuple[int, list[Stage]]:
         return self.hops, [Stage(self.layers - 1, hops=0)]
 
 
-class InfiniteAPPNP(InfiniteNetwork):
-    """The NTK of Aᴷ · MLP(X), which is APPNP without teleport (eq. 66).
-
-    Args:
-        hops: K.
-    """
-
-    def __init__(self, hops: int = 2, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        require(hops >= 0, f"hops cannot be negative, and is {hops}.")
-        self.hops = hops
+class InfiniteAPPNP(_FixedHops):
+    """The NTK of Aᴷ · MLP(X), with K = `hops`, which is APPNP without teleport (eq. 66)."""
 
     def architecture(self) -> tuple[int, list[Stage]]:
         return 0, [Stage(self.layers - 1, self.hops)]
