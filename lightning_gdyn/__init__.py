@@ -10,9 +10,21 @@ from typing import Any
 
 from lightning_gdyn.errors import GdynError as GdynError
 
-_FOLDERS = ("graph", "tasks", "kernels", "propagation", "analysis", "data", "models", "networks", "callbacks", "runs")
-# Each is a function in the module of the same name under `workflows`.
-_WORKFLOWS = ("diagnose", "explain", "label", "reproduce", "sweep")
+_FOLDERS = (
+    "graph",
+    "tasks",
+    "kernels",
+    "propagation",
+    "analysis",
+    "data",
+    "sources",
+    "models",
+    "networks",
+    "callbacks",
+    "runs",
+)
+# The module of each function that runs a whole job.
+_WORKFLOWS = {name: f"workflows.{name}" for name in ("diagnose", "explain", "label", "sweep")} | {"reproduce": "papers"}
 
 
 def __getattr__(name: str) -> Any:
@@ -20,7 +32,7 @@ def __getattr__(name: str) -> Any:
         exported = [each for folder in _FOLDERS for each in import_module(f"{__name__}.{folder}").__all__]
         return sorted({*exported, *_WORKFLOWS, "GdynError"})
     if name in _WORKFLOWS:
-        return getattr(import_module(f"{__name__}.workflows.{name}"), name)
+        return getattr(import_module(f"{__name__}.{_WORKFLOWS[name]}"), name)
     if not name.startswith("_") and not find_spec(f"{__name__}.{name}"):
         for folder in _FOLDERS:
             module = import_module(f"{__name__}.{folder}")

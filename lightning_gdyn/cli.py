@@ -19,7 +19,7 @@ COMMANDS = {
     "diagnose": ("workflows.diagnose:command", "Say whether a GNN would help on a graph"),
     "sweep": ("workflows.sweep:command", "Choose among settings on validation, over seeds and splits"),
     "figure": ("workflows.figures:command", "Draw one of the papers' figures"),
-    "reproduce": ("workflows.reproduce:command", "Run the papers' tables, and set ours beside them"),
+    "reproduce": ("papers:command", "Run the papers' tables, and set ours beside them"),
 }
 
 

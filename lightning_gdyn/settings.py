@@ -4,6 +4,7 @@ import inspect
 import os
 import pkgutil
 import re
+from abc import ABCMeta
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, Self, TypeVar
@@ -16,20 +17,55 @@ PACKAGE = "lightning_gdyn"
 UNSAVED = re.compile(r"<Python object (\S+)>")
 
 
-class Configurable:
-    """Remembers the arguments that it was built with, so a subclass needs no code to be saved."""
+class FrozenSettingError(GdynError, AttributeError):
+    """A setting was assigned to after its object was built."""
+
+
+class _FrozenOnceBuilt(ABCMeta):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        built = super().__call__(*args, **kwargs)
+        vars(built)["_frozen"] = True
+        return built
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """What `help` and editors show: the constructor's arguments, and not those of `__call__` above."""
+        return inspect.signature(partial(cls.__init__, None))  # type: ignore[misc]
+
+
+class Configurable(metaclass=_FrozenOnceBuilt):
+    """Remembers the arguments that it was built with, so a subclass needs no code to be saved.
+
+    The settings of this package's classes are frozen. A plugin may change one of its own that it stored as it was
+    given, and what is saved follows the change.
+    """
 
     init_args: dict[str, Any]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
-        names, defaults = _parameters(cls)  # type: ignore[arg-type]
+        names, defaults = _parameters(cls)
         object.__setattr__(self, "init_args", defaults | dict(zip(names, args, strict=False)) | kwargs)
         return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_frozen" in vars(self) and name in self.init_args:
+            ours = next(cls for cls in type(self).__mro__ if _is_ours(cls))
+            stored_as_given = vars(self).get(name, self) is self.init_args[name]
+            if ours is type(self) or name in _parameters(ours)[1] or not stored_as_given:
+                raise FrozenSettingError(
+                    f"The settings of a {type(self).__name__} cannot change. Make another: .with_settings({name}=...)."
+                )
+            vars(self)["init_args"] = self.init_args | {name: value}
+        super().__setattr__(name, value)
 
     def with_settings(self, **changes: Any) -> Self:
         """A new object with some arguments changed."""
         return type(self)(**self.init_args | changes)
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] == PACKAGE
 
 
 @cache
@@ -45,7 +81,7 @@ def _parameters(cls: type) -> tuple[list[str], dict[str, Any]]:
     for each in (constructor, *inherited):
         parameters = inspect.signature(each).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty} | defaults
-        if not (cls.__module__.startswith(PACKAGE) and any(p.kind is p.VAR_KEYWORD for p in parameters)):
+        if not (_is_ours(cls) and any(p.kind is p.VAR_KEYWORD for p in parameters)):
             break
     return [p.name for p in own if p.kind is p.POSITIONAL_OR_KEYWORD], defaults
 
@@ -81,9 +117,17 @@ def describe(value: Any, other: Callable[[Any], Any] = lambda value: None) -> An
 
 
 def cache_key(value: Any) -> Any:
-    """Equal for equal settings. Settings that hold an object which cannot be described equal no others."""
-    description = describe(value, unsaved)
-    return object() if UNSAVED.search(repr(description)) else description
+    """Equal for equal settings. Settings that hold an object which cannot be described equal no others.
+
+    A plugin can change after it is built, so its key covers all its attributes and not only its arguments.
+    """
+    if isinstance(value, Configurable):
+        return type(value), cache_key(value.init_args if _is_ours(type(value)) else vars(value))
+    if isinstance(value, dict):
+        return {key: cache_key(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [cache_key(item) for item in value]
+    return describe(value, lambda _: object())
 
 
 def require_saved(config: object) -> None:

@@ -25,7 +25,6 @@ from lightning_gdyn.runs import fit
 from lightning_gdyn.runs.command import Command
 from lightning_gdyn.workflows.label import label
 from lightning_gdyn.workflows.label.assessment import calibration_error, score_of
-from lightning_gdyn.workflows.label.folds import with_split
 
 # The edges, the nodes, and the nodes' separator and header.
 TABLES = {
@@ -90,11 +89,11 @@ def tuned_gcn(truth: GraphData, hidden: np.ndarray) -> float:
     """The best of eight on a fifth of the given labels, refitted on all of them."""
     given, nobody = np.random.default_rng(0).permutation(np.flatnonzero(~hidden)), np.empty(0, int)
     val, train = map(np.sort, np.split(given, [len(given) // 5]))
-    trial = with_split(truth, Split(train, val, nobody))
+    trial = truth.problem.with_split(Split(train, val, nobody))
     grid = itertools.product((2, 3), (0.0, 0.5), (5e-4, 5e-3))
     models = [GCN(layers=layers, input_dropout=rate, weight_decay=decay) for layers, rate, decay in grid]
     best = max((fit(model, trial, save=False, max_epochs=300) for model in models), key=lambda run: run.metrics["val"])
-    final = with_split(truth, Split(np.sort(given), nobody, np.flatnonzero(hidden)))
+    final = truth.problem.with_split(Split(np.sort(given), nobody, np.flatnonzero(hidden)))
     return fit(best.model.with_settings(), final, save=False, max_epochs=best.metrics["best_step"]).metrics["test"]
 
 

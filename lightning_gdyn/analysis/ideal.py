@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.graph import View
-from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.kernels import AdjacencyPower, Kernel, Operator
+from lightning_gdyn.runtime.memory import empty
 from lightning_gdyn.tasks import Task
 
 

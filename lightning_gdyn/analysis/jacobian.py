@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph import View
-from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.kernels.operators import CALL_COST, SPARSE_COST
 from lightning_gdyn.networks import Network, Plugin
+from lightning_gdyn.runtime.memory import empty
 
 # Columns go through a Jacobian in groups whose activations have about this many entries.
 GROUP_ENTRIES = 1 << 22

@@ -15,10 +15,10 @@ from lightning_gdyn.analysis.structured import ARCHITECTURES, StructuredJacobian
 from lightning_gdyn.analysis.tangent import Tangent
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement, View
-from lightning_gdyn.graph.cache import Cache
-from lightning_gdyn.graph.memory import allowed_bytes, require_memory
 from lightning_gdyn.kernels import Kernel, Operator
 from lightning_gdyn.networks import GCN, Network
+from lightning_gdyn.runtime.cache import Cache
+from lightning_gdyn.runtime.memory import allowed_bytes, require_memory
 
 Reduction = Literal["pseudo", "trace"]
 Route = Literal["auto", "structured", "jacobian", "products"]

@@ -12,8 +12,8 @@ from torch import Tensor
 from lightning_gdyn.analysis.ideal import Factored
 from lightning_gdyn.analysis.matrix import ROUNDINGS, KernelMatrix, row_blocks
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph.cache import Cache
-from lightning_gdyn.graph.memory import require_memory
+from lightning_gdyn.runtime.cache import Cache
+from lightning_gdyn.runtime.memory import require_memory
 
 PROBES = 64
 # Kernels of at most this rank, as the labels' is, lie wholly in the exact part of a sketch.

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from lightning_gdyn.analysis.jacobian import GROUP_ENTRIES, Jacobian
 from lightning_gdyn.graph import Placement
-from lightning_gdyn.graph.memory import allowed_bytes, empty, require_memory
 from lightning_gdyn.kernels import Operator
+from lightning_gdyn.runtime.memory import allowed_bytes, empty, require_memory
 
 
 class Tangent(Operator):

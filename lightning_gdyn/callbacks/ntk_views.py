@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from lightning_gdyn.data import GraphData, Perturbation
-from lightning_gdyn.data.labels import labelled
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Edges, View
+from lightning_gdyn.sources.labels import labelled
 
 OtherGraph: TypeAlias = Perturbation | GraphData | Edges
 
@@ -22,10 +22,10 @@ def seen_nodes(data: GraphData) -> View:
 
 def all_labelled_nodes(data: GraphData) -> View:
     """Every node that has a label of the task, test nodes too."""
-    known = labelled(data.labels, data.kind)
-    rows = np.flatnonzero(known & (data.labels < data.task.width) if data.labels.ndim == 1 else known)
+    known = labelled(data.problem.labels, data.task.kind)
+    rows = np.flatnonzero(known & (data.problem.labels < data.task.width) if data.problem.labels.ndim == 1 else known)
     graph = data.everyone.graph if data.inductive else data.val.graph
-    return _by_label(View(graph, rows, torch.from_numpy(data.labels[rows])))
+    return _by_label(View(graph, rows, torch.from_numpy(data.problem.labels[rows])))
 
 
 def under(other: OtherGraph, view: View, num_nodes: int) -> View:

@@ -1,17 +1,8 @@
-"""DataModules: one file per source."""
+"""DataModules. Each is the data set of the same name in `sources`, with Lightning's data loaders."""
 
-from lightning_gdyn.data.geom_gcn import Actor, WebKB
-from lightning_gdyn.data.heterophilous import Heterophilous
-from lightning_gdyn.data.module import GraphData
-from lightning_gdyn.data.ogb import OGB
-from lightning_gdyn.data.perturbation import Perturbation
-from lightning_gdyn.data.planetoid import Planetoid
-from lightning_gdyn.data.pyg import FromPyG
-from lightning_gdyn.data.sbm import SBM
-from lightning_gdyn.data.shchur import Amazon, Coauthor
-from lightning_gdyn.data.source import Source
-from lightning_gdyn.data.splits import Split
-from lightning_gdyn.data.tables import Tables
+from lightning_gdyn import sources
+from lightning_gdyn.data.module import FromProblem, GraphData
+from lightning_gdyn.sources import Perturbation, Source, Split
 
 __all__ = [
     "OGB",
@@ -19,6 +10,7 @@ __all__ = [
     "Actor",
     "Amazon",
     "Coauthor",
+    "FromProblem",
     "FromPyG",
     "GraphData",
     "Heterophilous",
@@ -29,3 +21,43 @@ __all__ = [
     "Tables",
     "WebKB",
 ]
+
+
+class Planetoid(sources.Planetoid, GraphData):
+    """Cora, CiteSeer and PubMed, with the public split."""
+
+
+class Amazon(sources.Amazon, GraphData):
+    """Computers and Photo."""
+
+
+class Coauthor(sources.Coauthor, GraphData):
+    """CS and Physics."""
+
+
+class WebKB(sources.WebKB, GraphData):
+    """Texas, Cornell and Wisconsin."""
+
+
+class Actor(sources.Actor, GraphData):
+    """Actors who share a Wikipedia page."""
+
+
+class Heterophilous(sources.Heterophilous, GraphData):
+    """roman-empire, amazon-ratings, minesweeper, tolokers and questions."""
+
+
+class OGB(sources.OGB, GraphData):
+    """ogbn-arxiv, ogbn-proteins and ogbn-products."""
+
+
+class SBM(sources.SBM, GraphData):
+    """A generated graph, from homophilic to heterophilic."""
+
+
+class Tables(sources.Tables, GraphData):
+    """Your own graph: an edge list, and a table of nodes with some labels."""
+
+
+class FromPyG(sources.FromPyG, GraphData):
+    """A PyG `Data`, from Python."""

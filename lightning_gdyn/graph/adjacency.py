@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, eye_array
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph.edges import Edges
-from lightning_gdyn.graph.memory import looked_up
+from lightning_gdyn.runtime.memory import looked_up
 from lightning_gdyn.settings import Configurable
 
 # Rows are scaled so many at a time, to spare an array as large as the edges.

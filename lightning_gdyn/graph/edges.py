@@ -67,6 +67,25 @@ class Edges:
     def outgoing(self) -> csr_array:
         return self.incoming.T.tocsr()
 
+    @property
+    def weighted(self) -> bool:
+        return self.incoming.dtype != bool
+
+    @cached_property
+    def median_weight(self) -> float:
+        return float(np.median(self.undirected.data)) if self.weighted and self.incoming.nnz else 1.0
+
+    def in_unit(self, unit: float | None = None) -> "Edges":
+        """The same edges with their weights divided by `unit`, by default the median weight."""
+        unit = unit or self.median_weight
+        if unit == 1 or not self.weighted:
+            return self
+
+        def divided(matrix: csr_array) -> csr_array:  # SciPy's own division multiplies by a rounded reciprocal.
+            return csr_array((matrix.data / unit, matrix.indices, matrix.indptr), matrix.shape)
+
+        return Edges(divided(self.incoming), divided(self.undirected))
+
     def among(self, nodes: np.ndarray) -> "Edges":
         """The edges between `nodes`, renumbered in their order."""
         return Edges(self.incoming[nodes][:, nodes])

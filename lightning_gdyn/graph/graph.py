@@ -10,11 +10,11 @@ from torch import Tensor
 
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.graph.adjacency import Adjacency
-from lightning_gdyn.graph.cache import Cache
 from lightning_gdyn.graph.edges import Edges, NoEdges
 from lightning_gdyn.graph.partition import Partition
 from lightning_gdyn.graph.placement import Placement
 from lightning_gdyn.graph.sparse import SparseMatrix
+from lightning_gdyn.runtime.cache import Cache
 
 HostFeatures: TypeAlias = np.ndarray | csr_array
 Features = Tensor | SparseMatrix
@@ -38,7 +38,7 @@ class Graph:
         placement: Placement | None = None,
     ) -> None:
         self.edges, self.num_nodes = edges, edges.num_nodes
-        self.host_features = cache(features or no_features)
+        self.load_features = features if features is None or hasattr(features, "cache_info") else cache(features)
         self.ids = np.arange(self.num_nodes) if ids is None else ids
         self.placement = placement or Placement()
         self._origin: Graph | None = None
@@ -46,7 +46,20 @@ class Graph:
 
     @property
     def features_loaded(self) -> bool:
-        return self.host_features.cache_info().currsize > 0
+        return self.has_features and self.load_features.cache_info().currsize > 0  # type: ignore[union-attr]
+
+    @property
+    def has_features(self) -> bool:
+        return self.load_features is not None
+
+    def host_features(self) -> HostFeatures:
+        """The features [n, d] as a NumPy array, or a SciPy matrix if they are sparse."""
+        if self.load_features is None:
+            raise GdynError(
+                "This model needs node features and the graph has none. "
+                "--data.features identity gives each node a one-hot vector, held sparse."
+            )
+        return self.load_features()
 
     @property
     def origin(self) -> "Graph":
@@ -59,7 +72,7 @@ class Graph:
 
     def to(self, placement: Placement) -> "Graph":
         def move() -> Graph:
-            moved = Graph(self.edges, self.host_features, self.ids, placement)
+            moved = Graph(self.edges, self.load_features, self.ids, placement)
             moved._origin = self.origin
             return moved
 
@@ -80,10 +93,20 @@ class Graph:
 
     def subgraph(self, nodes: np.ndarray) -> "Graph":
         """`nodes` (ascending), the edges between them and their features. It holds nothing of any other node."""
-        return Graph(self.edges.among(nodes), lambda: self.host_features()[nodes], self.ids[nodes], self.placement)
+        features = (lambda: self.host_features()[nodes]) if self.has_features else None
+        return Graph(self.edges.among(nodes), features, self.ids[nodes], self.placement)
 
     def with_edges(self, edges: Edges) -> "Graph":
-        return Graph(edges, self.host_features, self.ids, self.placement)
+        return Graph(edges, self.load_features, self.ids, self.placement)
+
+    def with_features(self, features: HostFeatures) -> "Graph":
+        return Graph(self.edges, lambda: features, self.ids, self.placement)
+
+    def in_unit(self, unit: float | None = None) -> "Graph":
+        """The same graph with its edge weights divided by `unit`, by default the median weight."""
+        if not self.edges.weighted:
+            return self
+        return self.cache.get("in unit", lambda: self.with_edges(self.edges.in_unit(unit)), unit)
 
     def without_edges(self) -> "Graph":
         """The same nodes with message passing off."""
@@ -92,10 +115,3 @@ class Graph:
     def positions(self, ids: np.ndarray) -> np.ndarray:
         """The numbers here of the nodes that have these `ids`."""
         return np.searchsorted(self.ids, ids)
-
-
-def no_features() -> HostFeatures:
-    raise GdynError(
-        "This model needs node features and the graph has none. "
-        "--data.features identity gives each node a one-hot vector, held sparse."
-    )

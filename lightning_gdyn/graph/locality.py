@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from lightning_gdyn.graph.edges import Edges
 from lightning_gdyn.graph.graph import Graph
-from lightning_gdyn.graph.memory import looked_up
+from lightning_gdyn.runtime.memory import looked_up
 
 # Below this many nodes, the rows that a product gathers are in the cache anyway.
 MIN_NODES = 50_000

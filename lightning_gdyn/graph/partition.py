@@ -1,4 +1,4 @@
-"""Dividing a graph's work among a team."""
+"""Dividing a graph's work among a group."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,27 +9,27 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph.edges import Edges
-from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.graph.placement import Placement
 from lightning_gdyn.graph.sparse import LinearMap, SparseMatrix
-from lightning_gdyn.graph.team import Team
+from lightning_gdyn.runtime.memory import empty
+from lightning_gdyn.runtime.processes import ProcessGroup
 
 
 class Partition:
     """Which nodes are this process's own: a range of numbers that holds an equal share of the edges and nodes.
 
-    With one process, or with a team that splits columns, every node is.
+    With one process, or with a group that splits columns, every node is.
     """
 
     def __init__(self, edges: Edges, placement: Placement) -> None:
-        self.placement, self.team = placement, placement.team
-        self.by_rows = self.team.size > 1 and self.team.split == "rows"
+        self.placement, self.group = placement, placement.group
+        self.by_rows = self.group.size > 1 and self.group.split == "rows"
         self.bounds = np.array([0, edges.num_nodes])
         if self.by_rows:
             offsets = edges.undirected.indptr
             work = offsets / max(offsets[-1], 1) + np.linspace(0, 1, len(offsets))
-            self.bounds = np.searchsorted(work, np.linspace(0, work[-1], self.team.size + 1))
-        self.span = slice(*self.bounds[self.team.rank * self.by_rows :][:2].tolist())
+            self.bounds = np.searchsorted(work, np.linspace(0, work[-1], self.group.size + 1))
+        self.span = slice(*self.bounds[self.group.rank * self.by_rows :][:2].tolist())
 
     def owners(self, nodes: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.bounds, nodes, side="right") - 1
@@ -40,24 +40,26 @@ class Partition:
 
     def share(self, nodes: np.ndarray) -> "Share":
         """How a tensor with a row for each of `nodes` is divided."""
-        if self.team.size == 1:
+        if self.group.size == 1:
             return Share()
-        return RowShare(self.owners(nodes), self.placement) if self.by_rows else ColumnShare(self.team)
+        return RowShare(self.owners(nodes), self.placement) if self.by_rows else ColumnShare(self.group)
 
     def divide(self, block: csr_array, columns: np.ndarray) -> "SplitMatrix":
         """From this process's rows of a matrix whose columns stand for the nodes `columns`."""
-        team, sparse, tensor = self.team, self.placement.sparse, self.placement.tensor
+        group, sparse, tensor = self.group, self.placement.sparse, self.placement.tensor
         owners = self.owners(columns)
-        own = np.flatnonzero(owners == team.rank)
+        own = np.flatnonzero(owners == group.rank)
         used = np.zeros(len(columns), bool)
         used[block.indices] = True
-        wanted = np.flatnonzero(used & (owners != team.rank))
+        wanted = np.flatnonzero(used & (owners != group.rank))
         wanted = wanted[np.argsort(owners[wanted], kind="stable")]
-        received, ones = np.bincount(owners[wanted], minlength=team.size), [1] * team.size
-        sent = team.exchange(tensor(received), ones, ones).tolist()
-        asked = np.searchsorted(own, team.exchange(tensor(wanted), received.tolist(), sent).numpy(force=True))
+        received, ones = np.bincount(owners[wanted], minlength=group.size), [1] * group.size
+        sent = group.exchange(tensor(received), ones, ones).tolist()
+        asked = np.searchsorted(own, group.exchange(tensor(wanted), received.tolist(), sent).numpy(force=True))
         pick = csr_array((np.ones(len(asked), bool), asked, np.arange(len(asked) + 1)), (len(asked), len(own)))
-        return SplitMatrix(sparse(block[:, own]), sparse(pick), sparse(block[:, wanted]), team, sent, received.tolist())
+        return SplitMatrix(
+            sparse(block[:, own]), sparse(pick), sparse(block[:, wanted]), group, sent, received.tolist()
+        )
 
 
 class SplitMatrix(LinearMap):
@@ -72,24 +74,24 @@ class SplitMatrix(LinearMap):
         inner: SparseMatrix,
         before: SparseMatrix,
         after: SparseMatrix,
-        team: Team,
+        group: ProcessGroup,
         sent: Sequence[int],
         received: Sequence[int],
     ) -> None:
         self.inner, self.before, self.after, self.shape = inner, before, after, inner.shape
-        self.team, self.sent, self.received = team, sent, received
+        self.group, self.sent, self.received = group, sent, received
 
     def multiply(self, x: Tensor, out: Tensor | None = None) -> Tensor:
-        arrived = self.team.exchange(self.before.multiply(x), self.sent, self.received)
+        arrived = self.group.exchange(self.before.multiply(x), self.sent, self.received)
         return self.after.multiply(arrived, self.inner.multiply(x, out), add=True)
 
     def scaled(self, factor: float) -> "SplitMatrix":
         inner, after = self.inner.scaled(factor), self.after.scaled(factor)
-        return SplitMatrix(inner, self.before, after, self.team, self.sent, self.received)
+        return SplitMatrix(inner, self.before, after, self.group, self.sent, self.received)
 
     @cached_property
     def T(self) -> "SplitMatrix":
-        return SplitMatrix(self.inner.T, self.after.T, self.before.T, self.team, self.received, self.sent)
+        return SplitMatrix(self.inner.T, self.after.T, self.before.T, self.group, self.received, self.sent)
 
 
 class Share:
@@ -107,9 +109,9 @@ class RowShare(Share):
     """Each process has the rows that `owners` gives it."""
 
     def __init__(self, owners: np.ndarray, placement: Placement) -> None:
-        self.team = placement.team
-        self.counts = np.bincount(owners, minlength=self.team.size).tolist()
-        self.own = placement.tensor(np.flatnonzero(owners == self.team.rank))
+        self.group = placement.group
+        self.counts = np.bincount(owners, minlength=self.group.size).tolist()
+        self.own = placement.tensor(np.flatnonzero(owners == self.group.rank))
         in_order = (np.diff(owners) >= 0).all()
         self.places = None if in_order else placement.tensor(np.argsort(np.argsort(owners, kind="stable")))
 
@@ -117,22 +119,22 @@ class RowShare(Share):
         return whole.index_select(0, self.own)
 
     def join(self, part: Tensor, width: int) -> Tensor:
-        stacked = self.team.stack(part, self.counts)
+        stacked = self.group.stack(part, self.counts)
         return stacked if self.places is None else stacked.index_select(0, self.places)
 
 
 class ColumnShare(Share):
     """Each process has an equal run of the columns."""
 
-    def __init__(self, team: Team) -> None:
-        self.team = team
+    def __init__(self, group: ProcessGroup) -> None:
+        self.group = group
 
     def take(self, whole: Tensor) -> Tensor:
-        return whole.tensor_split(self.team.size, 1)[self.team.rank]
+        return whole.tensor_split(self.group.size, 1)[self.group.rank]
 
     def join(self, part: Tensor, width: int) -> Tensor:
-        widths = [len(columns) for columns in np.array_split(range(width), self.team.size)]
+        widths = [len(columns) for columns in np.array_split(range(width), self.group.size)]
         counts = [len(part) * each for each in widths]
-        pieces = self.team.stack(part.reshape(-1), counts).split(counts)
+        pieces = self.group.stack(part.reshape(-1), counts).split(counts)
         pieces = [piece.view(len(part), each) for piece, each in zip(pieces, widths, strict=True)]
         return torch.cat(pieces, 1, out=empty((len(part), width), part))

@@ -8,16 +8,16 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph.sparse import SparseMatrix
-from lightning_gdyn.graph.team import Team
+from lightning_gdyn.runtime.processes import ProcessGroup
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A device, a precision and a team. Structure is prepared with SciPy, and reaches the device through here."""
+    """A device, a precision and a group of processes. Arrays from NumPy and SciPy reach the device through here."""
 
     device: torch.device = torch.device("cpu")  # noqa: RUF009
     dtype: torch.dtype = torch.float32
-    team: Team = Team()  # noqa: RUF009
+    group: ProcessGroup = ProcessGroup()  # noqa: RUF009
 
     def alone(self) -> "Placement":
         """The same device, for work that this process does without the others."""

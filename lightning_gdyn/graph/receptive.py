@@ -57,7 +57,7 @@ def block(graph: Graph, matrix: SparseMatrix, rows: np.ndarray, columns: np.ndar
 
 
 def own_block(graph: Graph, adjacency: Adjacency, rows: np.ndarray, columns: np.ndarray) -> LinearMap:
-    """A[rows, columns]. Where a team splits rows, it maps this process's own `columns` to its own `rows`."""
+    """A[rows, columns]. Where a group splits rows, it maps this process's own `columns` to its own `rows`."""
     partition = graph.partition
     if not partition.by_rows:
         return block(graph, graph.adjacency(adjacency), rows, columns)

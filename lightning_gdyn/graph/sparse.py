@@ -11,7 +11,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from lightning_gdyn.graph.memory import empty
+from lightning_gdyn.runtime.memory import empty
 
 # `embedding_bag` beats the CSR product from this many float32 columns. It allocates its own output, so it runs
 # on blocks of rows small enough for the allocator to reuse and the cache to hold.

@@ -3,9 +3,9 @@
 import numpy as np
 from torch import Tensor
 
-from lightning_gdyn.graph.cache import Cache
 from lightning_gdyn.graph.graph import Graph
 from lightning_gdyn.graph.placement import Placement
+from lightning_gdyn.runtime.cache import Cache
 
 
 class View:

@@ -75,7 +75,7 @@ class Product(_Combination):
             return block.T
 
         cure = "An elementwise product has no low-rank form; use a Sum, or fewer training nodes."
-        # A team multiplies by the factors together, so each of its processes gets every block.
+        # A group multiplies by the factors together, so each of its processes gets every block.
         return Blocks(transposed_entries, (len(columns), len(rows)), placement.alone(), cure=cure).T
 
 

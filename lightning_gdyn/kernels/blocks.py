@@ -6,8 +6,8 @@ from collections.abc import Callable
 from torch import Tensor
 
 from lightning_gdyn.graph import Placement
-from lightning_gdyn.graph.memory import empty, require_memory
 from lightning_gdyn.kernels.operators import READ_COST, Operator
+from lightning_gdyn.runtime.memory import empty, require_memory
 
 Entries = Callable[[slice, slice], Tensor]
 
@@ -20,10 +20,10 @@ LOW_RANK_CURE = "Use its low-rank form, such as --model.kernel.rank 1024."
 class Blocks(Operator):
     """A dense matrix whose working memory is one block of rows. One that cannot fit is refused before any is built.
 
-    The processes of a team hold the blocks in turn, and add up their parts of each product.
+    The processes of a group hold the blocks in turn, and add up their parts of each product.
 
     Args:
-        entries: Gives the block [some rows, some columns], as a tensor that is then kept. It works without the team.
+        entries: Gives the block [some rows, some columns], as a tensor that is then kept. It works without the group.
         shape: Rows and columns.
         placement: Where the blocks live.
         symmetric: Whether the matrix is. Only its lower triangle is then built and held.
@@ -40,8 +40,8 @@ class Blocks(Operator):
     ) -> None:
         job = f"This kernel, with {shape[0]:,} by {shape[1]:,} entries,"
         require_memory(stored_bytes(shape, placement, symmetric), placement.device, job, cure)
-        self.shape, self.symmetric, self.team = shape, symmetric, placement.team
-        own = _spans(shape, placement, symmetric)[self.team.rank :: self.team.size]
+        self.shape, self.symmetric, self.group = shape, symmetric, placement.group
+        own = _spans(shape, placement, symmetric)[self.group.rank :: self.group.size]
         self.blocks = [(rows, columns, entries(rows, columns)) for rows, columns in own]
 
     def __matmul__(self, x: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ class Blocks(Operator):
 
     def total(self, part: Tensor) -> Tensor:
         """The sum of every process's `part`."""
-        return self.team.sum(part) if self.team.size > 1 else part
+        return self.group.sum(part) if self.group.size > 1 else part
 
     @property
     def T(self) -> Operator:
@@ -96,11 +96,11 @@ class _Transposed(Operator):
 def stored_bytes(shape: tuple[int, int], placement: Placement, symmetric: bool = False) -> int:
     """What `Blocks` of this shape hold on each device."""
     entries = sum((rows.stop - rows.start) * columns.stop for rows, columns in _spans(shape, placement, symmetric))
-    return placement.dtype.itemsize * entries // placement.team.size
+    return placement.dtype.itemsize * entries // placement.group.size
 
 
 def _spans(shape: tuple[int, int], placement: Placement, symmetric: bool) -> list[tuple[slice, slice]]:
     height = max(MIN_BLOCK_ROWS, BLOCK_ENTRIES.get(placement.device.type, BLOCK_ENTRIES["cpu"]) // max(1, shape[1]))
-    height = max(1, min(height, math.ceil(shape[0] / placement.team.size)))
+    height = max(1, min(height, math.ceil(shape[0] / placement.group.size)))
     rows = [slice(start, min(start + height, shape[0])) for start in range(0, shape[0], height)]
     return [(span, slice(0, span.stop if symmetric else shape[1])) for span in rows]

@@ -25,7 +25,7 @@ class NodeFeatures(Configurable):
         """`graph` with these features, and a cache for what is made of them. Features that use labels override this."""
 
         def derive() -> Graph:
-            return with_features(graph, self.of(graph, train.graph))
+            return graph.with_features(self.of(graph, train.graph))
 
         return graph.cache.get("kernel features", derive, (cache_key(self), weakref.ref(train.graph)))
 
@@ -65,7 +65,3 @@ class FeatureKernel(Kernel):
             return view.rows, []
         field = np.sort(receptive_field(view.graph, self.adjacency, self.hops, np.unique(view.rows))[-1])
         return field, hop_matrices(view.graph, self.adjacency, self.hops, view.rows, field)
-
-
-def with_features(graph: Graph, features: HostFeatures) -> Graph:
-    return Graph(graph.edges, lambda: features, graph.ids, graph.placement)

@@ -8,9 +8,9 @@ from torch.nn import functional
 
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.locality import renumbered
-from lightning_gdyn.graph.memory import HUGE_PAGE_BYTES, empty
 from lightning_gdyn.graph.receptive import hop_matrices, nodes_between, own_block
 from lightning_gdyn.kernels.operators import Chain, Divided, Identity, Operator, Sparse, sparse_cost
+from lightning_gdyn.runtime.memory import HUGE_PAGE_BYTES, empty
 
 # With fewer, most of the work is in the first and last hop, whose order is given.
 RENUMBER_FROM_HOPS = 4
@@ -70,6 +70,6 @@ class Hops(Operator):
 
 def divided(part: Operator, graph: Graph, rows: np.ndarray, columns: np.ndarray) -> Operator:
     """The whole operator [rows, columns], from each process's `part` of it."""
-    if graph.placement.team.size == 1:
+    if graph.placement.group.size == 1:
         return part
     return Divided(part, (len(rows), len(columns)), graph.partition.share(rows), graph.partition.share(columns))

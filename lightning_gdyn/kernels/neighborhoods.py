@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, diags_array
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
-from lightning_gdyn.kernels.features import NodeFeatures, with_features
+from lightning_gdyn.kernels.features import NodeFeatures
 from lightning_gdyn.kernels.points import Frame, leading_directions
 from lightning_gdyn.settings import cache_key
 
@@ -43,10 +43,10 @@ class Neighborhoods(NodeFeatures):
         def fit() -> tuple[_Ranks, Graph]:
             columns = self._columns(train.graph, train)
             ranks = _Ranks(columns)
-            return ranks, with_features(train.graph, ranks(columns))
+            return ranks, train.graph.with_features(ranks(columns))
 
         ranks, fitted = train.graph.cache.get("neighborhoods", fit, version)
-        return fitted if graph is train.graph else with_features(graph, ranks(self._columns(graph, train)))
+        return fitted if graph is train.graph else graph.with_features(ranks(self._columns(graph, train)))
 
     def _columns(self, graph: Graph, train: View) -> np.ndarray:
         """[columns, n]. They are worked out in float64 and then rounded, so that equal means tie."""

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.graph import SparseMatrix
-from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.graph.partition import Share
-from lightning_gdyn.graph.team import Team
+from lightning_gdyn.runtime.memory import empty
+from lightning_gdyn.runtime.processes import ProcessGroup
 
 # Costs are counted in dense multiply-adds. These are rough ratios from the CPU: they only have to rank routes.
 SPARSE_COST = 8
@@ -139,17 +139,17 @@ class Divided(Operator):
         return self.part.cost(width)
 
 
-class Agreed(Operator):
+class Broadcast(Operator):
     """An operator whose products every process takes from the first.
 
     Work that each repeats can round differently, as cuSPARSE's does, and Lanczos would blow that difference up.
     """
 
-    def __init__(self, own: Operator, team: Team) -> None:
-        self.own, self.team, self.shape = own, team, own.shape
+    def __init__(self, own: Operator, group: ProcessGroup) -> None:
+        self.own, self.group, self.shape = own, group, own.shape
 
     def __matmul__(self, x: Tensor) -> Tensor:
-        return self.team.first(self.own @ x)
+        return self.group.first(self.own @ x)
 
     def cost(self, width: int) -> float:
         return self.own.cost(width)
@@ -158,4 +158,4 @@ class Agreed(Operator):
         return self.own.dense_cost()
 
     def dense(self, like: Tensor) -> Tensor:
-        return self.team.first(self.own.dense(like))
+        return self.group.first(self.own.dense(like))

@@ -15,12 +15,12 @@ from torch import Tensor
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, SparseMatrix, View
 from lightning_gdyn.graph.graph import HostFeatures
-from lightning_gdyn.graph.memory import empty, total_bytes
 from lightning_gdyn.kernels.blocks import Blocks, Entries, stored_bytes
 from lightning_gdyn.kernels.features import FeatureKernel
 from lightning_gdyn.kernels.nystrom import MAX_RANK, Nystrom
 from lightning_gdyn.kernels.operators import Chain, Operator, Sparse
 from lightning_gdyn.kernels.points import Frame, Points
+from lightning_gdyn.runtime.memory import empty, total_bytes
 from lightning_gdyn.settings import cache_key, class_path
 
 T = TypeVar("T")

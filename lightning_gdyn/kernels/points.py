@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.graph.graph import HostFeatures
-from lightning_gdyn.graph.memory import empty
+from lightning_gdyn.runtime.memory import empty
 
 SAMPLE = 2048
 # In typical lengths. Squares of this, summed over any number of columns, are finite in float32.

@@ -13,13 +13,13 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.data.fingerprint import edges_checksum, features_checksum, training_checksum
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, Placement, View
-from lightning_gdyn.graph.team import Team
 from lightning_gdyn.models.changes import changed_settings
 from lightning_gdyn.propagation import Patience, Progress
+from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.settings import Configurable, build, describe, import_class
+from lightning_gdyn.sources.fingerprint import edges_checksum, features_checksum, training_checksum
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.tasks.metrics import Scorer
 
@@ -44,7 +44,7 @@ class GraphModel(Configurable, LightningModule, ABC):
         seconds: The length of the fit, without loading.
         diverged: Whether the fit ended because its numbers blew up.
         provenance: What the model remembers of its training data.
-        team: The processes that share its work during a run.
+        group: The processes that share its work during a run.
     """
 
     resumable_changes: ClassVar[tuple[str, ...]] = ()
@@ -61,7 +61,7 @@ class GraphModel(Configurable, LightningModule, ABC):
         self.diverged = False
         self.provenance: State | None = None
         self.config: State = {}
-        self.team = Team()
+        self.group = ProcessGroup()
         self._scores: dict[Graph, Tensor] = {}
         self._best: Snapshot | None = None
         self._resumed: State | None = None
@@ -88,7 +88,7 @@ class GraphModel(Configurable, LightningModule, ABC):
         return {
             "edges": edges_checksum(data.graph),
             "features": features_checksum(data.graph) if data.graph.features_loaded else None,
-            "training": training_checksum(data),
+            "training": training_checksum(data.problem),
         }
 
     def prepare(self) -> None:
@@ -105,7 +105,7 @@ class GraphModel(Configurable, LightningModule, ABC):
 
     @property
     def placement(self) -> Placement:
-        return Placement(self.device, torch.float64 if self.dtype == torch.float64 else torch.float32, self.team)
+        return Placement(self.device, torch.float64 if self.dtype == torch.float64 else torch.float32, self.group)
 
     def split(self, data: GraphData, requested: str | None) -> Literal["rows", "columns"]:
         """How several devices divide this model's work."""
@@ -237,7 +237,7 @@ class GraphModel(Configurable, LightningModule, ABC):
             f"A resumed fit cannot change the model ({', '.join(changed)}). Drop the change, or start a new fit.",
         )
         require(
-            saved["provenance"]["training"] == training_checksum(self.data),
+            saved["provenance"]["training"] == training_checksum(self.data.problem),
             "This checkpoint was trained on another graph or split. Resume with the same data, or start a new fit.",
         )
         resume = saved["resume"]
@@ -250,12 +250,12 @@ class GraphModel(Configurable, LightningModule, ABC):
         data = getattr(self.trainer, "datamodule", None)
         require(isinstance(data, GraphData), "Pass a GraphData as the Trainer's `datamodule`.")
         assert data
-        self.team = Team()
+        self.group = ProcessGroup()
         strategy: Any = self.trainer.strategy
         if strategy.world_size > 1:
             require(hasattr(strategy, "split"), "On several devices, give the Trainer `strategy=GraphStrategy()`.")
             split = strategy.broadcast(self.split(data, strategy.split))  # Devices may differ in memory.
-            self.team = Team(strategy.global_rank, strategy.world_size, split)
+            self.group = ProcessGroup(strategy.global_rank, strategy.world_size, split)
         if stage == "fit":
             _ = data.task  # Loading is not part of the fit's time.
             self._resumed = None

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.data.fingerprint import directions_checksum, edges_checksum, features_checksum, training_checksum
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, View
-from lightning_gdyn.graph.memory import total_bytes
 from lightning_gdyn.graph.sparse import BAG_MIN_COLUMNS
 from lightning_gdyn.models.base import GraphModel, Snapshot, State
 from lightning_gdyn.propagation import Patience
+from lightning_gdyn.runtime.memory import total_bytes
+from lightning_gdyn.sources.fingerprint import directions_checksum, edges_checksum, features_checksum, training_checksum
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +124,7 @@ class PropagationModel(GraphModel):
         same_graph &= "directions" not in provenance or provenance["directions"] == directions_checksum(data.graph)
         require(same_graph, f"This {name} was fitted on another graph, and holds for that graph only. {cure}")
         require(
-            provenance["training"] == training_checksum(data),
+            provenance["training"] == training_checksum(data.problem),
             f"This {name} was fitted on another split, or with other training labels or edges. {cure}",
         )
         same_features = provenance["features"] is None or provenance["features"] == features_checksum(data.graph)
@@ -144,7 +144,7 @@ class PropagationModel(GraphModel):
             with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
                 self.advance()
         # On several devices Lightning insists on a loss.
-        return torch.zeros((), device=self.device, requires_grad=True) if self.team.size > 1 else None
+        return torch.zeros((), device=self.device, requires_grad=True) if self.group.size > 1 else None
 
     @abstractmethod
     def advance(self) -> None:

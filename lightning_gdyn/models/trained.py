@@ -13,12 +13,12 @@ from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.data.fingerprint import edges_checksum, features_checksum
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.models.base import GraphModel, State
 from lightning_gdyn.networks import Network
 from lightning_gdyn.propagation import Patience
+from lightning_gdyn.sources.fingerprint import edges_checksum, features_checksum, scales_checksum
 from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class TrainedModel(GraphModel):
         require(0 <= lr < math.inf and 0 <= weight_decay < math.inf, "lr and weight_decay cannot be negative.")
         require(patience is None or patience >= 1, f"patience must be at least 1, not {patience}.")
         self.network, self.lr, self.weight_decay = network, lr, weight_decay
-        self.patience, self.requested_loss = patience, loss
+        self.patience, self.loss = patience, loss
         self.optimizer: OptimizerCallable | None = None
         self.lr_scheduler: LRSchedulerCallable | None = None
 
@@ -78,7 +78,7 @@ class TrainedModel(GraphModel):
         return super().split(data, requested)
 
     def prepare(self) -> None:
-        self.loss = self.requested_loss or (SquaredError() if self.task.kind == "regression" else CrossEntropy())
+        self.criterion = self.loss or (SquaredError() if self.task.kind == "regression" else CrossEntropy())
         self.network.build(self.data.graph.host_features().shape[1], self.task.width)
         self.train()
 
@@ -87,7 +87,7 @@ class TrainedModel(GraphModel):
 
     def _network_scores(self, view: View) -> Tensor:
         with torch.inference_mode():
-            return self.loss.scores(self.network.outputs(view).to(self.placement.dtype), self.task)
+            return self.criterion.scores(self.network.outputs(view).to(self.placement.dtype), self.task)
 
     def remember(self, data: GraphData) -> State:
         trained_on = np.zeros(data.graph.num_nodes, bool)
@@ -95,7 +95,7 @@ class TrainedModel(GraphModel):
         return super().remember(data) | {
             "shape": [data.graph.host_features().shape[1], self.task.width],
             "columns": self.task.columns,
-            "scales": data.scales,
+            "scales": scales_checksum(data.problem),
             "trained_on": torch.from_numpy(np.packbits(trained_on)),
         }
 
@@ -106,11 +106,11 @@ class TrainedModel(GraphModel):
             inputs == trained_inputs, f"This network takes {trained_inputs} features, and the data has {inputs}. {cure}"
         )
         require(
-            provenance.get("scales") == data.scales,
+            provenance.get("scales") == scales_checksum(data.problem),
             "Tables give features their own scales and categories, and this network was trained with others. "
             "Fit it on this data; a fit with --data.inductive true lets you add unlabelled nodes later.",
         )
-        labels, names = data.test.labels, data.columns
+        labels, names = data.test.labels, data.source.columns and data.columns
         fits = labels.shape[1:] in ((), (outputs,))
         same_names = names is None or names == provenance["columns"] or data.kind == "regression"
         require(fits and same_names, f"This network was trained on other classes. {cure}")
@@ -169,7 +169,7 @@ class TrainedModel(GraphModel):
         view = view if self.trains_with_graph else view.alone()
         dtype = self.placement.dtype
         mean_loss = view.cache.get(
-            "loss", lambda: self.loss.bind(view.labels, self.task, dtype), (self.task, self.loss)
+            "loss", lambda: self.criterion.bind(view.labels, self.task, dtype), (self.task, self.criterion)
         )
         loss = mean_loss(self.network.outputs(view).to(dtype))
         self._losses.append(loss.detach())

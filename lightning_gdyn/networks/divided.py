@@ -7,19 +7,19 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lightning_gdyn.graph.partition import Share
-from lightning_gdyn.graph.team import Team
 from lightning_gdyn.networks.field import Field
+from lightning_gdyn.runtime.processes import ProcessGroup
 
 
 def divided_outputs(network: nn.Module, field: Field) -> Tensor:
     """The outputs on all of the field's rows, on every process; their gradient by the weights is whole too."""
-    team, device = field.graph.placement.team, field.graph.placement.device
+    group, device = field.graph.placement.group, field.graph.placement.device
     names, own = zip(*network.named_parameters(), strict=True)
-    weights = dict(zip(names, _SumGradients.apply(team, *own), strict=True))
+    weights = dict(zip(names, _SumGradients.apply(group, *own), strict=True))
     # Each process drops out other entries, and leaves the shared generator where all the others do.
     seed = int(torch.randint(1 << 62, ())) if network.training else 0
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), _WholeBatchNorm(team):
-        torch.manual_seed(seed + team.rank)
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), _WholeBatchNorm(group):
+        torch.manual_seed(seed + group.rank)
         part = field.outputs(torch.func.functional_call(network, weights, field))
     return _Join.apply(part, field.share)
 
@@ -28,15 +28,15 @@ class _SumGradients(torch.autograd.Function):
     """Passes on tensors that all processes hold alike, and sums their gradients in one message."""
 
     @staticmethod
-    def forward(ctx: Any, team: Team, *tensors: Tensor) -> tuple[Tensor, ...]:
-        ctx.team = team
+    def forward(ctx: Any, group: ProcessGroup, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.group = group
         ctx.set_materialize_grads(False)  # A weight that was not used gets no gradient, and so does not decay.
         return tensors
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         flat = [gradient.reshape(-1) for gradient in gradients if gradient is not None]
-        sums = iter(ctx.team.sum(torch.cat(flat)).split([len(each) for each in flat]))
+        sums = iter(ctx.group.sum(torch.cat(flat)).split([len(each) for each in flat]))
         return None, *(None if gradient is None else next(sums).view(gradient.shape) for gradient in gradients)
 
 
@@ -55,21 +55,21 @@ class _Sum(torch.autograd.Function):
     """A sum over processes that each goes on to use for its own rows."""
 
     @staticmethod
-    def forward(ctx: Any, part: Tensor, team: Team) -> Tensor:
-        ctx.team = team
-        return team.sum(part)
+    def forward(ctx: Any, part: Tensor, group: ProcessGroup) -> Tensor:
+        ctx.group = group
+        return group.sum(part)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.team.sum(gradient), None
+        return ctx.group.sum(gradient), None
 
 
 class _WholeBatchNorm(TorchFunctionMode):
     """Makes batch normalisation take its statistics over every process's rows. `SyncBatchNorm` refuses the CPU."""
 
-    def __init__(self, team: Team) -> None:
+    def __init__(self, group: ProcessGroup) -> None:
         super().__init__()
-        self.team = team
+        self.group = group
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is nn.functional.batch_norm and kwargs["training"]:
@@ -88,10 +88,10 @@ class _WholeBatchNorm(TorchFunctionMode):
         **_: Any,
     ) -> Tensor:
         h = h.to(torch.promote_types(h.dtype, torch.float32))
-        count = self.team.sum(h.new_full((1,), len(h)))
-        mean = _Sum.apply(h.sum(0), self.team) / count
+        count = self.group.sum(h.new_full((1,), len(h)))
+        mean = _Sum.apply(h.sum(0), self.group) / count
         centred = h - mean
-        variance = _Sum.apply(centred.square().sum(0), self.team) / count
+        variance = _Sum.apply(centred.square().sum(0), self.group) / count
         if running_mean is not None:
             running_mean.lerp_(mean.detach(), momentum)
             running_var.lerp_(variance.detach() * count / (count - 1), momentum)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.graph import Features
-from lightning_gdyn.graph.memory import empty
+from lightning_gdyn.runtime.memory import empty
 
 LEVELS = 1 << 16
 BLOCK_ENTRIES = 1 << 19

@@ -8,11 +8,11 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph import Adjacency, SparseMatrix, View
-from lightning_gdyn.graph.cache import Cache
 from lightning_gdyn.graph.edges import NoEdges
 from lightning_gdyn.graph.graph import Features
 from lightning_gdyn.graph.receptive import is_all, own_block, receptive_field
 from lightning_gdyn.graph.sparse import LinearMap
+from lightning_gdyn.runtime.cache import Cache
 
 # Sparse features are propagated ahead only if the dense result has at most this many entries per non-zero.
 DENSE_ENTRIES_PER_NONZERO = 4

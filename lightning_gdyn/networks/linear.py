@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.graph import Features
-from lightning_gdyn.graph.memory import HUGE_PAGE_BYTES, empty
+from lightning_gdyn.runtime.memory import HUGE_PAGE_BYTES, empty
 
 
 class Linear(nn.Module):

@@ -5,8 +5,8 @@ import weakref
 import torch
 from torch import Tensor
 
-from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.propagation.system import System
+from lightning_gdyn.runtime.memory import empty
 
 
 class Krylov:

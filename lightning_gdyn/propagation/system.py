@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.graph import View
-from lightning_gdyn.graph.cache import Cache
 from lightning_gdyn.kernels import Dense, Kernel, Operator
-from lightning_gdyn.kernels.operators import Agreed, Divided, Stack
+from lightning_gdyn.kernels.operators import Broadcast, Divided, Stack
+from lightning_gdyn.runtime.cache import Cache
 from lightning_gdyn.tasks import Loss, SquaredError, Task
 
 POWER_ITERATIONS = 16
@@ -99,8 +99,8 @@ def fitting_operator(kernel: Kernel, train: View, validation: View) -> Operator:
         operator = kernel.bind(View(train.graph, np.concatenate([train.rows, validation.rows])), train)
     else:
         operator = Stack([kernel.bind(train, train), kernel.bind(View(validation.graph, validation.rows), train)])
-    team = train.graph.placement.team
-    return operator if team.size == 1 or isinstance(operator, Divided) else Agreed(operator, team)
+    group = train.graph.placement.group
+    return operator if group.size == 1 or isinstance(operator, Divided) else Broadcast(operator, group)
 
 
 def out_of_reach(operator: Operator, like: Tensor) -> Tensor:

@@ -11,16 +11,17 @@ from typing import Any, Literal
 from pytorch_lightning import Trainer, seed_everything
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 
-from lightning_gdyn.data import FromPyG, GraphData
+from lightning_gdyn.data import FromProblem, FromPyG, GraphData
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph.team import Team
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs.checkpoint import read_checkpoint, stored_config, stored_precision
 from lightning_gdyn.runs.folder import recording, run_folder, write_text
-from lightning_gdyn.runs.quiet import logging_from
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.trainer import is_first_process, make_trainer, quiet_lightning
+from lightning_gdyn.runtime.processes import ProcessGroup
+from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.settings import build, describe, unsaved
+from lightning_gdyn.sources import Problem
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def fit(
 
     Args:
         model: It is fitted in place.
-        data: A DataModule or a PyG `Data`.
+        data: A DataModule, a `Problem` or a PyG `Data`.
         seed: Seeds the weights, dropout and batches.
         ckpt_path: A `last.ckpt` to resume from. The run goes on in its folder, unless `default_root_dir` is elsewhere.
         save: Whether to write a run folder under `default_root_dir`.
@@ -127,7 +128,9 @@ def evaluate(
 
 
 def as_datamodule(data: Any) -> GraphData:
-    return data if isinstance(data, GraphData) else FromPyG(data)
+    if isinstance(data, GraphData):
+        return data
+    return FromProblem(data) if isinstance(data, Problem) else FromPyG(data)
 
 
 @contextmanager
@@ -139,7 +142,7 @@ def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[boo
             with nullcontext() if first else logging_from(logging.ERROR):
                 yield first
     finally:
-        model.team = Team()
+        model.group = ProcessGroup()
 
 
 def _metrics(

@@ -15,10 +15,10 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.api import evaluate, fit
 from lightning_gdyn.runs.checkpoint import stored_config, stored_precision
-from lightning_gdyn.runs.output import check_output, write_table
 from lightning_gdyn.runs.parser import OneLineParser
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.trainer import TRAINER_DEFAULTS, quiet_lightning
+from lightning_gdyn.runtime.output import check_output, write_table
 from lightning_gdyn.settings import require_saved
 
 log = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ import numpy as np
 from torch import Tensor
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.data.tables.module import LABEL_SEPARATOR
 from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel
+from lightning_gdyn.sources.tables.dataset import LABEL_SEPARATOR
 from lightning_gdyn.tasks import Task
 
 if TYPE_CHECKING:
@@ -64,19 +64,14 @@ class Result:
 
         task = self.model.task
         predictions, confidence = (values.numpy() for values in task.decide(self.scores))
-        columns = {"id": node_ids(self.data), "prediction": spelled(task, predictions)}
+        columns = {"id": self.data.problem.ids, "prediction": spelled(task, predictions)}
         if task.kind == "regression":
             others = zip(task.columns[1:], predictions.T[1:], strict=True)
             columns |= {f"prediction_{name}": values for name, values in others}
         split = np.full(len(predictions), "", object)
-        for part, nodes in self.data.nodes._asdict().items():
+        for part, nodes in self.data.problem.split._asdict().items():
             split[nodes] = part
         return pd.DataFrame(columns | {"confidence": confidence, "split": split})
-
-
-def node_ids(data: GraphData) -> np.ndarray:
-    """Each node's id, or else its number."""
-    return np.arange(data.graph.num_nodes) if data.source.ids is None else data.source.ids
 
 
 def spelled(task: Task, labels: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph.team import Team
+from lightning_gdyn.runtime.processes import ProcessGroup
 
 
 class GraphStrategy(DDPStrategy):
@@ -37,7 +37,7 @@ class GraphStrategy(DDPStrategy):
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         """If any process has had a SIGTERM, all end after this step."""
         told = torch.tensor([int(self._told_to_end)], device=self.root_device)
-        self._signals.received_sigterm = bool(Team(self.global_rank, self.world_size).sum(told))
+        self._signals.received_sigterm = bool(ProcessGroup(self.global_rank, self.world_size).sum(told))
 
     def on_exception(self, exception: BaseException) -> None:
         # A launcher kills the first process once another has exited, so they wait for its checkpoint.

@@ -1,12 +1,15 @@
 """The four kinds of task."""
 
 from abc import ABC, abstractmethod
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from lightning_gdyn.settings import Configurable
 from lightning_gdyn.tasks.metrics import RMSE, Accuracy, Metric, RocAuc, Scorer
+
+TaskKind = Literal["multiclass", "binary", "multilabel", "regression"]
 
 
 class Task(Configurable, ABC):
@@ -17,7 +20,7 @@ class Task(Configurable, ABC):
         metric: By default the usual one for the task.
     """
 
-    kind: str
+    kind: TaskKind
     default_metric: type[Metric]
 
     def __init__(self, columns: list[str], metric: Metric | None = None) -> None:
@@ -49,7 +52,7 @@ class Task(Configurable, ABC):
 class MultiClass(Task):
     """One class per node, from labels [n] of class numbers. Targets are one-hot."""
 
-    kind = "multiclass"
+    kind: TaskKind = "multiclass"
     default_metric: type[Metric] = Accuracy
 
     def encode(self, labels: Tensor, dtype: torch.dtype) -> Tensor:
@@ -102,15 +105,21 @@ class Regression(Task):
 
     def __init__(self, columns: list[str], mean: list[float], scale: list[float], metric: Metric | None = None) -> None:
         super().__init__(columns, metric)
-        self.mean, self.scale = torch.tensor(mean, dtype=torch.float64), torch.tensor(scale, dtype=torch.float64)
+        self.mean, self.scale = mean, scale
+        self._moments = {torch.device("cpu"): torch.tensor([mean, scale], dtype=torch.float64)}
 
     def encode(self, labels: Tensor, dtype: torch.dtype) -> Tensor:
-        return ((labels - self.mean.to(labels.device)) / self.scale.to(labels.device)).to(dtype)
+        mean, scale = self._moments_on(labels.device)
+        return ((labels - mean) / scale).to(dtype)
 
     def decode(self, scores: Tensor) -> Tensor:
-        if self.mean.device != scores.device:
-            self.mean, self.scale = self.mean.to(scores.device), self.scale.to(scores.device)
-        return scores * self.scale + self.mean
+        mean, scale = self._moments_on(scores.device)
+        return scores * scale + mean
+
+    def _moments_on(self, device: torch.device) -> Tensor:
+        if device not in self._moments:
+            self._moments[device] = self._moments[torch.device("cpu")].to(device)
+        return self._moments[device]
 
     def link(self, logits: Tensor) -> Tensor:
         return logits

@@ -1,8 +1,8 @@
 """`gdyn diagnose`: will a GNN help on this graph?"""
 
-import copy
 import logging
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,10 @@ from lightning_gdyn.graph import View
 from lightning_gdyn.kernels import DotProduct, Kernel
 from lightning_gdyn.models import GCN, MLP, RP, GraphModel
 from lightning_gdyn.runs.api import as_datamodule, fit
-from lightning_gdyn.runs.output import check_output
 from lightning_gdyn.runs.parser import OneLineParser
-from lightning_gdyn.runs.quiet import logging_from
+from lightning_gdyn.runtime.output import check_output
+from lightning_gdyn.runtime.quiet import logging_from
+from lightning_gdyn.sources import Problem, Split
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.workflows.diagnosis import Diagnosis
 from lightning_gdyn.workflows.page import write_page
@@ -53,14 +54,21 @@ def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
 
     def validation_scores(model: GraphModel, train: View, **options: Any) -> Tensor:
         with logging_from(logging.ERROR):
-            fit(model, _with_views(data, train, val), seed=seed, save=False, test=False, **options | trainer_options)
+            fit(
+                model,
+                _with_views(data.problem, train, val),
+                seed=seed,
+                save=False,
+                test=False,
+                **options | trainer_options,
+            )
             return model.scores(val).cpu()
 
     rp = RP(GRAPH_KERNEL, steps=RP_STEPS)
     prior = rp.prior(task.encode(known.labels, torch.float32))
     outputs = {"neither": prior.expand(len(val), -1), "graph": validation_scores(rp, known)}
     kernels: dict[str, Kernel] = {"graph": GRAPH_KERNEL}
-    if data.features == "identity" or data.source.features:
+    if data.graph.has_features:
         for name, network, hops in (("features", MLP, 0), ("both", GCN, 2)):
             outputs[name] = validation_scores(network(patience=PATIENCE), train, max_epochs=EPOCHS)
             kernels[name] = DotProduct(hops=hops)
@@ -117,11 +125,10 @@ def _part(view: View, chosen: np.ndarray) -> View:
     return View(view.graph, view.rows[chosen], view.labels[chosen])
 
 
-def _with_views(data: GraphData, train: View, val: View) -> GraphData:
-    """`data` with these training and validation nodes, and no test nodes."""
-    other = copy.copy(data)
-    other.train, other.val, other.test = train, val, View(data.everyone.graph, val.rows[:0], val.labels[:0])
-    return other
+def _with_views(problem: Problem, train: View, val: View) -> Problem:
+    """`problem` with these training and validation nodes, and no test nodes."""
+    whole = replace(problem, perturbation=problem.perturbation.with_settings(drop_labels=0.0))
+    return replace(whole, split=Split(train.ids, val.ids, val.ids[:0]))
 
 
 def _standard_error(task: Task, labels: Tensor, pair: Tensor, rng: np.random.Generator) -> float:

@@ -16,8 +16,8 @@ from lightning_gdyn.kernels import AdjacencyPower, FeatureKernel, Kernel, NodeFe
 from lightning_gdyn.models import LP, RP
 from lightning_gdyn.runs import Result, evaluate
 from lightning_gdyn.runs.command import NO_CHECKPOINT, Command, checkpoint_settings
-from lightning_gdyn.runs.output import as_lines, check_output, write_table
-from lightning_gdyn.runs.result import node_ids, spelled
+from lightning_gdyn.runs.result import spelled
+from lightning_gdyn.runtime.output import as_lines, check_output, write_table
 from lightning_gdyn.tasks import Regression
 from lightning_gdyn.workflows.label.calibration import CALIBRATIONS
 from lightning_gdyn.workflows.label.folds import FOLDS, cross_scores, deal
@@ -44,7 +44,7 @@ def explain(fitted: Result | str | PathLike, node: str | int, label: str | int |
     import pandas as pd  # Slow to import, and other commands do without.
 
     result = _loaded(fitted)
-    model, task, ids = result.model, result.model.task, node_ids(result.data)
+    model, task, ids = result.model, result.model.task, result.data.problem.ids
     require(
         isinstance(model, RP) or (isinstance(model, LP) and not model.clip),
         f"This {type(model).__name__}'s prediction is not a sum over labelled nodes, as those of RP and unclipped LP "
@@ -81,12 +81,12 @@ def contradicted(fitted: Result | str | PathLike, seed: int = 0, **trainer_optio
         `id`, the `given` label, the `prediction` without it, and that prediction's calibrated `confidence`.
     """
     result = _loaded(fitted)
-    data, known = result.data, result.data.train.ids
+    data, known = result.data.problem, result.data.train.ids
     require(len(known) >= FOLDS, f"It takes {FOLDS} training labels to check them against each other. Label more.")
     require(not getattr(result.model, "start", None), "This RP's start has seen every label. Use a fit without one.")
     parts = deal(data, known, FOLDS, np.random.default_rng(seed))
     crossed = cross_scores(result.model, result.model.held_step, data, parts, seed=seed, **trainer_options)
-    return contradictions(data, known, crossed, CALIBRATIONS[data.kind](crossed, data.labels[known]))
+    return contradictions(data, known, crossed, CALIBRATIONS[data.task.kind](crossed, data.labels[known]))
 
 
 def _loaded(fitted: Result | str | PathLike) -> Result:

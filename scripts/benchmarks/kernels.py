@@ -40,7 +40,7 @@ def ours(job: Job, device: str) -> Timing:
     start = clock(device)
     for split in range(job.splits):
         data = first.with_settings(split=split)
-        data.source = first.source
+        data = data.with_source(first.source)
         fit(RP(kernel, job.step_size, steps=job.steps), data, **options)
     seconds = clock(device) - start
     return Timing(

@@ -76,7 +76,7 @@ def test_error_bars_cover_the_truth_as_often_as_they_claim(centered):
 
 def test_an_estimate_forms_no_matrix_and_an_exact_one_that_cannot_fit_is_refused(monkeypatch):
     monkeypatch.setattr(matrix, "CHEAP_ENTRIES", 100)
-    monkeypatch.setattr("lightning_gdyn.graph.memory.total_bytes", lambda device: 1e6)
+    monkeypatch.setattr("lightning_gdyn.runtime.memory.total_bytes", lambda device: 1e6)
     kernel = KernelMatrix(NTK, VIEW)
     assert alignments(kernel, VIEW, TASK).kernel_graph.error > 0
     assert "dense" not in vars(kernel)

@@ -208,7 +208,7 @@ def test_fresh_weights_come_from_the_seed_alone(gdyn):
 def test_what_cannot_fit_is_refused_and_auto_finds_a_way(monkeypatch):
     network, view = built(GCN(hidden=16)), View(as_graph(DATA))
     expected = EmpiricalNTK(network, "trace").bind(view, view).dense(LIKE)
-    monkeypatch.setattr("lightning_gdyn.graph.memory.total_bytes", lambda device: 24_000)
+    monkeypatch.setattr("lightning_gdyn.runtime.memory.total_bytes", lambda device: 24_000)
     for route in ("structured", "jacobian"):
         with pytest.raises(GdynError, match=r"needs .* GB.*route products"):
             EmpiricalNTK(network, "trace", route=route).bind(view, view)

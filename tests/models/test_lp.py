@@ -63,7 +63,7 @@ def test_edge_weights_count():
     graph = random_data()
     graph.edge_index = to_undirected(remove_self_loops(graph.edge_index)[0])
     graph.edge_weight = 1.0 + graph.edge_index.prod(0) % 5
-    weights = torch.eye(60).index_put_(tuple(graph.edge_index), graph.edge_weight)
+    weights = torch.eye(60).index_put_(tuple(graph.edge_index), graph.edge_weight / graph.edge_weight.quantile(0.5))
     start = torch.eye(3)[graph.y] * graph.train_mask[:, None]
     expected = 0.9 * weights / weights.sum(1, keepdim=True) @ start + 0.1 * start
     scores = quick_fit(LP(adjacency=Adjacency("row"), steps=1), graph).scores

@@ -48,7 +48,7 @@ def test_pygs_models_train_from_yaml_with_their_widths_filled_in(gdyn, name, mod
 def test_a_module_gets_both_directions_and_the_weights_of_each_stages_graph_even_if_it_caches(inductive):
     graph = random_data()
     graph.edge_weight = torch.rand(graph.num_edges)
-    result = quick_fit(Plugin(Convolution, {"cached": True}), FromPyG(graph, inductive=inductive))
+    result = quick_fit(Plugin(Convolution, {"cached": True}), FromPyG(graph, inductive=inductive, weight_unit=1))
     fresh = Convolution(8, 3)
     fresh.load_state_dict(result.model.network.module.state_dict())
     edges = to_undirected(*remove_self_loops(graph.edge_index, graph.edge_weight), reduce="max")

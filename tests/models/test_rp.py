@@ -137,7 +137,7 @@ def test_a_kernel_that_fits_for_training_also_predicts(monkeypatch):
     model = RP(Product([AdjacencyPower(2), Cosine()]), steps=3)
     expected = quick_fit(model, data).scores
     block_bytes = 4 * int(data.train_mask.sum()) * 100
-    monkeypatch.setattr("lightning_gdyn.graph.memory.total_bytes", lambda device: 2 * block_bytes)
+    monkeypatch.setattr("lightning_gdyn.runtime.memory.total_bytes", lambda device: 2 * block_bytes)
     torch.testing.assert_close(quick_fit(model, data).scores, expected)
 
 

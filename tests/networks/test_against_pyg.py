@@ -105,7 +105,7 @@ def test_a_network_is_pygs_on_a_few_rows_and_on_all(cls, options, reference, wor
     data.x = (torch.rand(200, 100) < 0.03).float() if words else data.x.float()
     data.edge_index = to_undirected(remove_self_loops(data.edge_index)[0])
     data.edge_weight = 1.0 + data.edge_index.prod(0) % 3 if words else None
-    graph, network = FromPyG(data).graph, built(cls, data.num_features, **options)
+    graph, network = FromPyG(data, weight_unit=1).graph, built(cls, data.num_features, **options)
     for view in (View(graph, torch.tensor([3, 50, 51, 120, 199]).numpy()), View(graph)):
         for training in (True, False):
             network.train(training)

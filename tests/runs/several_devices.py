@@ -54,7 +54,7 @@ class WithSpareWeight(networks.GCN):
 class RoundsByRank(Gaussian):
     def bind(self, rows, columns):
         ones = torch.ones(len(rows), dtype=rows.graph.placement.dtype)
-        rounding = kernels.Dense((ones + 1e-7 * rows.graph.placement.team.rank).diag())
+        rounding = kernels.Dense((ones + 1e-7 * rows.graph.placement.group.rank).diag())
         return Chain([super().bind(rows, columns), rounding])
 
 

@@ -9,8 +9,8 @@ from pytorch_lightning import Trainer
 
 from lightning_gdyn import GCN, LP, OGB, RP, SBM, GdynError, evaluate
 from tests.cases import assert_same_state, quick_fit
-from tests.data.ogb_files import write_ogb
 from tests.reference import random_data
+from tests.sources.ogb_files import write_ogb
 
 
 def checkpoint(model, data=None, name="best"):

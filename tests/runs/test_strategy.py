@@ -15,8 +15,8 @@ import pytest
 import torch
 
 from lightning_gdyn import Placement, evaluate
-from lightning_gdyn.graph.team import Team
 from lightning_gdyn.runs.strategy import with_strategy
+from lightning_gdyn.runtime.processes import ProcessGroup
 from tests.runs.several_devices import CASES, commands, graph, run
 
 LOOPBACK = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
@@ -65,7 +65,7 @@ def free_port():
 def test_the_parts_are_uneven_and_one_has_no_training_node():
     data = graph("")
     for size in (2, 3):
-        partition = data.graph.to(Placement(team=Team(0, size))).partition
+        partition = data.graph.to(Placement(group=ProcessGroup(0, size))).partition
         assert len(set(partition.bounds[1:] - partition.bounds[:-1])) == size
         assert partition.owners(data.train.rows).max() < size - 1
 

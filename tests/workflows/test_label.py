@@ -10,7 +10,7 @@ from scipy.special import expit
 from scipy.stats import binomtest
 
 from lightning_gdyn.data import Tables
-from lightning_gdyn.runs.output import write_table
+from lightning_gdyn.runtime.output import write_table
 from lightning_gdyn.tasks import Accuracy
 from lightning_gdyn.workflows.label import label
 from lightning_gdyn.workflows.label.assessment import Assessment, calibration_error

@@ -78,7 +78,7 @@ def test_seeds_and_the_trainer_and_optimiser_are_reached():
 
 
 def test_test_labels_are_not_read_until_a_point_has_won(monkeypatch, fits):
-    view = GraphData.test.func
+    view = GraphData.test.fget
 
     def guarded(data):
         assert fits[-1], "The test view was asked for while choosing."

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, Graph, View
-from lightning_gdyn.graph.memory import require_memory
 from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
 from lightning_gdyn.kernels.hops import power
 from lightning_gdyn.kernels.infinite.inputs import checked_inputs, one_hot, require_one_graph
@@ -18,6 +17,7 @@ from lightning_gdyn.kernels.infinite.relu import relu_expectations
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Operator, Sparse
 from lightning_gdyn.kernels.streamed import stored_or_streamed
+from lightning_gdyn.runtime.memory import require_memory
 
 Featureless = Literal["identity", "spectral"]
 

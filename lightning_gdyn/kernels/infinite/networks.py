@@ -9,7 +9,6 @@ from torch import Tensor
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
-from lightning_gdyn.graph.memory import require_memory
 from lightning_gdyn.kernels.features import NodeFeatures
 from lightning_gdyn.kernels.infinite.inputs import (
     Inputs,
@@ -24,6 +23,7 @@ from lightning_gdyn.kernels.infinite.side import Side, Stage
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Dense, Operator
 from lightning_gdyn.kernels.streamed import stored_or_streamed
+from lightning_gdyn.runtime.memory import require_memory
 
 CURE = "DecoupledGNTK and LinearGNTK are linear in the edges, and Gaussian with a rank in the nodes."
 

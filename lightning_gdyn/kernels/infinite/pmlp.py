@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from lightning_gdyn.graph import View
-from lightning_gdyn.graph.memory import require_memory
 from lightning_gdyn.kernels.infinite.networks import CURE, InfiniteGCN, InfiniteNetwork
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.operators import Dense, Operator
 from lightning_gdyn.kernels.streamed import stored_or_streamed
+from lightning_gdyn.runtime.memory import require_memory
 
 
 class InfinitePMLP(Kernel):

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.graph import Features, HostFeatures
-from lightning_gdyn.graph.memory import empty
 from lightning_gdyn.kernels.infinite.relu import relu_expectations
 from lightning_gdyn.kernels.infinite.side import Side, Stage
+from lightning_gdyn.runtime.memory import empty
 
 Kind = Literal["ntk", "nngp", "first_layer"]
 Nodes = slice | np.ndarray

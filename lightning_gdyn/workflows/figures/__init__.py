@@ -4,7 +4,7 @@ import logging
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.runs.parser import OneLineParser
-from lightning_gdyn.runs.quiet import logging_from
+from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.workflows.figures.ablations import Ablations
 from lightning_gdyn.workflows.figures.alignment import Alignment
 from lightning_gdyn.workflows.figures.extrapolation import Extrapolation

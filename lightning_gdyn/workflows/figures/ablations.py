@@ -118,6 +118,4 @@ class Ablations(PaperFigure):
 def _changed(base: GraphData, variant: Variant) -> GraphData:
     if variant.homophily is not None:
         return SBM(variant.homophily, inductive=True)
-    data = base.with_settings(inductive=True, perturbation=variant.perturbation)
-    data.source = base.source
-    return data
+    return base.with_settings(inductive=True, perturbation=variant.perturbation).with_source(base.source)

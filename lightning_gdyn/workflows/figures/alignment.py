@@ -73,7 +73,7 @@ class Alignment(PaperFigure):
         if not self.normalize:
             source = data.source
             words = (source.graph.host_features() > 0).astype(np.float32)
-            data.source = replace(source, features=lambda: words)
+            data = data.with_source(replace(source, features=lambda: words))
         return data
 
     def _follow(self, name: str) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.files import replacing
-from lightning_gdyn.runs.output import check_output, write_table
+from lightning_gdyn.runtime.output import check_output, write_table
 from lightning_gdyn.workflows.page import PLOT_STYLE
 
 BLUE, ORANGE, GREEN, GREY, INK = "C0", "C1", "C2", "C3", "#22262b"

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import yaml
 
 from lightning_gdyn.data import Tables
-from lightning_gdyn.data.source import TaskKind
 from lightning_gdyn.errors import require
 from lightning_gdyn.runs.folder import write_text
-from lightning_gdyn.runs.output import as_lines, check_output, write_table
 from lightning_gdyn.runs.parser import OneLineParser
+from lightning_gdyn.runtime.output import as_lines, check_output, write_table
 from lightning_gdyn.settings import UNSAVED, describe, require_saved
 from lightning_gdyn.tasks import Metric
+from lightning_gdyn.tasks.task import TaskKind
 from lightning_gdyn.workflows.label.frames import contradictions, predictions
 from lightning_gdyn.workflows.label.labelling import Labelling, label_graph
 
@@ -104,7 +104,7 @@ def label(
     if report:
         from lightning_gdyn.workflows.label.report import write_report
 
-        write_report(report, found, table.attrs["read"], doubts, seed=seed, accelerator=accelerator)
+        write_report(report, data.title, found, table.attrs["read"], doubts, seed=seed, accelerator=accelerator)
         log.info(f"Wrote the report to {report}.")
     return table
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from pytorch_lightning.loggers.logger import DummyLogger
 
-from lightning_gdyn.data import GraphData, Split
 from lightning_gdyn.models import TrainedModel
+from lightning_gdyn.sources import Problem, Split
 from lightning_gdyn.tasks import Metric
-from lightning_gdyn.workflows.label.folds import fit_quietly, with_split
+from lightning_gdyn.workflows.label.folds import fit_quietly
 from lightning_gdyn.workflows.label.methods import FAVOURITE, Method
 
 
@@ -34,14 +34,14 @@ class _Curve(DummyLogger):
         self.scores.update((step, value) for name, value in metrics.items() if name.startswith("val/"))
 
 
-def try_method(method: Method, data: GraphData, splits: list[Split], **options: Any) -> Trial:
+def try_method(method: Method, data: Problem, splits: list[Split], **options: Any) -> Trial:
     """The step is chosen on the mean of the splits' curves: each split's own best would flatter a noisy method."""
     curves, scores = [_Curve() for _ in splits], []
     if isinstance(method.model, TrainedModel):
         options = options | {"max_epochs": method.steps}
     for split, curve in zip(splits, curves, strict=True):
         model = method.model.with_settings()
-        scores.append(fit_quietly(model, with_split(data, split), logger=curve, **options).metrics["val"])
+        scores.append(fit_quietly(model, data.with_split(split), logger=curve, **options).metrics["val"])
     steps = sorted({step for curve in curves for step in curve.scores})
     mean = np.mean([np.interp(steps, list(curve.scores), list(curve.scores.values())) for curve in curves], 0)
     signed = mean * data.task.metric.sign

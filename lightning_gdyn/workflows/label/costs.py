@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from scipy.sparse import issparse
 
-from lightning_gdyn.data import GraphData
+from lightning_gdyn.sources import Problem
 
 # Seconds.
 FIT, STEP, EPOCH = 0.02, 2e-4, 2e-3
@@ -40,7 +40,7 @@ class Costs:
     ranked: bool
 
     @classmethod
-    def of(cls, data: GraphData, labels: int) -> "Costs":
+    def of(cls, data: Problem, labels: int) -> "Costs":
         graph, task = data.graph, data.task
         matrix = graph.host_features() if data.source.features else None
         features, entries = (0, 0) if matrix is None else (matrix.shape[1], matrix.size)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lightning_gdyn.data import GraphData, Split
-from lightning_gdyn.data.labels import labelled
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs import Result, fit
-from lightning_gdyn.runs.quiet import logging_from
+from lightning_gdyn.runtime.quiet import logging_from
+from lightning_gdyn.sources import Problem, Split
+from lightning_gdyn.sources.labels import labelled
 
 FOLDS = 5
 NOBODY = np.empty(0, np.int64)
@@ -49,9 +49,9 @@ class Folds:
     trials: list[Split]
 
     @classmethod
-    def of(cls, data: GraphData, rng: np.random.Generator) -> "Folds":
+    def of(cls, data: Problem, rng: np.random.Generator) -> "Folds":
         """Fifths, unless the user's own split names the test or validation nodes."""
-        known = np.flatnonzero(labelled(data.labels, data.kind))
+        known = np.flatnonzero(labelled(data.labels, data.task.kind))
         given = data.source.splits[0] if data.source.splits else Split(NOBODY, NOBODY, NOBODY)
         given = Split(*(np.intersect1d(part, known) for part in given))
         held_out = given.test if len(given.test) else deal(data, np.setdiff1d(known, given.val), FOLDS, rng)[0]
@@ -61,7 +61,7 @@ class Folds:
         return cls(known, [held_out, *parts], trials)
 
 
-def deal(data: GraphData, nodes: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+def deal(data: Problem, nodes: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """`nodes` in `count` random parts, with each class spread evenly over them."""
     nodes = rng.permutation(nodes)
     if data.labels.ndim == 1:
@@ -69,24 +69,14 @@ def deal(data: GraphData, nodes: np.ndarray, count: int, rng: np.random.Generato
     return [np.sort(nodes[part::count]) for part in range(count)]
 
 
-def with_split(data: GraphData, split: Split) -> GraphData:
-    """The same graph, with all that is cached on it, under another split."""
-    other = data.with_settings()
-    other.source, other.nodes, other.kind = data.source, split, data.kind
-    other.labels, other.columns = data.labels, data.columns
-    if data.kind != "regression":  # The same columns, even where the split lacks a class.
-        other.task = data.task
-    return other
-
-
-def fit_quietly(model: GraphModel, data: GraphData, save: bool = False, **options: Any) -> Result:
+def fit_quietly(model: GraphModel, data: Any, save: bool = False, **options: Any) -> Result:
     if data.graph.edges.incoming.nnz > LARGE_GRAPH:
         gc.collect()  # A Trainer and its model refer to each other.
     with logging_from(logging.ERROR):
         return fit(model, data, test=False, save=save, **options)
 
 
-def refit(model: GraphModel, step: int, data: GraphData, **options: Any) -> tuple[Result, Scores]:
+def refit(model: GraphModel, step: int, data: Any, **options: Any) -> tuple[Result, Scores]:
     """Fit a copy of `model` for `step` steps, with no need of validation nodes, and score every node."""
     if isinstance(model, TrainedModel):
         model, options["max_epochs"] = model.with_settings(), step
@@ -97,11 +87,11 @@ def refit(model: GraphModel, step: int, data: GraphData, **options: Any) -> tupl
         return result, Scores.of(result)
 
 
-def cross_scores(model: GraphModel, step: int, data: GraphData, parts: list[np.ndarray], **options: Any) -> Scores:
+def cross_scores(model: GraphModel, step: int, data: Problem, parts: list[np.ndarray], **options: Any) -> Scores:
     """Scores of the nodes of all `parts`, ascending, each from a fit on the other parts."""
     known = np.sort(np.concatenate(parts))
     scores = []
     for part in parts:
-        others = with_split(data, Split(np.setdiff1d(known, part), NOBODY, NOBODY))
+        others = data.with_split(Split(np.setdiff1d(known, part), NOBODY, NOBODY))
         scores.append(refit(model, step, others, **options)[1].at(part))
     return Scores(*map(np.concatenate, zip(*scores, strict=True))).at(np.argsort(np.concatenate(parts)))

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lightning_gdyn.data import GraphData
-from lightning_gdyn.runs.result import node_ids, spelled
+from lightning_gdyn.runs.result import spelled
+from lightning_gdyn.sources import Problem
 from lightning_gdyn.workflows.label.calibration import Calibration, Interval
 from lightning_gdyn.workflows.label.folds import Scores
 
@@ -16,14 +16,14 @@ STATUSES = ("given", "inferred", "out of reach")
 MAX_PROBABILITY_COLUMNS = 100
 
 
-def predictions(data: GraphData, known: np.ndarray, scores: Scores, calibration: Calibration) -> "pd.DataFrame":
+def predictions(data: Problem, known: np.ndarray, scores: Scores, calibration: Calibration) -> "pd.DataFrame":
     """One row per node. A given label stands, with confidence 1."""
     task, verdict, labels = data.task, calibration(scores), data.labels[known]
     values = verdict.predictions.astype(np.float64) if task.kind == "regression" else verdict.predictions
     status = 1 + scores.unreached
     values[known], verdict.confidence[known], status[known] = labels, 1, 0
     columns = {
-        "id": node_ids(data),
+        "id": data.ids,
         "prediction": spelled(task, values),
         "confidence": _rounded(verdict.confidence),
         "status": np.array(STATUSES, object)[status],
@@ -40,7 +40,7 @@ def predictions(data: GraphData, known: np.ndarray, scores: Scores, calibration:
     return _frame(columns)
 
 
-def contradictions(data: GraphData, known: np.ndarray, crossed: Scores, calibration: Calibration) -> "pd.DataFrame":
+def contradictions(data: Problem, known: np.ndarray, crossed: Scores, calibration: Calibration) -> "pd.DataFrame":
     """The given labels that fits without them contradict, the strongest case first."""
     verdict, labels = calibration(crossed), data.labels[known]
     strength = calibration.contradiction(verdict, labels) * ~crossed.unreached
@@ -48,7 +48,7 @@ def contradictions(data: GraphData, known: np.ndarray, crossed: Scores, calibrat
         strength *= np.bincount(labels)[labels] > 1  # Without its only example, a class cannot be predicted.
     rows = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
     columns = {
-        "id": node_ids(data)[known[rows]],
+        "id": data.ids[known[rows]],
         "given": spelled(data.task, labels[rows]),
         "prediction": spelled(data.task, verdict.predictions[rows]),
         "confidence": _rounded(verdict.confidence[rows]),

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from lightning_gdyn.data import GraphData, Split
 from lightning_gdyn.runs import Result
+from lightning_gdyn.sources import Dataset, Problem
 from lightning_gdyn.tasks import Accuracy
 from lightning_gdyn.workflows.label.assessment import Assessment, Estimate, score_of
 from lightning_gdyn.workflows.label.calibration import CALIBRATIONS, Calibration
@@ -39,7 +39,7 @@ class Labelling:
         assessment: Of the held-out nodes; `None` if there were too few labels.
     """
 
-    data: GraphData
+    data: Problem
     known: np.ndarray
     plan: Plan
     chosen: Trial
@@ -53,16 +53,15 @@ class Labelling:
 
 
 def label_graph(
-    data: GraphData, budget: float, families: list[str] | None, seed: int, saving: dict[str, Any], **options: Any
+    dataset: Dataset, budget: float, families: list[str] | None, seed: int, saving: dict[str, Any], **options: Any
 ) -> Labelling:
     """`options` go to every fit, and `saving` to the last."""
-    data, options = _changed(_scorable(data), train_fraction=1.0, val_fraction=0.0), options | {"seed": seed}
+    dataset, options = _changed(_scorable(dataset), train_fraction=1.0, val_fraction=0.0), options | {"seed": seed}
+    data = dataset.problem
     folds = Folds.of(data, np.random.default_rng(seed))
-    # The choice is made without a class that only held-out nodes have.
-    choosing = _changed(data, task=data.kind)
-    choosing.nodes = Split(np.setdiff1d(folds.known, folds.parts[0]), NOBODY, folds.parts[0])
+    choosing = data
     plan, known, labels = make_plan(choosing, folds, budget, families), folds.known, data.labels[folds.known]
-    calibrated = CALIBRATIONS[data.kind]
+    calibrated = CALIBRATIONS[data.task.kind]
     if len(known) == data.graph.num_nodes:
         log.warning("Every node has a label, so none is left to infer. If the column is wrong, name it with --label.")
     if len(known) < MIN_LABELS:
@@ -71,7 +70,7 @@ def label_graph(
             "and the confidence is not calibrated. Label more nodes."
         )
         chosen = Trial(plan.methods[0], min(plan.methods[0].steps, UNVALIDATED_STEPS), np.nan)
-        result, scores = refit(chosen.method.model, chosen.step, data, **options | saving)
+        result, scores = refit(chosen.method.model, chosen.step, dataset, **options | saving)
         return Labelling(data, known, plan, chosen, result, scores, None, calibrated(scores.at(NOBODY), labels[:0]))
 
     trials = _compare(choosing, plan, options)
@@ -83,18 +82,16 @@ def label_graph(
     verdict = calibration(crossed.at(held_out))
     assessment = Assessment(verdict, labels[held_out], calibration.correctness(verdict, labels[held_out]))
     estimates = _estimates(data, assessment, known, _gain(data, plan, chosen, known, crossed), labels[~held_out])
-    result, scores = refit(chosen.method.model, chosen.step, data, **options | saving)
+    result, scores = refit(chosen.method.model, chosen.step, dataset, **options | saving)
     calibration = calibrated(crossed, labels)
     return Labelling(data, known, plan, chosen, result, scores, crossed, calibration, trials, assessment, estimates)
 
 
-def _changed(data: GraphData, **settings: Any) -> GraphData:
-    other = data.with_settings(**settings)
-    other.source = data.source
-    return other
+def _changed(data: Dataset, **settings: Any) -> Dataset:
+    return data.with_settings(**settings).with_source(data.source)
 
 
-def _scorable(data: GraphData) -> GraphData:
+def _scorable(data: Dataset) -> Dataset:
     """ROC-AUC needs both outcomes in each fold, so with fewer examples than that the metric is accuracy."""
     labels = data.source.labels
     if data.metric or data.source.kind not in ("binary", "multilabel"):
@@ -103,7 +100,7 @@ def _scorable(data: GraphData) -> GraphData:
     return _changed(data, metric=Accuracy()) if rarer < FOLDS else data
 
 
-def _compare(data: GraphData, plan: Plan, options: dict[str, Any]) -> list[Trial]:
+def _compare(data: Problem, plan: Plan, options: dict[str, Any]) -> list[Trial]:
     log.info(f"Validation {data.task.metric.name} on {plan.validation_labels:,} labels:")
     trials = []
     for method in plan.methods:
@@ -114,7 +111,7 @@ def _compare(data: GraphData, plan: Plan, options: dict[str, Any]) -> list[Trial
     return trials
 
 
-def _gain(data: GraphData, plan: Plan, chosen: Trial, known: np.ndarray, crossed: Scores) -> float:
+def _gain(data: Problem, plan: Plan, chosen: Trial, known: np.ndarray, crossed: Scores) -> float:
     """What the validation nodes gained from a quarter more labels, as the refit will have over the held-out fit."""
     metric = data.task.metric
     rows = [np.searchsorted(known, split.val) for split in plan.splits]
@@ -123,7 +120,7 @@ def _gain(data: GraphData, plan: Plan, chosen: Trial, known: np.ndarray, crossed
 
 
 def _estimates(
-    data: GraphData, assessment: Assessment, known: np.ndarray, gain: float, others: np.ndarray
+    data: Problem, assessment: Assessment, known: np.ndarray, gain: float, others: np.ndarray
 ) -> list[Estimate]:
     """In the task's metric, and in accuracy for two classes or where the held-out labels leave ROC-AUC undefined.
 

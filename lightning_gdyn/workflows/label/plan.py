@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_gdyn.data import GraphData, Split
 from lightning_gdyn.errors import require
+from lightning_gdyn.sources import Problem, Split
 from lightning_gdyn.workflows.label.costs import Costs
 from lightning_gdyn.workflows.label.folds import FOLDS, Folds
 from lightning_gdyn.workflows.label.methods import FAMILIES, Method, candidates
@@ -29,7 +29,7 @@ class Plan:
         return sum(len(split.val) for split in self.splits)
 
 
-def make_plan(data: GraphData, folds: Folds, budget: float, families: list[str] | None) -> Plan:
+def make_plan(data: Problem, folds: Folds, budget: float, families: list[str] | None) -> Plan:
     """Methods in their order while they fit, and always one; then more splits, with what is left."""
     wanted = [family.upper() for family in families or FAMILIES]
     require(set(wanted) <= set(FAMILIES), f"methods must be among {', '.join(FAMILIES)}, not {', '.join(wanted)}.")

@@ -9,7 +9,6 @@ import pandas as pd
 from lightning_gdyn.workflows.diagnose import diagnose
 from lightning_gdyn.workflows.label.assessment import Assessment, calibration_error, reliability
 from lightning_gdyn.workflows.label.choice import choice_in_words
-from lightning_gdyn.workflows.label.folds import with_split
 from lightning_gdyn.workflows.label.labelling import MIN_LABELS, Labelling
 from lightning_gdyn.workflows.page import Plot, Section, Table, write_page
 
@@ -20,7 +19,7 @@ SHOWN_CLASSES, SHOWN_CONTRADICTIONS = 100, 20
 
 
 def write_report(
-    path: str | PathLike, found: Labelling, read: list[str], doubts: pd.DataFrame | None, **options: Any
+    path: str | PathLike, title: str, found: Labelling, read: list[str], doubts: pd.DataFrame | None, **options: Any
 ) -> None:
     """`read` says what the tables held, and `options` go to the diagnosis's fits."""
     chosen = f"The predictions are those of {found.chosen.method.name}, fitted on all {len(found.known):,} labels."
@@ -29,13 +28,13 @@ def write_report(
     sections = [Section("What to expect", [*expected, chosen], highlighted=True), Section("What was read", read)]
     if found.assessment:
         sections.append(_methods(found))
-        if found.data.kind != "regression":
+        if found.data.task.kind != "regression":
             sections.append(_classes(found.assessment, found.data.task.columns))
-        sections.append(_calibration(found.assessment, found.data.kind == "regression"))
+        sections.append(_calibration(found.assessment, found.data.task.kind == "regression"))
         if doubts is not None and len(doubts):
             sections.append(_doubts(doubts))
-        sections += diagnose(with_split(found.data, found.plan.splits[0]), **options).sections()
-    write_page(path, f"Labels for {found.data.title}", sections)
+        sections += diagnose(found.data.with_split(found.plan.splits[0]), **options).sections()
+    write_page(path, f"Labels for {title}", sections)
 
 
 def _methods(found: Labelling) -> Section:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.models import GraphModel
-from lightning_gdyn.settings import Configurable, cache_key, describe
+from lightning_gdyn.settings import UNSAVED, Configurable, describe, unsaved
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -57,7 +57,8 @@ class Point:
     def describable(self) -> bool:
         """Whether `describe` leaves nothing out, as it does a lambda or weights. The data is known by checksums."""
         holds_weights = any(isinstance(each, GraphModel) and each.provenance for each in self.model.init_args.values())
-        return not holds_weights and isinstance(cache_key([self.model, self.config or self._training()]), list)
+        described = describe([self.model, self.config or self._training()], unsaved)
+        return not holds_weights and not UNSAVED.search(repr(described))
 
     def _training(self) -> dict[str, Any]:
         return {section: getattr(self, section) for section in TRAINING}

@@ -13,7 +13,7 @@ import yaml
 from torch.utils.tensorboard import SummaryWriter
 
 from lightning_gdyn.runs.folder import write_text
-from lightning_gdyn.runs.output import write_table
+from lightning_gdyn.runtime.output import write_table
 from lightning_gdyn.workflows.sweep.grid import Point, Run
 from lightning_gdyn.workflows.sweep.runner import Record
 

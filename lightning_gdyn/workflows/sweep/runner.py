@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.data.fingerprint import checksum, directions_checksum, features_checksum, training_checksum
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.models import RP
 from lightning_gdyn.runs import fit
 from lightning_gdyn.runs.folder import write_text
-from lightning_gdyn.runs.quiet import logging_from
+from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.settings import describe
+from lightning_gdyn.sources import Dataset
+from lightning_gdyn.sources.fingerprint import checksum, directions_checksum, features_checksum, training_checksum
 from lightning_gdyn.workflows.sweep.grid import Point, Run, digest, text
 
 Record = dict[str, Any]
@@ -29,7 +30,7 @@ Records = Iterator[tuple[Run, Record]]
 COLLECT_SECONDS = 2.0
 
 # These shape a DataModule's views and leave its source alone.
-VIEW_SETTINGS = set(inspect.signature(GraphData.__init__).parameters) - {"task"}
+VIEW_SETTINGS = {*inspect.signature(Dataset).parameters, "batch_size"} - {"task"}
 
 
 @dataclass
@@ -69,7 +70,7 @@ class Runner:
             return last
         for other in (last, given):
             if other is not None and "source" in vars(other) and _source_settings(other) == _source_settings(data):
-                data.source = other.source
+                data = data.with_source(other.source)
         self._data = data
         return data
 
@@ -139,7 +140,7 @@ def _system_settings(point: Point) -> Any:
 
 def _fingerprint(data: GraphData, test: bool, features: bool) -> dict[str, int | None]:
     return {
-        "training": training_checksum(data),
+        "training": training_checksum(data.problem),
         "directions": directions_checksum(data.graph),
         "features": features_checksum(data.graph) if features else None,
         "test": checksum(data.test.ids, data.test.labels.numpy()) if test else None,

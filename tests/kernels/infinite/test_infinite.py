@@ -274,7 +274,7 @@ def test_a_prediction_that_cannot_fit_is_made_in_parts(kernel, memory, monkeypat
     path = Graph(Edges.from_pairs([np.arange(599), np.arange(1, 600)], 600), lambda: x, placement=FLOAT64)
     train, coefficients = View(path, np.arange(0, 600, 40)), torch.randn(15, 2, dtype=torch.float64)
     expected = kernel.bind(View(path), train) @ coefficients
-    monkeypatch.setattr("lightning_gdyn.graph.memory.total_bytes", lambda device: memory)
+    monkeypatch.setattr("lightning_gdyn.runtime.memory.total_bytes", lambda device: memory)
     torch.testing.assert_close(kernel.bind(View(path), train) @ coefficients, expected)
     with pytest.raises(GdynError, match="needs"):  # A fit on as many rows.
         kernel.bind(View(path, np.arange(1, 600)), train)

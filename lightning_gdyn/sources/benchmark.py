@@ -1,0 +1,102 @@
+"""The base of the public data sets: finding their files, and fetching those that are missing."""
+
+import os
+import pickle
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import platformdirs
+from tqdm import tqdm
+
+from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.files import replacing
+from lightning_gdyn.sources.dataset import Dataset
+
+T = TypeVar("T")
+
+DAMAGE = (OSError, EOFError, ValueError, KeyError, IndexError, pickle.UnpicklingError, zipfile.BadZipFile, zlib.error)
+
+
+class Benchmark(Dataset):
+    """A public data set, in the raw layout that PyG or OGB downloads. Files that are found are only read.
+
+    Args:
+        name: Which of this source's data sets, in any letter case.
+        root: The folder of data sets: by default $GDYN_DATA, else the user's data folder.
+    """
+
+    names: ClassVar[tuple[str, ...]]
+    url: ClassVar[str]
+
+    def __init__(self, name: str, root: str | os.PathLike | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        spellings = {_folded(known): known for known in self.names}
+        require(
+            _folded(name) in spellings,
+            f"{type(self).__name__} has no data set named {name!r}. Choose one of: {', '.join(self.names)}.",
+        )
+        self.name: Any = spellings[_folded(name)]
+        self.root = Path(
+            root or os.environ.get("GDYN_DATA") or platformdirs.user_data_dir("lightning-gdyn")
+        ).expanduser()
+        if root:  # A checkpoint is then good from any working folder.
+            self.init_args["root"] = str(self.root.absolute())
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.name.replace("-", "_")
+
+    def raw_file(self, name: str, url: str | None = None) -> Path:
+        """The path of a raw file, which is downloaded if it is missing."""
+        path = self.folder / "raw" / name
+        if not path.exists():
+            download(url or f"{self.url}/{name}", path)
+        return path
+
+
+def download(url: str, path: Path) -> None:
+    """Fetch `url` with a progress bar. The file gets its name only when it is whole."""
+    import pooch  # Slow to import, and seldom needed.
+
+    try:
+        with replacing(path) as draft, tqdm(desc=path.name, total=1, unit="B", unit_scale=True, leave=False) as bar:
+            pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16)(url, draft, None)
+    except OSError as error:
+        raise GdynError(
+            f"{path} is missing and could not be downloaded from {url} ({type(error).__name__}). "
+            "Check the network and that the folder is writable, or point --data.root at a copy of the data."
+        ) from error
+
+
+def parse(path: Path, reader: Callable[[Path], T], to_delete: object = "it") -> T:
+    """`reader(path)`, with any sign of a damaged file turned into one clear error that names what `to_delete`."""
+    try:
+        return reader(path)
+    except PermissionError as error:
+        raise GdynError(f"No permission to use {error.filename}. Allow it, or choose another --data.root.") from error
+    except DAMAGE as error:
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        problem = f"truncated or damaged ({reason})" if path.exists() else "missing"
+        raise GdynError(f"{path} is {problem}. Restore it, or delete {to_delete} to download it again.") from error
+
+
+def arrays(path: Path, *names: str) -> list[np.ndarray]:
+    """Some of the arrays in an `.npz` file."""
+
+    def read(path: Path) -> list[np.ndarray]:
+        with path.open("rb") as file, np.load(file) as archive:
+            return [archive[name] for name in names]
+
+    return parse(path, read)
+
+
+def _folded(name: str) -> str:
+    return name.strip().lower().replace("_", "-")

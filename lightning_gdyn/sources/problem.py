@@ -1,0 +1,105 @@
+"""What a model is fitted on."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.graph import Graph, Placement, View
+from lightning_gdyn.runtime.cache import Cache
+from lightning_gdyn.sources.labels import standardization
+from lightning_gdyn.sources.perturbation import Perturbation
+from lightning_gdyn.sources.source import Source
+from lightning_gdyn.sources.splits import Split
+from lightning_gdyn.tasks import Regression, Task
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """A graph, a task and a split. Each stage gets a view that holds its own labels and no others.
+
+    Get one as `Planetoid("Cora").problem`. The `with_…` methods and `to` give another problem, which shares the
+    loaded graph and every matrix that has been built from it.
+
+    Attributes:
+        source: The data as it was read, with the nodes' ids and the meaning of the features.
+        graph: The whole graph, unperturbed, on the CPU.
+        task: How labels are encoded and predictions are scored.
+        labels: Every node's label, the test nodes' too: class numbers [n] with −1 for unknown, or values [n, c] with
+            NaN for unknown. Models never read this, only the views.
+        split: The labelled nodes of each stage.
+        inductive: Whether training sees only the training nodes, and validation only those and its own.
+        perturbation: The edges to drop or add, and the training labels to hide.
+        placement: The device and precision of the views.
+    """
+
+    source: Source
+    graph: Graph
+    task: Task
+    labels: np.ndarray
+    split: Split
+    inductive: bool = False
+    perturbation: Perturbation = Perturbation()  # noqa: RUF009
+    placement: Placement = Placement()  # noqa: RUF009
+    _moved: Cache = field(default_factory=Cache, init=False)
+
+    def with_split(self, split: Split) -> "Problem":
+        """The same graph and classes under another split. Quantities are standardised by the new training nodes."""
+        task = self.task
+        if isinstance(task, Regression):
+            task = task.with_settings(**standardization(self.labels[self.perturbation.training_nodes(split.train)]))
+        return replace(self, split=split, task=task)
+
+    def with_graph(self, graph: Graph) -> "Problem":
+        """The same nodes and labels with other edges or features."""
+        return replace(self, graph=graph)
+
+    def with_task(self, task: Task) -> "Problem":
+        """The same labels under another metric or encoding."""
+        return replace(self, task=task)
+
+    def to(self, placement: Placement) -> "Problem":
+        """The same problem with its views on a device."""
+        if placement == self.placement:
+            return self
+        return self._moved.get(placement, lambda: replace(self, placement=placement))
+
+    @cached_property
+    def train(self) -> View:
+        ids = self.perturbation.training_nodes(self.split.train)
+        require(len(ids), "There are no labelled training nodes. Label some, or choose another split.")
+        return self._view(self._training_graph("train", self.split.train), ids)
+
+    @cached_property
+    def val(self) -> View:
+        return self._view(self._training_graph("val", np.concatenate(self.split[:2])), self.split.val)
+
+    @cached_property
+    def test(self) -> View:
+        return self._view(self.everyone.graph, self.split.test)
+
+    @cached_property
+    def everyone(self) -> View:
+        """Every node, with no labels, as a prediction sees them."""
+        return View(self.perturbation.graph(self.graph, "inference").to(self.placement))
+
+    @cached_property
+    def targets(self) -> torch.Tensor:
+        """The training labels as a model fits them: [m, c], with NaN where unknown."""
+        return self.task.encode(self.train.labels, self.placement.dtype)
+
+    @property
+    def ids(self) -> np.ndarray:
+        """Each node's name, or else its number."""
+        return np.arange(self.graph.num_nodes) if self.source.ids is None else self.source.ids
+
+    def _training_graph(self, stage: str, visible: np.ndarray) -> Graph:
+        graph = self.graph
+        if self.inductive:
+            graph = graph.cache.get(("subgraph", stage), lambda: graph.subgraph(np.sort(visible)), visible.tobytes())
+        return self.perturbation.graph(graph, "training").to(self.placement)
+
+    def _view(self, graph: Graph, ids: np.ndarray) -> View:
+        return View(graph, graph.positions(ids), torch.from_numpy(self.labels[ids]).to(self.placement.device))

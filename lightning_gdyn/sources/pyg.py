@@ -1,0 +1,73 @@
+"""A graph that is already in memory."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.graph import Edges
+from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.sources.dataset import Dataset
+from lightning_gdyn.sources.source import Source
+from lightning_gdyn.sources.splits import Split
+
+
+class FromPyG(Dataset):
+    """A PyG `Data`, from Python.
+
+    Args:
+        data: With `edge_index` and `y` (−1 for an unknown class, NaN for an unknown value), and optionally `x`,
+            `edge_weight`, and `train_mask`, `val_mask` and `test_mask`, each [n] or [n, splits]. Without masks it is
+            split at random. Without `y` a trained network can still predict on it.
+    """
+
+    def __init__(self, data: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require(
+            getattr(data, "edge_index", None) is not None, "The graph has no `edge_index`; pass a PyG Data with one."
+        )
+        self.data = data
+
+    @property
+    def title(self) -> str:
+        return "graph"
+
+    def read(self) -> Source:
+        x, weights = getattr(self.data, "x", None), getattr(self.data, "edge_weight", None)
+        labels = np.full(self.data.num_nodes, -1) if getattr(self.data, "y", None) is None else _array(self.data.y)
+        require(labels.ndim in (1, 2), f"`y` needs shape [nodes] or [nodes, columns], and has {list(labels.shape)}.")
+        rows = len(labels) if x is None else x.shape[0]
+        require(rows == len(labels), f"`x` has {rows} rows and `y` has {len(labels)}; give one of each per node.")
+        labels = labels.astype(np.int64) if labels.dtype.kind in "bu" else labels
+        edges = Edges.from_pairs(
+            _array(self.data.edge_index), len(labels), None if weights is None else _array(weights)
+        )
+        return Source(edges, labels, None if x is None else lambda: _features(x), self._splits(len(labels)))
+
+    def _splits(self, num_nodes: int) -> list[Split]:
+        given = [getattr(self.data, f"{part}_mask", None) for part in Split._fields]
+        if all(mask is None for mask in given):
+            return []
+        masks = [np.zeros(num_nodes, bool) if mask is None else _array(mask) for mask in given]
+        # Masks of 0s and 1s are masks whatever their type; anything else lists node numbers.
+        masks = [mask.astype(bool) if len(mask) == num_nodes and mask.max() <= 1 else mask for mask in masks]
+        count = max(mask.shape[1] if mask.ndim == 2 else 1 for mask in masks)
+        return [
+            Split.of(num_nodes, *(mask[:, index] if mask.ndim == 2 else mask for mask in masks))
+            for index in range(count)
+        ]
+
+
+def _array(values: Any) -> np.ndarray:
+    tensor = torch.as_tensor(values)
+    return (tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor).numpy(force=True)
+
+
+def _features(x: Tensor) -> HostFeatures:
+    if getattr(x, "layout", torch.strided) == torch.strided:
+        return _array(x[:, None] if x.ndim == 1 else x)
+    entries = x.to_sparse_coo().coalesce()
+    return csr_array((_array(entries.values()), tuple(_array(entries.indices()))), tuple(x.shape))

@@ -1,0 +1,79 @@
+"""Telling titles and a header from the first rows of data."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from lightning_gdyn.sources.tables.numbers import is_gap, is_number
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, counted, filled, folded, shown
+
+TOP_ROWS = 12
+
+Row = list[str]
+
+
+def find_header(sheet: Sheet, keys: Sequence[int], names_it: Callable[[Row], bool], ids: Sequence[Column]) -> None:
+    """Move a text file's header, if it has one, to `sheet.names`, and drop the titles above it.
+
+    Args:
+        sheet: With all its rows.
+        keys: The columns that should hold ids.
+        names_it: Whether a row, in lower case, holds names that are expected of the header.
+        ids: The columns of ids in the other file.
+    """
+    if sheet.names:
+        return
+    top = [[cell or "" for cell in row] for row in zip(*(c[:TOP_ROWS].to_pylist() for c in sheet.columns), strict=True)]
+
+    def names_a_node(index: int) -> bool:
+        columns = [*ids, *(sheet.columns[key][index + 1 :] for key in keys)]
+        cells = [top[index][key] for key in keys]
+        return any(is_number(cell) or any(_holds(column, cell) for column in columns) for cell in cells if cell)
+
+    def is_title(index: int) -> bool:
+        first, *rest = top[index]
+        return (first.startswith("#") or not any(rest)) and not names_a_node(index)
+
+    header = next((index for index, row in enumerate(top) if names_it([folded(cell) for cell in row])), None)
+    if header is None or any(map(names_a_node, range(header))):
+        first = next((index for index in range(len(top)) if not is_title(index)), 0)
+        header = first if top and not names_a_node(first) and _reads_as_names(sheet, top, first, keys) else None
+    # With no header below it, a lone word is a node without a label.
+    titles = header if header is not None else next((i for i in range(first) if " " not in top[i][0]), first)
+    if titles:
+        text = shown(next(filter(None, top[0])))
+        sheet.notes.append(f"{sheet.title}: skipped {counted(titles, 'row')} above the table, from {text}.")
+    sheet.drop_first(titles + (header is not None))
+    if header is not None:
+        sheet.names = top[header]
+        _drop_repeats(sheet)
+
+
+def _holds(column: Column, cell: str) -> bool:
+    return pc.index(column, cell).as_py() >= 0
+
+
+def _reads_as_names(sheet: Sheet, top: list[Row], index: int, keys: Sequence[int]) -> bool:
+    """For a row that names no known node: whether it is unlike the rows below it."""
+    row = top[index]
+    words = [column for column, cell in enumerate(row) if cell and not is_number(cell) and not is_gap(cell)]
+    for column in words:
+        below = [other[column] for other in top[index + 1 :] if other[column]]
+        if below and all(map(is_number, below)):
+            return True
+    if any(_holds(sheet.columns[column][index + 1 :], row[column]) for column in words):
+        return False
+    in_use = [column for column, cells in enumerate(sheet.columns) if cells.null_count < len(cells)]
+    return not row[keys[0]] or words == in_use
+
+
+def _drop_repeats(sheet: Sheet) -> None:
+    """Files joined end to end repeat their header."""
+    repeats = np.ones(len(sheet), bool)
+    for column, name in zip(sheet.columns, sheet.names, strict=True):
+        repeats &= pc.equal(column, name).fill_null(False).to_numpy() if name else ~filled(column)
+        if not repeats.any():
+            return
+    sheet.notes.append(f"{sheet.at(int(repeats.argmax()))}: skipped {counted(repeats.sum(), 'repeat')} of the header.")
+    sheet.keep(~repeats)

@@ -1,5 +1,0 @@
-"""The papers' tables, with our numbers beside theirs."""
-
-from lightning_gdyn.workflows.reproduce.api import command, reproduce
-
-__all__ = ["command", "reproduce"]
