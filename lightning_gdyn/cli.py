@@ -26,12 +26,14 @@ COMMANDS = {
 def main(argv: list[str] | None = None) -> int:
     args = sys.argv[1:] if argv is None else argv
     name = _parser().parse_args(args[:1] or ["--help"]).command
+    from lightning_gdyn.runtime.isolation import isolated  # It imports PyTorch, which `gdyn --help` does without.
+
     log, handler = logging.getLogger("lightning_gdyn"), logging.StreamHandler()
-    level = log.level
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
     try:
-        pkgutil.resolve_name(f"lightning_gdyn.{COMMANDS[name][0]}")(name, args[1:])
+        with isolated():
+            log.setLevel(logging.INFO)
+            pkgutil.resolve_name(f"lightning_gdyn.{COMMANDS[name][0]}")(name, args[1:])
     except GdynError as error:
         print(f"gdyn: error: {error}", file=sys.stderr)
         return 2
@@ -43,7 +45,6 @@ def main(argv: list[str] | None = None) -> int:
         return 143  # Lightning's subclass for SIGTERM, which would otherwise look like success.
     finally:
         log.removeHandler(handler)
-        log.setLevel(level)
     return 0
 
 

@@ -1,8 +1,12 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 
 class GdynError(ValueError):
     """Bad input. The message is one line that names the cause and the cure; the command prints it alone."""
+
+
+class WriteError(GdynError):
+    """A file could not be written, as on a full disk or in a read-only folder."""
 
 
 def require(condition: object, message: str) -> None:

@@ -11,6 +11,7 @@ import sys
 import lightning_gdyn.cli
 assert "torch" not in sys.modules
 from lightning_gdyn import analysis, graph, kernels, networks, propagation, tasks, AdjacencyPower
+from lightning_gdyn.runtime import devices, folders, isolation, output, parser
 print(*{"pytorch_lightning", "torch_geometric", "torchmetrics", "ogb"} & set(sys.modules))
 """
 

@@ -11,8 +11,9 @@ from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.papers.cells import CONFIGS, COSTS, Cell, all_cells
 from lightning_gdyn.papers.costs import measure_costs
 from lightning_gdyn.papers.report import markdown, write_report
-from lightning_gdyn.runs.folder import write_text
-from lightning_gdyn.runs.parser import OneLineParser
+from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.output import write_text
+from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.workflows.sweep.api import search
 from lightning_gdyn.workflows.sweep.cli import SweepCommand
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+@isolated()
 def reproduce(
     out: str | PathLike = "runs/reproduce",
     *,

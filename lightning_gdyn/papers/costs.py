@@ -15,7 +15,9 @@ from lightning_gdyn.models import RP
 from lightning_gdyn.papers.cells import Cell
 from lightning_gdyn.propagation import Stepwise
 from lightning_gdyn.runs import fit
-from lightning_gdyn.runs.folder import write_text
+from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.output import write_text
+from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.workflows.sweep.cli import SweepCommand
 
 TIMED_STEPS = {"RP": 20, "GCN": 4}
@@ -42,9 +44,10 @@ def measure_costs(cell: Cell, rows: dict[str, Cell], extra: list[str], out: Path
     write_text(cell.folder(out) / "metrics.json", json.dumps(metrics | {"note": note, "timings": timings}))
 
 
+@isolated()
+@logging_from(logging.ERROR)
 def step_cost(arguments: list[str], steps: int) -> dict[str, Any]:
     """The seconds of one step with its validation, and the peak bytes that loading and fitting add."""
-    logging.getLogger("lightning_gdyn").setLevel(logging.ERROR)
     point = SweepCommand(arguments).points[0]
     model = point.model
     options: dict[str, Any] = point.trainer | {"devices": 1, "enable_progress_bar": False, "max_epochs": steps}

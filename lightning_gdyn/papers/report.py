@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lightning_gdyn.papers.cells import COSTS, Cell
-from lightning_gdyn.runs.folder import write_text
-from lightning_gdyn.runtime.output import write_table
+from lightning_gdyn.runtime.output import write_table, write_text
 from lightning_gdyn.workflows.sweep.result import markdown_table
 
 if TYPE_CHECKING:

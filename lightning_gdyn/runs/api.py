@@ -8,16 +8,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from pytorch_lightning import Trainer, seed_everything
+from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 
 from lightning_gdyn.data import FromProblem, FromPyG, GraphData
 from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs.checkpoint import read_checkpoint, stored_config, stored_precision
-from lightning_gdyn.runs.folder import recording, run_folder, write_text
+from lightning_gdyn.runs.folder import recording, run_folder
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.trainer import is_first_process, make_trainer, quiet_lightning
+from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.output import write_text
 from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.settings import build, describe, unsaved
@@ -39,6 +41,7 @@ STORED_OPTIONS = (
 )
 
 
+@isolated()
 def fit(
     model: GraphModel,
     data: Any,
@@ -86,20 +89,21 @@ def fit(
     stored = {key: value for key, value in config["trainer"].items() if key in STORED_OPTIONS}
     model.config = config | {"trainer": stored}
     with _running(model, trainer_options) as first:
-        _announce(data)
+        with isolated(seed):  # Whether the data was loaded already must not change what the fit draws.
+            _announce(data)
         name, root = f"{type(model).__name__}-{data.title}", trainer_options.get("default_root_dir")
         folder = run_folder(root, name, ckpt_path) if save and first else None
-        seed_everything(seed, verbose=False)
-        with recording(folder, config) as callbacks:
+        with isolated(seed), recording(folder, config) as callbacks:
             trainer = make_trainer(folder, trainer_options, callbacks)
             trainer.fit(model, datamodule=data, ckpt_path=Path(ckpt_path) if ckpt_path else None, weights_only=True)
-        result = Result(_metrics(trainer, model, data, test, model.fitted_validation_score), model, data, folder)
+            result = Result(_metrics(trainer, model, data, test, model.fitted_validation_score), model, data, folder)
     if folder:
         write_text(folder / "metrics.json", json.dumps(result.metrics) + "\n")
         log.info(f"The run is in {folder}; see its curves with: tensorboard --logdir {folder.parent}")
     return result
 
 
+@isolated(seed=0)
 def evaluate(
     ckpt_path: str | PathLike,
     data: Any = None,

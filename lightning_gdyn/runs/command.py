@@ -15,10 +15,10 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.api import evaluate, fit
 from lightning_gdyn.runs.checkpoint import stored_config, stored_precision
-from lightning_gdyn.runs.parser import OneLineParser
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.trainer import TRAINER_DEFAULTS, quiet_lightning
 from lightning_gdyn.runtime.output import check_output, write_table
+from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.settings import require_saved
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,10 @@ CHECKPOINT_PURPOSES = {
     "predict": "The checkpoint to predict with",
 }
 NO_CHECKPOINT = "gdyn {} needs --ckpt_path, such as RUN/checkpoints/best.ckpt."
+
+
+class _Parser(OneLineParser, LightningArgumentParser):
+    """Lightning's parser, with one-line errors."""
 
 
 class Command(LightningCLI):
@@ -45,7 +49,7 @@ class Command(LightningCLI):
                 subclass_mode_data=True,
                 trainer_defaults=TRAINER_DEFAULTS,
                 seed_everything_default=0,
-                parser_class=OneLineParser,
+                parser_class=_Parser,
                 parser_kwargs={"prog": f"gdyn {name}", "dump_header": None},
                 args=args,
                 run=False,

@@ -1,7 +1,5 @@
 """The run folder."""
 
-import itertools
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,9 +12,8 @@ import yaml
 from pytorch_lightning.callbacks import Callback, LambdaCallback
 
 from lightning_gdyn.errors import GdynError
-from lightning_gdyn.files import replacing
-
-DEFAULT_ROOT = "runs"
+from lightning_gdyn.runtime.folders import DEFAULT_ROOT, check_folder, new_run_folder
+from lightning_gdyn.runtime.output import write_text
 
 
 def run_folder(root: str | Path | None, name: str, ckpt_path: str | PathLike | None) -> Path:
@@ -25,27 +22,9 @@ def run_folder(root: str | Path | None, name: str, ckpt_path: str | PathLike | N
     if ckpt_path and Path(ckpt_path).absolute().parent.name == "checkpoints":
         folder = Path(ckpt_path).resolve().parents[1]
         if root == Path(DEFAULT_ROOT) or folder.is_relative_to(root.resolve()):
+            check_folder(folder)
             return folder
     return new_run_folder(root, name)
-
-
-def new_run_folder(root: str | Path, name: str) -> Path:
-    """`root/name-N` for the first N that is free, even among runs that start at once."""
-    stem = re.sub(r"[^\w.]+", "-", name.lower())
-    try:
-        Path(root).mkdir(parents=True, exist_ok=True)
-        for number in itertools.count():
-            folder = Path(root, f"{stem}-{number}")
-            try:
-                folder.mkdir()
-            except FileExistsError:
-                continue
-            break
-    except OSError as error:
-        raise GdynError(
-            f"Cannot write under {root} ({error.strerror}). Choose another --trainer.default_root_dir."
-        ) from error
-    return folder
 
 
 @contextmanager
@@ -62,8 +41,3 @@ def recording(folder: Path | None, config: dict[str, Any]) -> Iterator[list[Call
         if fresh and not path.exists():
             shutil.rmtree(folder)
         raise
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")

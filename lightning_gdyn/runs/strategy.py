@@ -60,6 +60,8 @@ def with_strategy(options: dict[str, Any]) -> dict[str, Any]:
     """The Trainer's options, with our strategy if they, or `torchrun`, ask for several processes."""
     options, strategy = dict(options), options.get("strategy") or "auto"
     count = len(options["devices"]) if isinstance(options["devices"], list) else str(options["devices"])
+    if torch.distributed.is_initialized():  # An earlier run's processes live on, so Lightning must not start more.
+        os.environ.setdefault("LOCAL_RANK", "0")
     if "TORCHELASTIC_RUN_ID" in os.environ:
         here = int(os.environ["LOCAL_WORLD_SIZE"])
         options["num_nodes"] = int(os.environ["WORLD_SIZE"]) // here

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch.utils.tensorboard  # Imported here so that its second is not counted as a fit's.
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Callback, Checkpoint, ProgressBar
 from pytorch_lightning.loggers import TensorBoardLogger
@@ -16,8 +15,9 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_gdyn.callbacks import Checkpointer, StepBar
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.runs.folder import DEFAULT_ROOT
 from lightning_gdyn.runs.strategy import GraphStrategy, with_strategy
+from lightning_gdyn.runtime.devices import choose_device
+from lightning_gdyn.runtime.folders import DEFAULT_ROOT
 
 TRAINER_DEFAULTS: dict[str, Any] = {
     "devices": 1,
@@ -35,7 +35,8 @@ def make_trainer(folder: Path | None, options: dict[str, Any], more_callbacks: S
     options = with_strategy(TRAINER_DEFAULTS | options)
     require(options.get("precision") in PRECISIONS, "precision must be 32-true, 64-true, bf16-mixed or 16-mixed.")
     require(options["max_epochs"] != 0, "The fit would end before its first step. Raise --trainer.max_epochs.")
-    options["accelerator"] = _accelerator(options.get("accelerator", "auto"))
+    if isinstance(accelerator := options.get("accelerator", "auto"), str):
+        options["accelerator"] = choose_device(accelerator).type
     given = options.get("callbacks") or []
     callbacks = list(given) if isinstance(given, list) else [given]
     if options.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
@@ -53,14 +54,6 @@ def make_trainer(folder: Path | None, options: dict[str, Any], more_callbacks: S
         return Trainer(**options)
     except (TypeError, ValueError) as error:
         raise GdynError(f"{str(error).rstrip('.')}. Check the Trainer's options.") from error
-
-
-def _accelerator(asked: Any) -> Any:
-    """Left to itself, Lightning would take Apple's GPU, which lacks float64 and the sparse product."""
-    require(asked not in ("mps", "tpu"), f"This runs on CPUs and CUDA GPUs, not on {asked}. Use accelerator cpu.")
-    if asked == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    return "cuda" if asked == "gpu" else asked
 
 
 def is_first_process(options: dict[str, Any]) -> bool:

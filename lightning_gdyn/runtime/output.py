@@ -1,4 +1,4 @@
-"""Writing tables of results."""
+"""Writing results: text and tables."""
 
 import re
 from collections.abc import Iterable
@@ -6,8 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.files import replacing
+from lightning_gdyn.errors import require
+from lightning_gdyn.files import replacing, writing
+from lightning_gdyn.runtime.folders import check_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,34 +20,38 @@ FORMULA = re.compile(rf"(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z){FORMULA_
 
 
 def check_output(path: str | PathLike, inputs: Iterable[str | PathLike] = ()) -> None:
-    """Refuse, before any work is done, an output that is a folder, a workbook or one of the inputs."""
+    """Refuse, before any work is done, an output that is a folder, a workbook or an input, or cannot be written."""
     target = Path(path)
     require(target.suffix.lower() not in WORKBOOKS, f"{path} names a workbook, which gdyn cannot write. Use .csv.")
-    require(not target.is_dir(), f"{path} is a folder; name a file to write.")
+    check_folder(target.parent, shown=path)
+    with writing(path):
+        if not target.exists():
+            return
+    require(target.is_file(), f"{path} is a {'folder' if target.is_dir() else 'device'}; name a file to write.")
     for source in map(Path, inputs):
-        require(
-            not (target.exists() and source.exists() and target.samefile(source)),
-            f"{path} is an input; write to another file.",
-        )
+        require(not (source.exists() and target.samefile(source)), f"{path} is an input; write to another file.")
+
+
+def write_text(path: str | PathLike, text: str) -> None:
+    """Write atomically, in UTF-8."""
+    with replacing(Path(path)) as draft:
+        draft.write_text(text, encoding="utf-8", errors="replace")
 
 
 def write_table(table: "pd.DataFrame", path: str | PathLike) -> None:
     """Write atomically: Parquet exactly; else CSV or TSV, with a `'` before text that looks like a formula."""
     suffixes = [suffix.lower() for suffix in Path(path).suffixes]
-    try:
-        with replacing(Path(path)) as draft:
-            if suffixes[-1:] == [".parquet"]:
-                table.to_parquet(draft, index=False)
-                return
-            text = dict(table.select_dtypes(exclude=["number", "bool"]).astype("string[pyarrow]").items())
-            risky = [name for name in text if text[name].str.match(FORMULA_START).any()]
-            safe = table.assign(**{name: text[name].map(_inert, na_action="ignore") for name in risky})
-            # Python 3.11 quotes a carriage return only where it is part of the line end.
-            returns = any(cells.str.contains("\r", regex=False).any() for cells in text.values())
-            separator, ending = "\t" if ".tsv" in suffixes else ",", "\r\n" if returns else "\n"
-            safe.rename(columns=_inert).to_csv(draft, index=False, sep=separator, lineterminator=ending)
-    except OSError as error:
-        raise GdynError(f"Cannot write {path} ({error.strerror}). Choose another file.") from error
+    with replacing(Path(path)) as draft:
+        if suffixes[-1:] == [".parquet"]:
+            table.to_parquet(draft, index=False)
+            return
+        text = dict(table.select_dtypes(exclude=["number", "bool"]).astype("string[pyarrow]").items())
+        risky = [name for name in text if text[name].str.match(FORMULA_START).any()]
+        safe = table.assign(**{name: text[name].map(_inert, na_action="ignore") for name in risky})
+        # Python 3.11 quotes a carriage return only where it is part of the line end.
+        returns = any(cells.str.contains("\r", regex=False).any() for cells in text.values())
+        separator, ending = "\t" if ".tsv" in suffixes else ",", "\r\n" if returns else "\n"
+        safe.rename(columns=_inert).to_csv(draft, index=False, sep=separator, lineterminator=ending)
 
 
 def as_lines(table: "pd.DataFrame") -> str:

@@ -10,7 +10,7 @@ def logging_from(level: int) -> Iterator[None]:
     """Drop the package's messages below `level`."""
     log = logging.getLogger("lightning_gdyn")
     before = log.level
-    log.setLevel(level)
+    log.setLevel(max(level, log.getEffectiveLevel()))
     try:
         yield
     finally:

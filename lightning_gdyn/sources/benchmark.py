@@ -12,7 +12,7 @@ import numpy as np
 import platformdirs
 from tqdm import tqdm
 
-from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.errors import GdynError, WriteError, require
 from lightning_gdyn.files import replacing
 from lightning_gdyn.sources.dataset import Dataset
 
@@ -69,9 +69,10 @@ def download(url: str, path: Path) -> None:
     try:
         with replacing(path) as draft, tqdm(desc=path.name, total=1, unit="B", unit_scale=True, leave=False) as bar:
             pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16)(url, draft, None)
-    except OSError as error:
+    except WriteError as error:  # A network's errors are OSErrors too.
+        reason = getattr(error.__cause__, "strerror", None) or type(error.__cause__).__name__
         raise GdynError(
-            f"{path} is missing and could not be downloaded from {url} ({type(error).__name__}). "
+            f"{path} is missing and could not be downloaded from {url} ({reason}). "
             "Check the network and that the folder is writable, or point --data.root at a copy of the data."
         ) from error
 

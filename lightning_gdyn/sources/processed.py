@@ -9,6 +9,7 @@ import numpy as np
 import platformdirs
 import torch
 
+from lightning_gdyn.errors import WriteError
 from lightning_gdyn.files import replacing
 from lightning_gdyn.sources.benchmark import DAMAGE
 
@@ -29,6 +30,6 @@ def processed(name: str, raw_files: list[Path], process: Callable[[], Arrays]) -
     with contextlib.suppress(RuntimeError, *DAMAGE):
         return {part: tensor.numpy() for part, tensor in torch.load(path, mmap=True, weights_only=True).items()}
     arrays = process()
-    with contextlib.suppress(OSError, RuntimeError), replacing(path) as draft:
+    with contextlib.suppress(WriteError, RuntimeError), replacing(path) as draft:
         torch.save({part: torch.from_numpy(array) for part, array in arrays.items()}, draft)
     return arrays

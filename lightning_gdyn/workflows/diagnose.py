@@ -19,8 +19,9 @@ from lightning_gdyn.graph import View
 from lightning_gdyn.kernels import DotProduct, Kernel
 from lightning_gdyn.models import GCN, MLP, RP, GraphModel
 from lightning_gdyn.runs.api import as_datamodule, fit
-from lightning_gdyn.runs.parser import OneLineParser
+from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.output import check_output
+from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Problem, Split
 from lightning_gdyn.tasks import Task
@@ -38,6 +39,7 @@ PROBES = 16
 JACKKNIFE_GROUPS = 20
 
 
+@isolated()
 def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
     """Measure what the features and the edges say of the labels. No test label is read.
 

@@ -17,6 +17,7 @@ from lightning_gdyn.models import LP, RP
 from lightning_gdyn.runs import Result, evaluate
 from lightning_gdyn.runs.command import NO_CHECKPOINT, Command, checkpoint_settings
 from lightning_gdyn.runs.result import spelled
+from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.output import as_lines, check_output, write_table
 from lightning_gdyn.tasks import Regression
 from lightning_gdyn.workflows.label.calibration import CALIBRATIONS
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+@isolated()
 def explain(fitted: Result | str | PathLike, node: str | int, label: str | int | None = None) -> "pd.DataFrame":
     """The terms S[node, i] · C[i, label] of RP's or LP's score (eq. 7), one for each training node i.
 
@@ -72,6 +74,7 @@ def explain(fitted: Result | str | PathLike, node: str | int, label: str | int |
     return table
 
 
+@isolated()
 def contradicted(fitted: Result | str | PathLike, seed: int = 0, **trainer_options: Any) -> "pd.DataFrame":
     """The training labels that the rest of the graph contradicts, the strongest case first.
 

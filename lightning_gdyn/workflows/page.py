@@ -6,13 +6,11 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from lightning_gdyn.errors import GdynError
-from lightning_gdyn.files import replacing
+from lightning_gdyn.runtime.output import write_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,8 +70,4 @@ def write_page(path: str | PathLike, title: str, sections: Sequence[Section]) ->
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     page = environment.get_template("page.html").render(title=title, sections=sections)
-    try:
-        with replacing(Path(path)) as draft:
-            draft.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise GdynError(f"Cannot write {path} ({error.strerror}). Choose another file.") from error
+    write_text(path, page)

@@ -28,7 +28,7 @@ RP, GCN = (f"fit --data SBM --data.nodes 100 --model {model}" for model in ("RP"
         (f"{RP} --optimizer SGD", "RP has no weights"),
         (f"{RP} --seed_everything -1", "--seed_everything must lie between"),
         (f"{RP} --trainer.precision 16-true", "precision must be"),
-        (f"{RP} --trainer.accelerator foo", "invalid accelerator name"),
+        (f"{RP} --trainer.accelerator foo", "not on foo"),
         (f"{RP} --trainer.devices 0", "devices"),
         (f"{RP} --trainer.max_epochs -5", "max_epochs"),
         (f"{RP} --trainer.max_epochs 0", "max_epochs"),
@@ -71,7 +71,7 @@ def test_a_refused_fit_leaves_no_run_folder(refusal):
 
 def test_a_run_folder_that_cannot_be_made(refusal):
     Path("taken").touch()
-    assert "Choose another --trainer.default_root_dir" in refusal(f"{RP} --trainer.default_root_dir taken/runs")
+    assert "Cannot write under taken/runs (Not a directory)" in refusal(f"{RP} --trainer.default_root_dir taken/runs")
 
 
 def test_predictions_never_replace_the_checkpoint(gdyn, refusal):

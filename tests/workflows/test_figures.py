@@ -127,7 +127,7 @@ def test_help_lists_the_figures(gdyn):
         ("alignment --graphs [Mars]", "Mars"),
         ("extrapolation --degrees [1]", "degrees"),
         ("ablations --seeds 0", "seeds"),
-        ("ablations --out taken/inside", "Choose another"),
+        ("ablations --out taken/inside", "Cannot write"),
     ],
 )
 def test_bad_options_are_refused_and_leave_no_file(refusal, arguments, words):

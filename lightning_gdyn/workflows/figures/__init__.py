@@ -3,7 +3,7 @@
 import logging
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.runs.parser import OneLineParser
+from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.workflows.figures.ablations import Ablations
 from lightning_gdyn.workflows.figures.alignment import Alignment

@@ -12,8 +12,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.errors import require
 from lightning_gdyn.files import replacing
+from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.output import check_output, write_table
 from lightning_gdyn.workflows.page import PLOT_STYLE
 
@@ -47,22 +48,18 @@ class PaperFigure(ABC):
     def draw(self, table: pd.DataFrame, figure: Figure) -> None:
         """Size `figure`, and plot what `measure` gave."""
 
+    @isolated()
     def save(self, folder: str | PathLike, table: pd.DataFrame | None = None) -> list[Path]:
         """Write NAME.png and NAME.csv into `folder`, from `table` or else a fresh measurement."""
         paths = picture, values = [Path(folder, self.name + suffix) for suffix in (".png", ".csv")]
         for path in paths:
             check_output(path)
-        try:
-            # The draft's folder is made first, so one that cannot be is refused before the experiment.
-            with replacing(picture) as draft, matplotlib.rc_context(STYLE):
-                draft.touch()
-                table = self.measure() if table is None else table
-                write_table(table, values)
-                figure = Figure(layout="constrained")
-                self.draw(table, figure)
-                figure.savefig(draft, metadata={"Software": None})
-        except OSError as error:
-            raise GdynError(f"Cannot write {picture} ({error.strerror}). Choose another --out.") from error
+        table = self.measure() if table is None else table
+        write_table(table, values)
+        with replacing(picture) as draft, matplotlib.rc_context(STYLE):
+            figure = Figure(layout="constrained")
+            self.draw(table, figure)
+            figure.savefig(draft, metadata={"Software": None})
         return paths
 
 

@@ -11,9 +11,10 @@ import yaml
 
 from lightning_gdyn.data import Tables
 from lightning_gdyn.errors import require
-from lightning_gdyn.runs.folder import write_text
-from lightning_gdyn.runs.parser import OneLineParser
-from lightning_gdyn.runtime.output import as_lines, check_output, write_table
+from lightning_gdyn.runtime.folders import check_folder
+from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.output import as_lines, check_output, write_table, write_text
+from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.settings import UNSAVED, describe, require_saved
 from lightning_gdyn.tasks import Metric
 from lightning_gdyn.tasks.task import TaskKind
@@ -40,6 +41,7 @@ NOT_OPTIONS = {
 }
 
 
+@isolated()
 def label(
     edges: Any,
     nodes: Any = None,
@@ -84,6 +86,8 @@ def label(
     data = Tables(edges, nodes, task=task, metric=metric, **table_options)
     for path in filter(None, (out, report)):
         check_output(path, data.input_files)
+    if save:
+        check_folder(default_root_dir)
     require(not (out and report) or Path(out).resolve() != Path(report).resolve(), "Give --report its own file.")
 
     families = methods.replace(",", " ").split() if isinstance(methods, str) else methods

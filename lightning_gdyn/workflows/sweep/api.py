@@ -11,12 +11,14 @@ from tqdm import tqdm
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.api import as_datamodule
+from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.workflows.sweep.grid import MAX_RUNS, Grid, Point, Run, combinations, numbers
 from lightning_gdyn.workflows.sweep.result import SweepResult
 from lightning_gdyn.workflows.sweep.runner import Record, Runner
 from lightning_gdyn.workflows.sweep.workers import workers
 
 
+@isolated()
 def sweep(
     model: GraphModel,
     data: Any,

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 from torch.utils.tensorboard import SummaryWriter
 
-from lightning_gdyn.runs.folder import write_text
-from lightning_gdyn.runtime.output import write_table
+from lightning_gdyn.runtime.output import write_table, write_text
 from lightning_gdyn.workflows.sweep.grid import Point, Run
 from lightning_gdyn.workflows.sweep.runner import Record
 

@@ -16,7 +16,7 @@ from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.models import RP
 from lightning_gdyn.runs import fit
-from lightning_gdyn.runs.folder import write_text
+from lightning_gdyn.runtime.output import write_text
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.settings import describe
 from lightning_gdyn.sources import Dataset

@@ -1,11 +1,14 @@
-"""A parser whose every refusal is one line."""
+"""A parser whose every refusal is one line.
+
+This is the only file that leans on more than a library's public interface: on the wording of jsonargparse's errors, on
+its table of options, and on how it parses a nested class. `tests/runs/test_refusals.py` fails if any of these changes.
+"""
 
 import re
 from types import MappingProxyType
 from typing import Any, NoReturn
 
-from jsonargparse import Namespace
-from pytorch_lightning.cli import LightningArgumentParser
+from jsonargparse import ArgumentParser, Namespace
 
 from lightning_gdyn.errors import GdynError
 
@@ -34,7 +37,7 @@ REWORDED = {
 }
 
 
-class OneLineParser(LightningArgumentParser):
+class OneLineParser(ArgumentParser):
     """Reports a mistake as the flag, the reason and where to look, without the page of usage."""
 
     _given: Any = MappingProxyType({})  # The config that is being parsed.
