@@ -11,7 +11,7 @@ from torch import Tensor
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel
-from lightning_gdyn.sources.tables.dataset import LABEL_SEPARATOR
+from lightning_gdyn.sources.labels import LABEL_SEPARATOR
 from lightning_gdyn.tasks import Task
 
 if TYPE_CHECKING:

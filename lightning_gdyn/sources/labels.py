@@ -9,6 +9,7 @@ from lightning_gdyn.tasks.task import TaskKind
 
 MAX_CLASSES = 10_000
 CLASS_KINDS = ("binary", "multiclass")
+LABEL_SEPARATOR = "|"
 
 
 def labelled(labels: np.ndarray, kind: TaskKind | None) -> np.ndarray:

@@ -42,6 +42,7 @@ class Source:
         ids: The nodes' names, where they are not their numbers.
         feature_blocks: What the features' columns mean, where the source knows it.
         relations: The edges of each type, by its name, where there are several. `edges` holds them all.
+        times: Each node's time [n], NaN where blank: the number given, or seconds since 1970 for a date.
     """
 
     scaled_by_nodes: ClassVar[bool] = False
@@ -56,6 +57,7 @@ class Source:
     ids: np.ndarray | None = None
     feature_blocks: Sequence[FeatureBlock] = ()
     relations: Mapping[str, Edges] = field(default_factory=dict)
+    times: np.ndarray | None = None
     feature_seconds: float = field(default=0.0, init=False)
 
     def __post_init__(self) -> None:

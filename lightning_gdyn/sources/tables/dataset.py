@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-LABEL_SEPARATOR = "|"
-
 
 class Tables(Dataset):
     """Your own graph: an edge list, and a table of nodes with some labels. Its other columns become features.

@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.runtime.memory import total_bytes
-from lightning_gdyn.sources.labels import MAX_CLASSES
+from lightning_gdyn.sources.labels import LABEL_SEPARATOR, MAX_CLASSES
 from lightning_gdyn.sources.splits import Split
-from lightning_gdyn.sources.tables.dataset import LABEL_SEPARATOR
 from lightning_gdyn.sources.tables.nodes import Nodes
 from lightning_gdyn.sources.tables.numbers import UNKNOWN, read_numbers, require_numbers
 from lightning_gdyn.sources.tables.sheet import (
