@@ -57,11 +57,11 @@ tables:
   "4":
     title: "RP paper, table 4: homophilic graphs"
     graphs:
-      Cora: &public --sweep.seeds 10
+      Cora: &public --sweep.seeds 10 --model.class_order numbered
       CiteSeer: *public
       PubMed: *public
       # The default weight decay is meant for 20 labels a class.
-      Computers: &random --data.train_fraction 0.8 --sweep.splits 5 --model.weight_decay 0
+      Computers: &random --data.train_fraction 0.8 --sweep.splits 5 --model.weight_decay 0 --model.class_order numbered
       Photo: *random
       CS: *random
       Physics: *random

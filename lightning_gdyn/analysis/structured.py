@@ -21,7 +21,9 @@ ARCHITECTURES = (MLP, SGC, APPNP, GCN)
 def is_structured(network: Network, view: View) -> bool:
     """Whether the outputs on `view` are P · φ(Q · X), for linear maps P and Q and a φ that takes one node at a time."""
     deep = isinstance(network, GCN) and network.field(view).hops > 2
-    return type(network) in ARCHITECTURES and network.norm != "standardize" and not deep
+    extended = isinstance(network, GCN) and (network.root_weight or network.linear_input or network.linear_head)
+    plain = type(network) in ARCHITECTURES and network.output_columns is None
+    return plain and network.norm != "standardize" and not (deep or extended)
 
 
 class Trace:

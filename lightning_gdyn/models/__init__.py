@@ -2,9 +2,23 @@
 
 from lightning_gdyn.models.base import GraphModel
 from lightning_gdyn.models.lp import LP
-from lightning_gdyn.models.networks import APPNP, GCN, GCNII, MLP, SGC, JKNet, Plugin
+from lightning_gdyn.models.networks import APPNP, GCN, GCNII, MLP, SAGE, SGC, JKNet, Plugin
 from lightning_gdyn.models.pmlp import PMLP
 from lightning_gdyn.models.rp import RP
 from lightning_gdyn.models.trained import TrainedModel
 
-__all__ = ["APPNP", "GCN", "GCNII", "LP", "MLP", "PMLP", "RP", "SGC", "GraphModel", "JKNet", "Plugin", "TrainedModel"]
+__all__ = [
+    "APPNP",
+    "GCN",
+    "GCNII",
+    "LP",
+    "MLP",
+    "PMLP",
+    "RP",
+    "SAGE",
+    "SGC",
+    "GraphModel",
+    "JKNet",
+    "Plugin",
+    "TrainedModel",
+]

@@ -1,7 +1,7 @@
 """The built-in networks as models. Each takes its network's options, and those of `TrainedModel`."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Literal
 
 from torch import nn
 
@@ -42,6 +42,13 @@ class GCN(_BuiltIn):
 
     def _network(self, **options: Any) -> networks.Network:
         return networks.GCN(**options)
+
+
+class SAGE(_BuiltIn):
+    """GraphSAGE: each layer weights a node's own state and its neighbours' mean apart."""
+
+    def _network(self, **options: Any) -> networks.Network:
+        return networks.SAGE(**options)
 
 
 class APPNP(_BuiltIn):
@@ -85,11 +92,23 @@ class Plugin(TrainedModel):
     """A network from elsewhere: a subclass of `Network`, or any `nn.Module` with `forward(x, edge_index)`.
 
     Args:
-        network: The class, or its import path.
-        options: Its arguments. The widths of its input and output are filled in from the data.
+        network: The class, its import path, or an instance, of which each fit trains a copy with new weights.
+        options: The arguments of the class. The widths of its input and output are filled in from the data.
+        class_order: Which class gets which of the random first weights; see `Network`.
     """
 
-    def __init__(self, network: str | type[nn.Module], options: dict[str, Any] | None = None, **kwargs: Any) -> None:
-        cls = import_class(network, nn.Module) if isinstance(network, str) else network
-        built = cls(**options or {}) if issubclass(cls, networks.Network) else networks.Plugin(cls, options)
-        super().__init__(built, **kwargs)
+    def __init__(
+        self,
+        network: str | type[nn.Module] | nn.Module,
+        options: dict[str, Any] | None = None,
+        class_order: Literal["canonical", "numbered"] = "canonical",
+        **kwargs: Any,
+    ) -> None:
+        given = import_class(network, nn.Module) if isinstance(network, str) else network
+        if isinstance(given, type) and issubclass(given, networks.Network):
+            given = given(**options or {})
+        elif options or not isinstance(given, networks.Network):
+            given = networks.Plugin(given, options)
+        super().__init__(
+            given if class_order == "canonical" else given.with_settings(class_order=class_order), **kwargs
+        )

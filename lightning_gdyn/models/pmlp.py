@@ -19,5 +19,4 @@ class PMLP(TrainedModel):
     trains_with_graph = False
 
     def __init__(self, backbone: networks.Network = networks.GCN(), **kwargs: Any) -> None:
-        # A copy, so that two models given the same backbone do not share weights.
-        super().__init__(backbone.with_settings(), **kwargs)
+        super().__init__(backbone, **kwargs)

@@ -17,6 +17,7 @@ from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.models.base import GraphModel, State
 from lightning_gdyn.networks import Network
+from lightning_gdyn.networks.class_order import class_ranks
 from lightning_gdyn.propagation import Patience
 from lightning_gdyn.sources.fingerprint import edges_checksum, features_checksum, scales_checksum
 from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
@@ -79,7 +80,9 @@ class TrainedModel(GraphModel):
 
     def prepare(self) -> None:
         self.criterion = self.loss or (SquaredError() if self.task.kind == "regression" else CrossEntropy())
-        self.network.build(self.data.graph.host_features().shape[1], self.task.width)
+        self.add_module("network", self.network.fresh(self.data.graph.host_features().shape[1], self.task.width))
+        if self.provenance is None and self.network.class_order == "canonical":  # A checkpoint brings its own order.
+            self.network.assign_outputs(class_ranks(self.data.train, self.task))
         self.train()
 
     def forward(self, graph: Graph) -> Tensor:
@@ -123,7 +126,8 @@ class TrainedModel(GraphModel):
         return issubclass(other, TrainedModel)
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
-        shapes = [{key: value.shape for key, value in state.items()} for state in (self.state_dict(), state_dict)]
+        states = (self.state_dict(), state_dict)
+        shapes = [{key: each[key].shape for key in each.keys() - {"network.output_columns"}} for each in states]
         require(shapes[0] == shapes[1], "The checkpoint's weights do not fit this network. Keep its layers and widths.")
         return super().load_state_dict(state_dict, *args, **kwargs)
 

@@ -9,6 +9,7 @@ from lightning_gdyn.networks.linear import Linear
 from lightning_gdyn.networks.mlp import MLP
 from lightning_gdyn.networks.network import Network
 from lightning_gdyn.networks.plugin import Plugin
+from lightning_gdyn.networks.sage import SAGE
 from lightning_gdyn.networks.sgc import SGC
 
-__all__ = ["APPNP", "GCN", "GCNII", "MLP", "SGC", "Field", "JKNet", "Linear", "Network", "Plugin"]
+__all__ = ["APPNP", "GCN", "GCNII", "MLP", "SAGE", "SGC", "Field", "JKNet", "Linear", "Network", "Plugin"]

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from lightning_gdyn.graph.partition import Share
+from lightning_gdyn.networks.batch_norm import SharedStatistics
 from lightning_gdyn.networks.field import Field
 from lightning_gdyn.runtime.processes import ProcessGroup
 
@@ -18,7 +18,7 @@ def divided_outputs(network: nn.Module, field: Field) -> Tensor:
     weights = dict(zip(names, _SumGradients.apply(group, *own), strict=True))
     # Each process drops out other entries, and leaves the shared generator where all the others do.
     seed = int(torch.randint(1 << 62, ())) if network.training else 0
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), _WholeBatchNorm(group):
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), SharedStatistics(group):
         torch.manual_seed(seed + group.rank)
         part = field.outputs(torch.func.functional_call(network, weights, field))
     return _Join.apply(part, field.share)
@@ -49,51 +49,3 @@ class _Join(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.share.take(gradient), None
-
-
-class _Sum(torch.autograd.Function):
-    """A sum over processes that each goes on to use for its own rows."""
-
-    @staticmethod
-    def forward(ctx: Any, part: Tensor, group: ProcessGroup) -> Tensor:
-        ctx.group = group
-        return group.sum(part)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.group.sum(gradient), None
-
-
-class _WholeBatchNorm(TorchFunctionMode):
-    """Makes batch normalisation take its statistics over every process's rows. `SyncBatchNorm` refuses the CPU."""
-
-    def __init__(self, group: ProcessGroup) -> None:
-        super().__init__()
-        self.group = group
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is nn.functional.batch_norm and kwargs["training"]:
-            function = self._normalize
-        return function(*args, **kwargs or {})
-
-    def _normalize(
-        self,
-        h: Tensor,
-        running_mean: Any,
-        running_var: Any,
-        weight: Any,
-        bias: Any,
-        momentum: float,
-        eps: float,
-        **_: Any,
-    ) -> Tensor:
-        h = h.to(torch.promote_types(h.dtype, torch.float32))
-        count = self.group.sum(h.new_full((1,), len(h)))
-        mean = _Sum.apply(h.sum(0), self.group) / count
-        centred = h - mean
-        variance = _Sum.apply(centred.square().sum(0), self.group) / count
-        if running_mean is not None:
-            running_mean.lerp_(mean.detach(), momentum)
-            running_var.lerp_(variance.detach() * count / (count - 1), momentum)
-        scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
-        return centred * scale if bias is None else torch.addcmul(bias, centred, scale)

@@ -11,12 +11,20 @@ from lightning_gdyn.runtime.memory import HUGE_PAGE_BYTES, empty
 
 
 class Linear(nn.Module):
-    """x · W + b for dense or sparse x. W is [inputs, outputs], the layout that the sparse product reads fastest."""
+    """x · W + b for dense or sparse x. W is [inputs, outputs], the layout that the sparse product reads fastest.
+
+    Attributes:
+        root: In a convolution that has one, the weights R [inputs, outputs] of a node's own state.
+    """
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs)))
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
+        self.root: nn.Parameter | None = None
+
+    def add_root(self) -> None:
+        self.root = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.weight)))
 
     def forward(self, x: Features) -> Tensor:
         return self.shift(self.transform(x))
@@ -29,6 +37,14 @@ class Linear(nn.Module):
         if large and x.is_cpu and not torch.is_autocast_enabled("cpu"):
             return _LargeProduct.apply(x, self.weight)
         return x @ self.weight
+
+    def add_own(self, h: Tensor, x: Features) -> Tensor:
+        """h + x · R, for an x whose first rows are those of h. It is in place while training."""
+        assert self.root is not None
+        if isinstance(x, SparseMatrix):
+            return h + _first_rows(x @ self.root, len(h))
+        in_place = (self.training or torch.is_inference_mode_enabled()) and not torch.is_autocast_enabled(h.device.type)
+        return (Tensor.addmm_ if in_place else torch.addmm)(h, _first_rows(x, len(h)), self.root)
 
     def shift(self, h: Tensor) -> Tensor:
         """h + b, in place while training."""
@@ -50,6 +66,11 @@ class _LargeProduct(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
         x, weight = ctx.saved_tensors
         return _product(gradient, weight.T) if ctx.needs_input_grad[0] else None, x.T @ gradient
+
+
+def _first_rows(x: Tensor, count: int) -> Tensor:
+    """A slice of every row would still cost a copy in the backward pass."""
+    return x if len(x) == count else x[:count]
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:

@@ -1,10 +1,11 @@
 """The base of every network."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, SparseMatrix, View
 from lightning_gdyn.graph.graph import Features
+from lightning_gdyn.networks.batch_norm import BatchNorm
 from lightning_gdyn.networks.divided import divided_outputs
 from lightning_gdyn.networks.dropout import dropout, relu_dropout_
 from lightning_gdyn.networks.field import Field
@@ -28,7 +30,7 @@ ACTIVATIONS: dict[str, Any] = {
     "identity": torch.positive,
 }
 NORMS: dict[str, Any] = {
-    "batch": nn.BatchNorm1d,
+    "batch": BatchNorm,
     "layer": nn.LayerNorm,
     "standardize": partial(nn.BatchNorm1d, affine=False, track_running_stats=False),
 }
@@ -47,6 +49,11 @@ class Network(Configurable, nn.Module, ABC):
         residual: Add each hidden layer's input to its output, from the second on.
         bias: Whether linear layers have one.
         adjacency: How A is normalised.
+        class_order: Which class gets which of the random first weights. `canonical` goes by the training nodes, so
+            that renaming classes changes no result. `numbered` goes by the classes' numbers, as other libraries do.
+
+    Attributes:
+        output_columns: For each class, the column of `forward` that scores it; `None` if they are in order.
     """
 
     divisible = True
@@ -65,15 +72,21 @@ class Network(Configurable, nn.Module, ABC):
         residual: bool = False,
         bias: bool = True,
         adjacency: Adjacency = Adjacency(),
+        class_order: Literal["canonical", "numbered"] = "canonical",
     ) -> None:
         super().__init__()
         require(min(hidden, layers) >= 1, f"hidden ({hidden}) and layers ({layers}) must be at least 1.")
         require(0 <= dropout < 1 and 0 <= input_dropout < 1, "Dropout rates must be at least 0 and below 1.")
         require(activation in ACTIVATIONS, f"activation must be one of {', '.join(ACTIVATIONS)}.")
         require(norm is None or norm in NORMS, f"norm must be null or one of {', '.join(NORMS)}.")
+        require(class_order in ("canonical", "numbered"), "class_order must be canonical or numbered.")
         self.hidden, self.layers, self.activation = hidden, layers, activation
         self.dropout, self.input_dropout = dropout, input_dropout
         self.norm, self.residual, self.bias, self.adjacency = norm, residual, bias, adjacency
+        self.class_order = class_order
+        self.output_columns: Tensor | None
+        self.register_buffer("output_columns", None)
+        self.register_load_state_dict_pre_hook(_adopt_output_columns)
 
     @property
     @abstractmethod
@@ -83,6 +96,21 @@ class Network(Configurable, nn.Module, ABC):
     @abstractmethod
     def forward(self, field: Field) -> Tensor:
         """Outputs [field.nodes[-1], outputs]."""
+
+    def fresh(self, inputs: int, outputs: int) -> Self:
+        """A new network with these settings and new weights. It shares nothing with this one or with its arguments."""
+        network = type(self)(**copy.deepcopy(self.init_args))
+        network.init_args = self.init_args  # The copies may be trained, so the next fit starts from the originals.
+        network.build(inputs, outputs)
+        return network
+
+    def assign_outputs(self, columns: Tensor) -> None:
+        """Before training, let class k be scored by what is now output `columns[k]`."""
+        if type(self).__module__.startswith(f"{__package__}.") and hasattr(self, "linears"):
+            for parameter in self.linears[-1].parameters():
+                parameter.data = parameter.data[..., columns]
+        else:  # Which of a plugin's weights belong to which output is unknown.
+            self.output_columns = columns
 
     def build(self, inputs: int, outputs: int) -> None:
         """Make fresh weights: by default `layers` linear layers, `hidden` wide inside."""
@@ -108,21 +136,28 @@ class Network(Configurable, nn.Module, ABC):
     def outputs(self, view: View) -> Tensor:
         """Outputs [rows, outputs] on a view."""
         field = self.field(view)
-        return divided_outputs(self, field) if view.graph.partition.by_rows else field.outputs(self(field))
+        by_rows = view.graph.partition.by_rows
+        return self.by_class(divided_outputs(self, field) if by_rows else field.outputs(self(field)))
+
+    def by_class(self, h: Tensor) -> Tensor:
+        """The result of `forward` with its columns in the order of the classes."""
+        return h if self.output_columns is None else h.index_select(1, self.output_columns)
 
     # Pieces for `forward`
 
     def first_layer(self, field: Field, hops: int = 0) -> Tensor:
         """Aᵏ · dropout(X) · W + b. Without dropout, Aᵏ · X is fixed and may be kept."""
-        hops = min(hops, field.hops)
+        hops, linear = min(hops, field.hops), self.linears[0]
         if self.training and self.input_dropout:
             return self.convolve(0, dropout(field.features, self.input_dropout), field, range(hops))
         kept = field.propagated_features(hops) if hops else None
-        return self.linears[0](kept) if kept is not None else self.convolve(0, field.features, field, range(hops))
+        if kept is None:
+            return self.convolve(0, field.features, field, range(hops))
+        return linear(kept) if linear.root is None else linear.add_own(linear(kept), field.features)
 
     def convolve(self, layer: int, h: Features, field: Field, hops: Sequence[int] = ()) -> Tensor:
-        """A ⋯ A · h · W + b through the given hops, which run on whichever side of W is narrower."""
-        linear = self.linears[layer]
+        """A ⋯ A · h · W + b, plus h · R if the layer has a root. The hops run on whichever side of W is narrower."""
+        linear, own = self.linears[layer], h
         inputs, outputs = linear.weight.shape
         # Between equal widths, hopping last spares a tensor kept for the backward pass, if the hop drops few rows.
         few_dropped = bool(hops and field.hops) and len(field.nodes[hops[-1] + 1]) > 0.8 * len(field.nodes[hops[0]])
@@ -130,7 +165,8 @@ class Network(Configurable, nn.Module, ABC):
         h = linear.transform(h) if transform_first else h
         for hop in hops:
             h = field.propagate(h, hop)  # type: ignore[arg-type]
-        return linear.shift(h if transform_first else linear.transform(h))
+        out = linear.shift(h if transform_first else linear.transform(h))
+        return out if linear.root is None else linear.add_own(out, own)
 
     def activate(self, layer: int, h: Tensor, previous: Tensor | None = None, used_once: bool = False) -> Tensor:
         """A hidden layer's normalisation, activation and dropout, and its residual link to `previous`.
@@ -149,9 +185,16 @@ class Network(Configurable, nn.Module, ABC):
         return h + previous[: len(h)] if self.residual and previous is not None else h
 
     def stack(self, field: Field, first_hops: int = 0, hop_per_layer: bool = False) -> Tensor:
-        """All linear layers in turn: `first_hops` hops before the first, and perhaps one before each later one."""
+        """All linear layers in turn: `first_hops` hops before the first, and perhaps one before each of the next."""
         h, previous = self.first_layer(field, first_hops), None
         for layer in range(1, len(self.linears)):
             previous = self.activate(layer - 1, h, previous, used_once=True)
-            h = self.convolve(layer, previous, field, [first_hops + layer - 1] if hop_per_layer else [])
+            hop = first_hops + layer - 1
+            h = self.convolve(layer, previous, field, [hop] if hop_per_layer and hop < self.hops else [])
         return h
+
+
+def _adopt_output_columns(network: Network, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Saved weights bring their own order of outputs, or none."""
+    saved = state.get(f"{prefix}output_columns")
+    network.output_columns = None if saved is None else saved.to(next(network.parameters()).device, copy=True)

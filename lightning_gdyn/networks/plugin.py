@@ -1,7 +1,8 @@
 """The adapter for networks written elsewhere."""
 
+import copy
 import inspect
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -27,38 +28,39 @@ class Plugin(Network):
     `edge_weight` if its `forward` has one. With message passing off, `edge_index` is empty.
 
     Args:
-        network: The class, or its import path.
-        options: Its arguments. `in_channels` and `out_channels` are filled in from the data.
+        network: The class, its import path, or an instance. An instance is left as it is: each fit trains a copy, in
+            which every layer that has `reset_parameters` is drawn anew, unless it is frozen.
+        options: The arguments of the class. `in_channels` and `out_channels` are filled in from the data.
+        class_order: Which class gets which of the random first weights; see `Network`.
     """
 
     hops = 1  # Some; it does its own.
     divisible = False
+    given: type[nn.Module] | nn.Module
 
-    def __init__(self, network: str | type[nn.Module], options: dict[str, Any] | None = None) -> None:
-        super().__init__()
-        self.module_class = import_class(network, nn.Module) if isinstance(network, str) else network
+    def __init__(
+        self,
+        network: str | type[nn.Module] | nn.Module,
+        options: dict[str, Any] | None = None,
+        class_order: Literal["canonical", "numbered"] = "canonical",
+    ) -> None:
+        super().__init__(class_order=class_order)
+        require(not (options and isinstance(network, nn.Module)), "options are for a class. Drop them, or give one.")
+        given = import_class(network, nn.Module) if isinstance(network, str) else network
+        vars(self)["given"] = given  # An instance is only a pattern, so it must not become a submodule.
         self.options = options or {}
 
     def build(self, inputs: int, outputs: int) -> None:
-        name, parameters = self.module_class.__name__, inspect.signature(self.module_class).parameters
-        widths = {}
-        for keywords, width in zip(WIDTH_KEYWORDS, (inputs, outputs), strict=True):
-            keyword = next((keyword for keyword in keywords if keyword in parameters), keywords[0])
-            require(self.options.get(keyword, width) == width, f"{keyword} is {width} for this data; leave it out.")
-            widths[keyword] = width
-        try:
-            self.module = self.module_class(**self.options | widths)
-        except (TypeError, ValueError) as error:
-            raise GdynError(
-                f"Cannot build {name}: {error}. It is given {' and '.join(widths)}, and the rest from `options`."
-            ) from error
+        given = self.given
+        self.module = _redrawn(given) if isinstance(given, nn.Module) else _built(given, self.options, inputs, outputs)
+        name, self._width = type(self.module).__name__, outputs
         arguments = inspect.signature(self.module.forward).parameters
         takes_edges = len(arguments) > 1 or any(each.kind is each.VAR_POSITIONAL for each in arguments.values())
         require(takes_edges, f"{name} needs a forward(x, edge_index) to be a plugin.")
         self._weighted = "edge_weight" in arguments
         if any(map(nn.parameter.is_lazy, self.module.parameters())):  # They get their shapes from a first call.
             self.module.eval()(torch.zeros(2, inputs), torch.tensor([[0, 1], [1, 0]]))
-            self.module.train(self.training)
+        self.module.train(self.training)
 
     def field(self, view: View) -> Field:
         return view.cache.get("plugin field", lambda: Field(view, self.adjacency, self.hops, whole=True))
@@ -69,7 +71,47 @@ class Plugin(Network):
             if getattr(layer, "cached", False):  # PyG's `cached=True` would go on using the first graph it saw.
                 vars(layer)["cached"] = False
         weighted = self._weighted and weights is not None
-        return self.module(x, edge_index, edge_weight=weights) if weighted else self.module(x, edge_index)
+        try:
+            out = self.module(x, edge_index, edge_weight=weights) if weighted else self.module(x, edge_index)
+        except RuntimeError as error:
+            if isinstance(self.given, nn.Module) and "shapes cannot be multiplied" in str(error):
+                raise GdynError(f"This module does not take the data's {x.shape[1]} features: {error}.") from error
+            raise
+        if out.shape != (len(x), self._width):
+            raise GdynError(
+                f"{type(self.module).__name__} returns the shape {list(out.shape)}, and this data needs "
+                f"{[len(x), self._width]}: a row for each node and a column for each class."
+            )
+        return out
+
+
+def _built(cls: type[nn.Module], options: dict[str, Any], inputs: int, outputs: int) -> nn.Module:
+    parameters, widths = inspect.signature(cls).parameters, {}
+    for keywords, width in zip(WIDTH_KEYWORDS, (inputs, outputs), strict=True):
+        keyword = next((keyword for keyword in keywords if keyword in parameters), keywords[0])
+        require(options.get(keyword, width) == width, f"{keyword} is {width} for this data; leave it out.")
+        widths[keyword] = width
+    try:
+        return cls(**options | widths)
+    except (TypeError, ValueError) as error:
+        raise GdynError(
+            f"Cannot build {cls.__name__}: {error}. It is given {' and '.join(widths)}, and the rest from `options`."
+        ) from error
+
+
+def _redrawn(instance: nn.Module) -> nn.Module:
+    """A copy with new random weights, but for frozen layers and for parameters that no layer knows how to reset."""
+    module = copy.deepcopy(instance)
+    frozen = [each for each in module.parameters() if not each.requires_grad]
+    for layer in module.modules():
+        if (own := list(layer.parameters())) and not any(each.requires_grad for each in own):
+            frozen += layer.buffers()
+    values = [each.clone() for each in frozen]
+    # Inner layers go first, as when they are built, so that an outer layer's own scheme prevails.
+    module.apply(lambda layer: getattr(layer, "reset_parameters", lambda: None)())
+    for each, value in zip(frozen, values, strict=True):
+        each.copy_(value)
+    return module
 
 
 def _inputs(field: Field) -> tuple[Tensor, Tensor, Tensor | None]:

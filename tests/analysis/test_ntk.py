@@ -11,7 +11,7 @@ from lightning_gdyn.analysis import EmpiricalNTK
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.graph import Adjacency, Edges, Graph, Placement, View
 from lightning_gdyn.kernels import Kernel
-from lightning_gdyn.networks import APPNP, GCN, GCNII, MLP, SGC, JKNet, Plugin
+from lightning_gdyn.networks import APPNP, GCN, GCNII, MLP, SAGE, SGC, JKNet, Plugin
 from lightning_gdyn.settings import build, describe
 from tests.reference import FLOAT64, as_graph, dense_adjacency, random_data
 
@@ -31,6 +31,8 @@ STRUCTURED = {
 OTHERS = {
     "deep gcn": GCN(hidden=5, layers=3, norm="layer"),
     "standardized": GCN(hidden=5, norm="standardize"),
+    "own state": SAGE(hidden=5),
+    "linear head": GCN(hidden=5, layers=1, linear_head=True),
     "gcnii": GCNII(hidden=5, layers=2),
     "jknet": JKNet(hidden=5),
     "gat": Plugin(GAT, {"hidden_channels": 4, "num_layers": 2, "heads": 2, "norm": "batch_norm"}),

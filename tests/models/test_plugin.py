@@ -52,7 +52,7 @@ def test_a_module_gets_both_directions_and_the_weights_of_each_stages_graph_even
     fresh = Convolution(8, 3)
     fresh.load_state_dict(result.model.network.module.state_dict())
     edges = to_undirected(*remove_self_loops(graph.edge_index, graph.edge_weight), reduce="max")
-    torch.testing.assert_close(result.scores, fresh(graph.x.float(), *edges).softmax(1))
+    torch.testing.assert_close(result.scores, result.model.network.by_class(fresh(graph.x.float(), *edges)).softmax(1))
 
 
 def test_under_pmlp_a_module_sees_no_edge_until_it_is_scored():
@@ -68,7 +68,7 @@ def test_a_subclass_of_network_trains_and_loads(model):
     graph = random_data()
     fitted = quick_fit(model(), graph, save=True, precision="64-true")
     first, second = fitted.model.network.linears
-    expected = (dense_adjacency(graph) @ second(first(graph.x).relu())).softmax(1)
+    expected = fitted.model.network.by_class(dense_adjacency(graph) @ second(first(graph.x).relu())).softmax(1)
     torch.testing.assert_close(evaluate(fitted.folder / "checkpoints/best.ckpt", graph).scores, expected)
 
 

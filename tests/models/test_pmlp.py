@@ -3,7 +3,7 @@ import torch
 
 from lightning_gdyn import GCN, MLP, PMLP, SBM, Adjacency, FromPyG, GdynError, TrainedModel, evaluate, networks
 from tests.cases import KINDS, assert_same_state, data_for, quick_fit
-from tests.reference import dense_adjacency, random_data
+from tests.reference import FLOAT64, dense_adjacency, random_data
 
 POSTER = {
     "GCN": networks.GCN(),
@@ -59,6 +59,15 @@ def test_each_variant_trains_without_the_graph_and_is_scored_with_it(variant):
     expected = by_hand(variant, result.model.network, dense_adjacency(graph), graph.x).softmax(1)
     torch.testing.assert_close(result.scores, expected)
     assert result.metrics["val"] == pytest.approx((expected.argmax(1) == graph.y)[graph.val_mask].double().mean())
+
+
+def test_under_pmlp_sage_takes_each_node_for_its_own_neighbourhood():
+    graph = random_data()
+    result = quick_fit(PMLP(networks.SAGE(layers=1)), graph, precision="64-true")
+    (layer,), mean = result.model.network.linears, dense_adjacency(graph, "row", self_loops=False)
+    alone = result.model.network.outputs(result.data.train.to(FLOAT64).alone())
+    torch.testing.assert_close(alone, (layer(graph.x) + graph.x @ layer.root)[graph.train_mask])
+    torch.testing.assert_close(result.scores, (layer(mean @ graph.x) + graph.x @ layer.root).softmax(1))
 
 
 def test_training_reads_only_the_training_rows_a_batch_at_a_time():

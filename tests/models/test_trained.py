@@ -53,7 +53,7 @@ def test_a_fit_is_the_plain_loop_and_keeps_the_last_best_epoch(optimizer, schedu
         elif schedule:
             schedule.step()
 
-    model = GCN(hidden=8, dropout=0, lr=0.05, weight_decay=0.01)
+    model = GCN(hidden=8, dropout=0, lr=0.05, weight_decay=0.01, class_order="numbered")
     result = quick_fit(model, graph, 20, seed=3, precision="64-true", optimizer=optimizer, lr_scheduler=scheduler)
     assert (result.metrics["val"], result.metrics["best_step"]) == pytest.approx(best[:2])
     torch.testing.assert_close(result.scores, best[2])

@@ -7,6 +7,7 @@ from torch_geometric import nn as pyg
 from torch_geometric.utils import remove_self_loops, to_undirected
 
 from lightning_gdyn import Adjacency, FromPyG, View, networks
+from lightning_gdyn.networks.batch_norm import MIN_ENTRIES, BatchNorm
 from lightning_gdyn.networks.dropout import dropout, relu_dropout_
 from tests.reference import FLOAT64, dense_adjacency, random_data
 
@@ -43,6 +44,23 @@ def gcn(network, h, edges):
     return gcn_layer(network.linears[-1], h, edges)
 
 
+def rooted(network, h, edges):
+    """`GCNConv` or `SAGEConv` with a path for the node's own state, perhaps between two linear layers."""
+    for index, ours in enumerate(network.linears):
+        if ours.root is None:
+            new = linear(ours, h)
+        elif isinstance(network, networks.SAGE):
+            weights = {"lin_l.weight": ours.weight.T, "lin_l.bias": ours.bias, "lin_r.weight": ours.root.T}
+            new = through(pyg.SAGEConv(*ours.weight.shape), weights, h, edges[0])
+        else:
+            new = gcn_layer(ours, h, edges) + h @ ours.root
+        if ours is network.linears[-1]:
+            return new
+        new = (network.norms[index](new) if network.norm else new).relu()
+        h = new + h if network.residual and index else new
+    raise AssertionError
+
+
 def sgc(network, x, edges):
     (ours,) = network.linears
     layer = pyg.SGConv(*ours.weight.shape, K=network.hops)
@@ -74,6 +92,10 @@ CASES = [
     (networks.GCN, {"layers": 3, "norm": "batch", "activation": "gelu"}, gcn),
     (networks.GCN, {"norm": "layer", "activation": "leaky_relu"}, gcn),
     (networks.GCN, {"norm": "standardize", "activation": "tanh"}, gcn),
+    (networks.GCN, {"layers": 3, "root_weight": True, "linear_head": True, "norm": "batch"}, rooted),
+    (networks.GCN, {"root_weight": True, "linear_input": True, "residual": True}, rooted),
+    (networks.SAGE, {}, rooted),
+    (networks.SAGE, {"layers": 3, "linear_input": True, "linear_head": True, "residual": True}, rooted),
     (networks.SGC, {"hops": 3}, sgc),
     (networks.APPNP, {}, appnp),
     (networks.APPNP, {"hops": 2, "teleport": 0.0}, appnp),
@@ -104,7 +126,7 @@ def test_a_network_is_pygs_on_a_few_rows_and_on_all(cls, options, reference, wor
     data = random_data(nodes=200)
     data.x = (torch.rand(200, 100) < 0.03).float() if words else data.x.float()
     data.edge_index = to_undirected(remove_self_loops(data.edge_index)[0])
-    data.edge_weight = 1.0 + data.edge_index.prod(0) % 3 if words else None
+    data.edge_weight = 1.0 + data.edge_index.prod(0) % 3 if words and cls is not networks.SAGE else None
     graph, network = FromPyG(data, weight_unit=1).graph, built(cls, data.num_features, **options)
     for view in (View(graph, torch.tensor([3, 50, 51, 120, 199]).numpy()), View(graph)):
         for training in (True, False):
@@ -119,6 +141,28 @@ def test_layers_large_enough_for_the_blocked_products_are_pygs_too():
     network = built(networks.GCN, 16, hidden=128, layers=3)
     ours = network.outputs(View(FromPyG(data).graph))
     assert_same_values_and_gradients(network, ours, gcn(network, data.x, (data.edge_index,)))
+
+
+@pytest.mark.parametrize(("head", "inner"), [(False, False), (True, False), (False, True), (True, True)])
+def test_layers_counts_the_convolutions_and_only_they_have_a_root(head, inner):
+    network = built(networks.SAGE, 8, layers=2, linear_head=head, linear_input=inner)
+    assert [each.root is not None for each in network.linears] == [False] * inner + [True] * 2 + [False] * head
+
+
+def test_batch_normalisation_of_many_rows_is_pytorchs():
+    ours, theirs = BatchNorm(32).double(), torch.nn.BatchNorm1d(32).double()
+    for parameter in ours.parameters():
+        torch.nn.init.normal_(parameter)
+    theirs.load_state_dict(ours.state_dict())
+    h, upstream = 5 + 3 * torch.randn(2, MIN_ENTRIES // 32, 32, dtype=torch.float64)
+    outputs = [norm(h.requires_grad_()) for norm in (ours, theirs)]
+    gradients = [
+        torch.autograd.grad(out, [h, *norm.parameters()], upstream)
+        for out, norm in zip(outputs, (ours, theirs), strict=True)
+    ]
+    assert type(outputs[0].grad_fn) is not type(outputs[1].grad_fn)
+    for pair in (outputs, gradients, (ours.state_dict(), theirs.state_dict())):
+        torch.testing.assert_close(*pair)
 
 
 @pytest.mark.parametrize("normalization", ["row", "column", "none"])

@@ -88,7 +88,8 @@ class Ablations(PaperFigure):
 
     def _scores(self, network: Network, data: GraphData, seed: int) -> dict[str, float | None]:
         """The MLP is the PMLP's own weights, with message passing left off."""
-        gnn, pmlp = (kind(network.with_settings(norm="standardize"), **TRAINING) for kind in (TrainedModel, PMLP))
+        network = network.with_settings(norm="standardize", class_order="numbered")
+        gnn, pmlp = (kind(network, **TRAINING) for kind in (TrainedModel, PMLP))
         for model in (gnn, pmlp):
             fit(model, data, seed=seed, save=False, test=False, max_epochs=self.epochs, enable_progress_bar=False)
         edgeless = View(data.test.graph.without_edges(), data.test.rows, data.test.labels)

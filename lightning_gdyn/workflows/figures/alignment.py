@@ -86,8 +86,9 @@ class Alignment(PaperFigure):
         interval = max(1, steps // self.measurements)
         tracker = NTKTracker(interval, "all", graphs, eigenvalues=0, drift=False, heat_map_nodes=0)
         scores = _TestScores(interval, graphs)
+        network = networks.GCN(hidden=WIDTH, dropout=0, class_order="numbered")
         fit(
-            (PMLP if name == "SBM" else TrainedModel)(networks.GCN(hidden=WIDTH, dropout=0), patience=None),
+            (PMLP if name == "SBM" else TrainedModel)(network, patience=None),
             data,
             seed=self.seed,
             save=False,

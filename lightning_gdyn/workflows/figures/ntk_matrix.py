@@ -46,7 +46,7 @@ class NTKMatrix(PaperFigure):
         data = self.data or Planetoid("Cora")
         most, outputs = min(len(data.val), MAX_ROWS // data.task.width), np.arange(data.task.width)
         require(self.nodes <= most, f"This figure can show {most} of {data.title}'s nodes at most. Lower --nodes.")
-        model = GCN(hidden=self.width, patience=None)
+        model = GCN(hidden=self.width, patience=None, class_order="numbered")
         fit(model, data, seed=self.seed, save=False, test=False, max_epochs=self.epochs)
         chosen = np.random.default_rng(self.seed).permutation(len(data.val))[: self.nodes]
         classes = data.task.encode(data.val.labels[chosen], torch.float32).argmax(1).numpy()
