@@ -14,7 +14,7 @@ from lightning_gdyn.analysis.ntk import Reduction, copied
 from lightning_gdyn.callbacks.ntk_views import OtherGraph, all_labelled_nodes, seen_nodes, under
 from lightning_gdyn.callbacks.ntk_watch import Watch
 from lightning_gdyn.data import Perturbation
-from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.errors import require
 from lightning_gdyn.files import replacing
 from lightning_gdyn.kernels import AdjacencyPower, Kernel
 from lightning_gdyn.models import TrainedModel
@@ -153,11 +153,8 @@ class NTKTracker(Configurable, Callback):
         run = (trainer.logger and trainer.logger.log_dir) or trainer.default_root_dir
         folder = Path(run, "ntk") if isinstance(self.snapshots, bool) else Path(str(self.snapshots))
         sample = self._watches[""].sample
-        try:
-            with replacing(folder / f"epoch-{epoch:06}.pt") as draft, draft.open("wb") as file:
-                torch.save(snapshot | {"ids": torch.from_numpy(sample.ids), "labels": sample.labels.cpu()}, file)
-        except OSError as error:
-            raise GdynError(f"Cannot write snapshots under {folder} ({error.strerror}). Choose another.") from error
+        with replacing(folder / f"epoch-{epoch:06}.pt") as draft, draft.open("wb") as file:
+            torch.save(snapshot | {"ids": torch.from_numpy(sample.ids), "labels": sample.labels.cpu()}, file)
 
 
 def _scalars(found: dict[str, Estimate]) -> dict[str, float]:

@@ -161,5 +161,5 @@ def test_refusals(refusal):
     with pytest.raises(GdynError, match="lazy layers"):
         EmpiricalNTK(LazyMLP())
     Path("file").touch()
-    with pytest.raises(GdynError, match="Cannot write snapshots"):
+    with pytest.raises(GdynError, match="Cannot write file/folder"):
         tracked(GCN(), snapshots="file/folder")
