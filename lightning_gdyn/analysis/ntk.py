@@ -3,12 +3,10 @@
 import copy
 import zlib
 from collections.abc import Callable
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
-from torch.nn.parameter import is_lazy
-from torch.overrides import TorchFunctionMode
 
 from lightning_gdyn.analysis.jacobian import AutogradJacobian, Jacobian, Linearization
 from lightning_gdyn.analysis.structured import ARCHITECTURES, StructuredJacobian, Trace, is_structured
@@ -17,6 +15,7 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement, View
 from lightning_gdyn.kernels import Kernel, Operator
 from lightning_gdyn.networks import GCN, Network
+from lightning_gdyn.networks.copying import copied
 from lightning_gdyn.runtime.cache import Cache
 from lightning_gdyn.runtime.memory import allowed_bytes, require_memory
 
@@ -146,21 +145,6 @@ class EmpiricalNTK(Kernel):
             require(matches, f"The network has no parameter under {prefix}. It has {', '.join(trained)}.")
             chosen |= matches
         return [name for name in trained if name in chosen]
-
-
-def copied(network: Network) -> Network:
-    """A deep copy, even of a plugin that keeps activations from its last pass."""
-    lazy = any(map(is_lazy, network.parameters()))
-    require(not lazy, "This network has lazy layers with no weights yet, and so no NTK. Give them their input sizes.")
-    with torch.inference_mode(False), _DetachedCopies():
-        return copy.deepcopy(network)
-
-
-class _DetachedCopies(TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
-            return args[0].detach().clone()
-        return func(*args, **kwargs or {})
 
 
 def _checksum(network: Network) -> int:

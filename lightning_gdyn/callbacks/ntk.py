@@ -10,7 +10,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 
 from lightning_gdyn.analysis import EmpiricalNTK, Estimate, KernelMatrix, risk_bound
-from lightning_gdyn.analysis.ntk import Reduction, copied
+from lightning_gdyn.analysis.ntk import Reduction
 from lightning_gdyn.callbacks.ntk_views import OtherGraph, all_labelled_nodes, seen_nodes, under
 from lightning_gdyn.callbacks.ntk_watch import Watch
 from lightning_gdyn.data import Perturbation
@@ -19,6 +19,7 @@ from lightning_gdyn.files import replacing
 from lightning_gdyn.kernels import AdjacencyPower, Kernel
 from lightning_gdyn.models import TrainedModel
 from lightning_gdyn.networks import Network
+from lightning_gdyn.networks.copying import copied
 from lightning_gdyn.settings import Configurable
 
 log = logging.getLogger(__name__)

@@ -16,6 +16,7 @@ __all__ = [
     "Heterophilous",
     "Perturbation",
     "Planetoid",
+    "PyGDataset",
     "Source",
     "Split",
     "Tables",
@@ -57,6 +58,10 @@ class SBM(sources.SBM, GraphData):
 
 class Tables(sources.Tables, GraphData):
     """Your own graph: an edge list, and a table of nodes with some labels."""
+
+
+class PyGDataset(sources.PyGDataset, GraphData):
+    """Any of PyG's node-level data sets, by its class."""
 
 
 class FromPyG(sources.FromPyG, GraphData):

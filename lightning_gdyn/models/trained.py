@@ -18,6 +18,7 @@ from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.models.base import GraphModel, State
 from lightning_gdyn.networks import Network
 from lightning_gdyn.networks.class_order import class_ranks
+from lightning_gdyn.networks.module import EdgeIndexModule
 from lightning_gdyn.propagation import Patience
 from lightning_gdyn.sources.fingerprint import edges_checksum, features_checksum, scales_checksum
 from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
@@ -87,6 +88,12 @@ class TrainedModel(GraphModel):
 
     def forward(self, graph: Graph) -> Tensor:
         return self._network_scores(View(graph))
+
+    def to_module(self) -> EdgeIndexModule:
+        """A copy of the fitted network that takes `(x, edge_index)`, and gives logits or the quantities themselves."""
+        require(self.held_step, "This model has not been fitted. Fit it, or load it from a checkpoint.")
+        inputs = self.data.graph.host_features().shape[1]
+        return EdgeIndexModule(self.network, inputs, self.task.decode, self.data.weight_unit)
 
     def _network_scores(self, view: View) -> Tensor:
         with torch.inference_mode():

@@ -4,12 +4,12 @@ import copy
 import inspect
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import SparseMatrix, View
+from lightning_gdyn.graph.edge_index import edge_index
 from lightning_gdyn.networks.field import Field
 from lightning_gdyn.networks.network import Network
 from lightning_gdyn.settings import import_class
@@ -66,13 +66,13 @@ class Plugin(Network):
         return view.cache.get("plugin field", lambda: Field(view, self.adjacency, self.hops, whole=True))
 
     def forward(self, field: Field) -> Tensor:
-        x, edge_index, weights = field.graph.cache.get("plugin inputs", lambda: _inputs(field))
+        x, edges, weights = _inputs(field)
         for layer in self.module.modules():
             if getattr(layer, "cached", False):  # PyG's `cached=True` would go on using the first graph it saw.
                 vars(layer)["cached"] = False
         weighted = self._weighted and weights is not None
         try:
-            out = self.module(x, edge_index, edge_weight=weights) if weighted else self.module(x, edge_index)
+            out = self.module(x, edges, edge_weight=weights) if weighted else self.module(x, edges)
         except RuntimeError as error:
             if isinstance(self.given, nn.Module) and "shapes cannot be multiplied" in str(error):
                 raise GdynError(f"This module does not take the data's {x.shape[1]} features: {error}.") from error
@@ -115,8 +115,7 @@ def _redrawn(instance: nn.Module) -> nn.Module:
 
 
 def _inputs(field: Field) -> tuple[Tensor, Tensor, Tensor | None]:
-    edges, tensor = field.graph.edges.undirected.tocoo(), field.graph.placement.tensor
+    graph, x = field.graph, field.features
     with torch.inference_mode(False):
-        x = field.features.csr.to_dense() if isinstance(field.features, SparseMatrix) else field.features
-        weights = None if edges.dtype == bool else tensor(edges.data)
-        return x, tensor(np.stack([edges.col, edges.row]).astype(np.int64)), weights
+        x = graph.cache.get("dense features", x.csr.to_dense) if isinstance(x, SparseMatrix) else x
+        return x, *graph.cache.get("edge index", lambda: edge_index(graph.edges.undirected, graph.placement))

@@ -8,6 +8,7 @@ from lightning_gdyn.sources.perturbation import Perturbation
 from lightning_gdyn.sources.planetoid import Planetoid
 from lightning_gdyn.sources.problem import Problem
 from lightning_gdyn.sources.pyg import FromPyG
+from lightning_gdyn.sources.pyg_dataset import PyGDataset
 from lightning_gdyn.sources.sbm import SBM
 from lightning_gdyn.sources.shchur import Amazon, Coauthor
 from lightning_gdyn.sources.source import FeatureBlock, Source
@@ -27,6 +28,7 @@ __all__ = [
     "Perturbation",
     "Planetoid",
     "Problem",
+    "PyGDataset",
     "Source",
     "Split",
     "Tables",

@@ -40,9 +40,7 @@ class Benchmark(Dataset):
             f"{type(self).__name__} has no data set named {name!r}. Choose one of: {', '.join(self.names)}.",
         )
         self.name: Any = spellings[_folded(name)]
-        self.root = Path(
-            root or os.environ.get("GDYN_DATA") or platformdirs.user_data_dir("lightning-gdyn")
-        ).expanduser()
+        self.root = data_folder(root)
         if root:  # A checkpoint is then good from any working folder.
             self.init_args["root"] = str(self.root.absolute())
 
@@ -60,6 +58,11 @@ class Benchmark(Dataset):
         if not path.exists():
             download(url or f"{self.url}/{name}", path)
         return path
+
+
+def data_folder(root: str | os.PathLike | None = None) -> Path:
+    """The folder of data sets: `root`, else $GDYN_DATA, else the user's data folder."""
+    return Path(root or os.environ.get("GDYN_DATA") or platformdirs.user_data_dir("lightning-gdyn")).expanduser()
 
 
 def download(url: str, path: Path) -> None:

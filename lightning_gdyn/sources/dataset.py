@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from lightning_gdyn.settings import Configurable
 from lightning_gdyn.sources.labels import CLASS_KINDS, canonical, guess_kind, labelled, make_task
 from lightning_gdyn.sources.perturbation import Perturbation
 from lightning_gdyn.sources.problem import Problem
+from lightning_gdyn.sources.pyg_export import to_pyg
 from lightning_gdyn.sources.source import Source
 from lightning_gdyn.sources.splits import Split, split_by_fraction, split_per_class
 from lightning_gdyn.tasks import Metric, Task
@@ -95,6 +96,15 @@ class Dataset(Configurable, ABC):
     def problem(self) -> Problem:
         graph = self._graph().in_unit(self.weight_unit)
         return Problem(self.source, graph, self._task(), self.labels, self.nodes, self.inductive, self.perturbation)
+
+    def to_pyg(self, directed: bool = False, sparse: bool = False) -> Any:
+        """This data as a PyG `Data`, with the split as masks.
+
+        Args:
+            directed: List edges as they were read, and not each in both directions.
+            sparse: Give sparse features as a CSR tensor, and not dense.
+        """
+        return to_pyg(self.problem, directed, sparse)
 
     @cached_property
     def nodes(self) -> Split:
