@@ -16,6 +16,7 @@ _FOLDERS = (
     "kernels",
     "propagation",
     "analysis",
+    "estimators",
     "data",
     "sources",
     "models",

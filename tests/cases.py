@@ -66,7 +66,12 @@ def data_for(kind, seed=0, nodes=120):
 
 
 def assert_same_state(one, other):
-    torch.testing.assert_close(dict(one.state_dict()), dict(other.state_dict()), rtol=0, atol=0)
+    torch.testing.assert_close(_tensors(one.state_dict()), _tensors(other.state_dict()), rtol=0, atol=0)
+
+
+def _tensors(state):
+    parts = state.values() if isinstance(state, dict) else state if isinstance(state, list | tuple) else ()
+    return [state] if torch.is_tensor(state) else [tensor for part in parts for tensor in _tensors(part)]
 
 
 def timeless(metrics):

@@ -5,7 +5,6 @@ A meta tensor has no values, so reading one on the host raises, and so does mixi
 
 from itertools import islice
 
-import numpy as np
 import pytest
 import torch
 from pytorch_lightning.accelerators import MPSAccelerator
@@ -19,7 +18,6 @@ from lightning_gdyn import (
     PMLP,
     RP,
     SGC,
-    Adjacency,
     AdjacencyPower,
     CrossEntropy,
     FromPyG,
@@ -35,8 +33,8 @@ from lightning_gdyn import (
     evaluate,
     fit,
 )  # fmt: skip
+from lightning_gdyn.estimators.lp import LabelWalk
 from lightning_gdyn.propagation import Schedule, System
-from lightning_gdyn.propagation.label_propagation import propagate_labels
 from lightning_gdyn.propagation.system import fitting_operator
 from tests.reference import random_data
 
@@ -67,9 +65,9 @@ def test_a_block_of_rp_steps_never_reads_from_the_device(kernel, loss):
 
 @pytest.mark.usefixtures("meta_products")
 def test_lp_steps_stay_on_the_device():
-    graph, targets = FromPyG(random_data()).graph.to(META), torch.empty(5, 3, device="meta")
-    for spread in islice(propagate_labels(graph, Adjacency(), np.arange(5), targets, 0.9, clip=True), 3):
-        assert spread.scores.device == spread.unreached.device == META.device
+    problem = FromPyG(random_data()).problem.to(META)
+    for spread in islice(LabelWalk(LP(clip=True), problem, averaged=True).on(problem.val.graph), 3):
+        assert spread.values.device == spread.unreached.device == META.device
 
 
 @pytest.mark.usefixtures("meta_products")

@@ -6,6 +6,7 @@ model:
     steps: 50
     keep: last
     clip: true
+    average: false
     adjacency: {normalization: column, self_loops: false}
 data:
   class_path: OGB

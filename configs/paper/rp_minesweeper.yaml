@@ -7,6 +7,7 @@ model:
       init_args: {hops: 1, gamma: 10}
     step_size: 1
     steps: 1000
+    center: false
 data:
   class_path: Heterophilous
   init_args: {name: minesweeper}

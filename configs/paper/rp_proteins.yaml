@@ -7,6 +7,7 @@ model:
       init_args: {hops: 1}
     step_size: 1
     steps: 100
+    center: false
 data:
   class_path: OGB
   init_args: {name: ogbn-proteins}

@@ -7,6 +7,7 @@ model:
       init_args: {hops: 2, gamma: 1}
     step_size: 5
     steps: 10000
+    center: false
 data:
   class_path: Heterophilous
   init_args: {name: questions}

@@ -7,6 +7,7 @@ model:
       init_args: {hops: 3, gamma: 10, adjacency: {laziness: 0.5}}
     step_size: 1
     steps: 1000
+    center: false
 data:
   class_path: Heterophilous
   init_args: {name: tolokers}

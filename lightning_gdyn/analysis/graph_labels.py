@@ -10,7 +10,7 @@ from torch import Tensor
 from lightning_gdyn.analysis.ideal import targets
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, View
-from lightning_gdyn.kernels.hops import power
+from lightning_gdyn.graph.hops import power
 from lightning_gdyn.tasks import Task
 
 WALK = Adjacency("row", self_loops=False)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph import View
-from lightning_gdyn.kernels.operators import CALL_COST, SPARSE_COST
+from lightning_gdyn.graph.operators import CALL_COST, SPARSE_COST
 from lightning_gdyn.networks import Network, Plugin
 from lightning_gdyn.runtime.memory import empty
 

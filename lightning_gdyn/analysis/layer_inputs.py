@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lightning_gdyn.analysis.matrix import row_blocks
 from lightning_gdyn.graph import SparseMatrix
-from lightning_gdyn.kernels.operators import SPARSE_COST
+from lightning_gdyn.graph.operators import SPARSE_COST
 from lightning_gdyn.networks import Field
 from lightning_gdyn.runtime.memory import empty
 

@@ -1,17 +1,14 @@
 """A kernel on one set of nodes, stored where that is cheap."""
 
 from functools import cached_property
-from typing import cast
 
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.analysis.ideal import Factored
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import SparseMatrix, View
-from lightning_gdyn.kernels import Dense, Kernel, Operator
-from lightning_gdyn.kernels.hops import Hops
+from lightning_gdyn.graph import View
+from lightning_gdyn.kernels import Dense, Kernel
 
 # A kernel is formed unasked if it has at most this many entries, and takes a second or two, or less than this many
 # columns of products would.
@@ -20,7 +17,6 @@ CHEAP_COST = 6e10
 CHEAP_COLUMNS = 256
 # After centring, what is within this many roundings of the kernel's mean is noise.
 ROUNDINGS = 8
-SPARSE_SHARE = 0.1
 BLOCK_ENTRIES, MIN_BLOCK_ROWS = 1 << 17, 16
 
 
@@ -41,8 +37,7 @@ class KernelMatrix:
 
     @cached_property
     def dense(self) -> Tensor:
-        hops = _sparse_product(self.operator)
-        return self.operator.dense(self.like) if hops is None else self.placement.tensor(hops.toarray())
+        return self.operator.dense(self.like)
 
     @property
     def stored(self) -> bool:
@@ -71,18 +66,6 @@ class KernelMatrix:
         """Of the rows [m, 1]; and of the columns, less that of the whole [m]."""
         rows = self.dense.mean(1, keepdim=True)
         return rows, (rows[:, 0] if self.symmetric else self.dense.mean(0)) - rows.mean()
-
-
-def _sparse_product(operator: Operator) -> csr_array | None:
-    """A chain of hops multiplied out, if it stays sparse until the last: that beats products with the identity."""
-    if not isinstance(operator, Hops):
-        return None
-    product, *later = (hop.host for hop in cast(list[SparseMatrix], operator.matrices))
-    for hop in later:
-        if product.nnz > SPARSE_SHARE * operator.shape[0] * operator.shape[1]:
-            return None
-        product = hop @ product
-    return product
 
 
 def row_blocks(rows: int, width: int, like: Tensor) -> list[slice]:

@@ -11,7 +11,7 @@ from torch.func import functional_call
 from lightning_gdyn.analysis.jacobian import Jacobian, Steps
 from lightning_gdyn.analysis.layer_inputs import DenseInputs, by_strips, first_inputs, hop_matrices, product
 from lightning_gdyn.graph import View
-from lightning_gdyn.kernels.operators import CALL_COST, READ_COST, SPARSE_COST
+from lightning_gdyn.graph.operators import CALL_COST, READ_COST, SPARSE_COST
 from lightning_gdyn.networks import APPNP, GCN, MLP, SGC, Network
 
 # Not their subclasses, which may compute anything.

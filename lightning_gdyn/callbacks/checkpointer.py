@@ -4,11 +4,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-import pytorch_lightning
-import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
+from lightning_gdyn.estimators.checkpoint import write_checkpoint
 from lightning_gdyn.files import replacing
 from lightning_gdyn.models import GraphModel
 
@@ -39,14 +38,7 @@ class Checkpointer(Checkpoint):
         if not model.progress.best_step:
             return
         start = time.monotonic()
-        kept = model.kept()
-        best = {
-            "pytorch-lightning_version": pytorch_lightning.__version__,
-            "state_dict": kept.state(),
-            "gdyn": model.header(kept.step),
-        }
-        with replacing(self.folder / "best.ckpt") as draft:
-            torch.save(best, draft)
+        write_checkpoint(model.checkpoint(), self.folder / "best.ckpt")
         with replacing(self.folder / "last.ckpt") as draft:
             trainer.save_checkpoint(draft, weights_only=False)
         self._due = time.monotonic() + max(self.every_seconds, 20 * (time.monotonic() - start))

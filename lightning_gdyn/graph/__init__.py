@@ -3,8 +3,9 @@
 from lightning_gdyn.graph.adjacency import Adjacency
 from lightning_gdyn.graph.edges import Edges
 from lightning_gdyn.graph.graph import Graph
+from lightning_gdyn.graph.operators import Dense, Operator
 from lightning_gdyn.graph.placement import Placement
 from lightning_gdyn.graph.sparse import SparseMatrix
 from lightning_gdyn.graph.view import View
 
-__all__ = ["Adjacency", "Edges", "Graph", "Placement", "SparseMatrix", "View"]
+__all__ = ["Adjacency", "Dense", "Edges", "Graph", "Operator", "Placement", "SparseMatrix", "View"]

@@ -42,6 +42,16 @@ class Adjacency(Configurable):
     def symmetric(self) -> bool:
         return self.direction == "both" and self.normalization in ("symmetric", "none")
 
+    @property
+    def reads(self) -> frozenset[str]:
+        """`directions`, if A depends on them."""
+        return frozenset() if self.direction == "both" else frozenset({"directions"})
+
+    def degrees(self, edges: Edges) -> np.ndarray:
+        """The row sums of W, with the self-loops: [n]."""
+        links = self.links(edges)
+        return self.self_loops + (links.sum(1) if edges.weighted else np.diff(links.indptr))
+
     def links(self, edges: Edges) -> csr_array:
         """W as [n, n]. Row i lists the nodes that i hears from."""
         return edges.undirected if self.direction == "both" else edges.directed(self.direction == "backward")
@@ -49,7 +59,7 @@ class Adjacency(Configurable):
     def matrix(self, edges: Edges, dtype: type[np.floating] = np.float64, rows: slice | None = None) -> csr_array:
         """A as [n, n], or a range of its rows, in O(edges). A node without neighbours has a zero row."""
         links, rows = self.links(edges), rows or slice(0, edges.num_nodes)
-        row_sums = self.self_loops + (np.diff(links.indptr) if links.dtype == bool else links.sum(1))
+        row_sums = self.degrees(edges)
         column_sums = row_sums if self.direction == "both" else self.self_loops + links.sum(0)
         row_power, column_power = _DEGREE_POWERS[self.normalization]
         identity = eye_array(rows.stop - rows.start, edges.num_nodes, k=rows.start, format="csr", dtype=bool)

@@ -20,7 +20,6 @@ class Edges:
     def __init__(self, incoming: csr_array, undirected: csr_array | None = None) -> None:
         self.incoming = incoming
         self.num_nodes: int = incoming.shape[0]
-        self.directions_used = False
         if undirected is not None:
             self.undirected = undirected
 
@@ -59,8 +58,7 @@ class Edges:
         return self.incoming.maximum(self.incoming.T.tocsr())
 
     def directed(self, backward: bool = False) -> csr_array:
-        """`incoming`, or its transpose, for a model that depends on directions and must remember them."""
-        self.directions_used = True
+        """`incoming`, or with `backward` its transpose."""
         return self.outgoing if backward else self.incoming
 
     @cached_property
@@ -72,13 +70,13 @@ class Edges:
         return self.incoming.dtype != bool
 
     @cached_property
-    def median_weight(self) -> float:
-        return float(np.median(self.undirected.data)) if self.weighted and self.incoming.nnz else 1.0
+    def median_weight(self) -> float | None:
+        return float(np.median(self.undirected.data)) if self.weighted and self.incoming.nnz else None
 
     def in_unit(self, unit: float | None = None) -> "Edges":
         """The same edges with their weights divided by `unit`, by default the median weight."""
         unit = unit or self.median_weight
-        if unit == 1 or not self.weighted:
+        if unit in (1, None) or not self.weighted:
             return self
 
         def divided(matrix: csr_array) -> csr_array:  # SciPy's own division multiplies by a rounded reciprocal.

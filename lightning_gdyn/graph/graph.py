@@ -45,10 +45,6 @@ class Graph:
         self.cache = Cache()
 
     @property
-    def features_loaded(self) -> bool:
-        return self.has_features and self.load_features.cache_info().currsize > 0  # type: ignore[union-attr]
-
-    @property
     def has_features(self) -> bool:
         return self.load_features is not None
 

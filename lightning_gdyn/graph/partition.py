@@ -1,4 +1,4 @@
-"""Dividing a graph's work among a group."""
+"""Dividing a graph's work among several processes."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,8 +9,9 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph.edges import Edges
+from lightning_gdyn.graph.operators import Operator
 from lightning_gdyn.graph.placement import Placement
-from lightning_gdyn.graph.sparse import LinearMap, SparseMatrix
+from lightning_gdyn.graph.sparse import SparseMatrix, differentiable_product
 from lightning_gdyn.runtime.memory import empty
 from lightning_gdyn.runtime.processes import ProcessGroup
 
@@ -62,7 +63,7 @@ class Partition:
         )
 
 
-class SplitMatrix(LinearMap):
+class SplitMatrix(Operator):
     """This process's rows of M · x from its rows of x: inner · x + after · exchange(before · x).
 
     `before` picks the rows of x that other processes' edges lead to, and only those travel. The transpose has the
@@ -80,6 +81,8 @@ class SplitMatrix(LinearMap):
     ) -> None:
         self.inner, self.before, self.after, self.shape = inner, before, after, inner.shape
         self.group, self.sent, self.received = group, sent, received
+
+    __matmul__ = differentiable_product
 
     def multiply(self, x: Tensor, out: Tensor | None = None) -> Tensor:
         arrived = self.group.exchange(self.before.multiply(x), self.sent, self.received)
@@ -138,3 +141,45 @@ class ColumnShare(Share):
         pieces = self.group.stack(part.reshape(-1), counts).split(counts)
         pieces = [piece.view(len(part), each) for piece, each in zip(pieces, widths, strict=True)]
         return torch.cat(pieces, 1, out=empty((len(part), width), part))
+
+
+class Divided(Operator):
+    """An operator of which each process applies its `part`. All of them give it the whole x, and get the whole product.
+
+    So solvers, metrics and checkpoints are the same on any number of devices.
+    """
+
+    def __init__(self, part: Operator, shape: tuple[int, int], rows: "Share", columns: "Share") -> None:
+        self.part, self.shape, self.rows, self.columns = part, shape, rows, columns
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return self.rows.join(self.part @ self.columns.take(x), x.shape[1])
+
+    def cost(self, width: int) -> float:
+        return self.part.cost(width)
+
+    @property
+    def T(self) -> "Divided":
+        return Divided(self.part.T, self.shape[::-1], self.columns, self.rows)
+
+
+class Broadcast(Operator):
+    """An operator whose products every process takes from the first.
+
+    Work that each repeats can round differently, as cuSPARSE's does, and Lanczos would blow that difference up.
+    """
+
+    def __init__(self, own: Operator, group: ProcessGroup) -> None:
+        self.own, self.group, self.shape = own, group, own.shape
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return self.group.first(self.own @ x)
+
+    def cost(self, width: int) -> float:
+        return self.own.cost(width)
+
+    def dense_cost(self) -> float:
+        return self.own.dense_cost()
+
+    def dense(self, like: Tensor) -> Tensor:
+        return self.group.first(self.own.dense(like))

@@ -1,27 +1,16 @@
 """Cutting repeated hops down to the nodes that matter."""
 
-from itertools import pairwise
+from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
+from torch import Tensor
 
 from lightning_gdyn.graph.adjacency import Adjacency
 from lightning_gdyn.graph.graph import Graph
-from lightning_gdyn.graph.sparse import LinearMap, SparseMatrix
 
 # A hop that needs more than this share of the work takes every node, and shares the whole matrix.
 WHOLE_GRAPH_SHARE = 0.85
-
-
-def hop_matrices(
-    graph: Graph, adjacency: Adjacency, hops: int, rows: np.ndarray, columns: np.ndarray
-) -> list[SparseMatrix]:
-    """Whole matrices whose product, the first applied first, is Aᴷ[rows, columns] for K = `hops`."""
-    if hops == 0:
-        same = np.array_equal(rows, columns)
-        return [] if same else [graph.placement.sparse(eye_array(graph.num_nodes, format="csr")[rows][:, columns])]
-    layers = nodes_between(graph, adjacency, hops, rows, columns)
-    return [block(graph, graph.adjacency(adjacency), after, before) for before, after in pairwise(layers)]
 
 
 def nodes_between(
@@ -48,31 +37,17 @@ def receptive_field(graph: Graph, adjacency: Adjacency, hops: int, rows: np.ndar
     return fields
 
 
-def block(graph: Graph, matrix: SparseMatrix, rows: np.ndarray, columns: np.ndarray) -> SparseMatrix:
-    """`matrix[rows, columns]`; the matrix itself where that is all of it."""
-    host = _cut(matrix.host, rows, columns)
-    if host is matrix.host:
-        return matrix
-    return graph.placement.sparse(host, matrix.symmetric and np.array_equal(rows, columns))
-
-
-def own_block(graph: Graph, adjacency: Adjacency, rows: np.ndarray, columns: np.ndarray) -> LinearMap:
-    """A[rows, columns]. Where a group splits rows, it maps this process's own `columns` to its own `rows`."""
-    partition = graph.partition
-    if not partition.by_rows:
-        return block(graph, graph.adjacency(adjacency), rows, columns)
-
-    def build() -> LinearMap:
-        own_rows = adjacency.matrix(graph.edges, graph.placement.host_dtype, partition.span)
-        return partition.divide(_cut(own_rows, partition.own(rows) - partition.span.start, columns), columns)
-
-    whole = is_all(rows, graph.num_nodes) and is_all(columns, graph.num_nodes)
-    return graph.cache.get(("own adjacency", *adjacency.init_args.values()), build) if whole else build()
-
-
-def _cut(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> csr_array:
-    matrix = matrix if is_all(rows, matrix.shape[0]) else matrix[rows]
-    return matrix if is_all(columns, matrix.shape[1]) else matrix[:, columns]
+def unreached_by_hop(graph: Graph, adjacency: Adjacency, rows: np.ndarray, moves: bool = True) -> Iterator[Tensor]:
+    """After each hop, a mask [n] of the nodes that no walk from `rows` has reached. It soon costs nothing."""
+    links, reached = adjacency.links(graph.edges), _mask(rows, graph.num_nodes)
+    waiting, changed = np.flatnonzero(~reached), True
+    while True:
+        if changed:
+            arrived = (links[waiting] @ reached > 0) & moves
+            reached[waiting[arrived]] = True
+            waiting, changed = waiting[~arrived], bool(arrived.any())
+            mask = graph.placement.tensor(~reached)
+        yield mask
 
 
 def is_all(nodes: np.ndarray, count: int) -> bool:

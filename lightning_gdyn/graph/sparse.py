@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from lightning_gdyn.graph.operators import CALL_COST, SPARSE_COST, Operator
 from lightning_gdyn.runtime.memory import empty
 
 # `embedding_bag` beats the CSR product from this many float32 columns. It allocates its own output, so it runs
@@ -19,32 +19,16 @@ BAG_MIN_COLUMNS = 8
 BAG_BLOCK_ROWS = 8192
 
 
-class LinearMap(ABC):
-    """A constant matrix. `matrix @ x` is differentiable in `x`, in both modes and under `vmap`."""
-
-    shape: tuple[int, int]
-
-    @abstractmethod
-    def multiply(self, x: Tensor, out: Tensor | None = None) -> Tensor:
-        """The product with `x` [columns, c], outside autograd: [rows, c], in `out` if that is given."""
-
-    @property
-    @abstractmethod
-    def T(self) -> "LinearMap":
-        """The transpose."""
-
-    @abstractmethod
-    def scaled(self, factor: float) -> "LinearMap":
-        """The matrix times `factor`."""
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __matmul__(self, x: Tensor) -> Tensor:
-        return _Product.apply(x, self)
+def differentiable_product(matrix: Operator, x: Tensor) -> Tensor:
+    """`matrix.multiply(x)` with derivatives in `x`, in both modes and under `vmap`."""
+    return _Product.apply(x, matrix)
 
 
-class SparseMatrix(LinearMap):
+def sparse_cost(entries: int, width: int) -> float:
+    return CALL_COST + SPARSE_COST * entries * max(width, 4)
+
+
+class SparseMatrix(Operator):
     """A CSR matrix on a device.
 
     Args:
@@ -60,6 +44,8 @@ class SparseMatrix(LinearMap):
         self.indices = torch.from_numpy(host.indices).to(device, index)
         self.values = torch.from_numpy(host.data).to(device, dtype)
         self._pattern = self
+
+    __matmul__ = differentiable_product
 
     def multiply(self, x: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
         """The product in O(nnz · c). With `add` it is added to what `out` holds."""
@@ -77,6 +63,9 @@ class SparseMatrix(LinearMap):
             write(out[rows], _weighted_sums(x, self.indices[entries], offsets, self.values[entries]))
         return out
 
+    def cost(self, width: int) -> float:
+        return sparse_cost(self.host.nnz + len(self), width)
+
     @cached_property
     def csr(self) -> Tensor:
         """The matrix as PyTorch's own CSR tensor, on the same memory."""
@@ -93,6 +82,7 @@ class SparseMatrix(LinearMap):
         return SparseMatrix(self.host.T.tocsr(), self.values.dtype, self.values.device)
 
     def scaled(self, factor: float) -> "SparseMatrix":
+        """The matrix times `factor`."""
         return self.with_values(self.values * factor)
 
     def with_values(self, values: Tensor) -> "SparseMatrix":
@@ -126,11 +116,11 @@ class _Product(torch.autograd.Function):
     """x ↦ M·x. It is linear, so each rule is the product again, and derivatives of any order exist."""
 
     @staticmethod
-    def forward(x: Tensor, matrix: LinearMap) -> Tensor:
+    def forward(x: Tensor, matrix: Operator) -> Tensor:
         return matrix.multiply(x)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, LinearMap], output: Tensor) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Tensor, Operator], output: Tensor) -> None:
         ctx.matrix = inputs[1]
 
     @staticmethod
@@ -142,6 +132,6 @@ class _Product(torch.autograd.Function):
         return ctx.matrix @ tangent
 
     @staticmethod
-    def vmap(info: Any, in_dims: tuple[int, None], x: Tensor, matrix: LinearMap) -> tuple[Tensor, int]:
+    def vmap(info: Any, in_dims: tuple[int, None], x: Tensor, matrix: Operator) -> tuple[Tensor, int]:
         x = x.movedim(in_dims[0], 1)
         return (matrix @ x.flatten(1)).unflatten(1, x.shape[1:]), 1

@@ -44,7 +44,7 @@ class View:
             labels = None if self._labels is None else self._labels.to(placement.device)
             return View(self.graph.to(placement), self.rows, labels)
 
-        return self.cache.get(placement, move)
+        return self if placement == self.graph.placement else self.cache.get(placement, move)
 
     def alone(self) -> "View":
         """The same rows (ascending) and labels, with no edge and no other node."""

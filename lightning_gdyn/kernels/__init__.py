@@ -1,8 +1,8 @@
 """Similarities between nodes."""
 
+from lightning_gdyn.graph.operators import Dense, Operator
 from lightning_gdyn.kernels.adjacency_power import AdjacencyPower
-from lightning_gdyn.kernels.algebra import Product, Scaled, Sum
-from lightning_gdyn.kernels.blocks import Blocks
+from lightning_gdyn.kernels.algebra import DegreeScaled, Product, Scaled, Sum
 from lightning_gdyn.kernels.directed import Directed
 from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
 from lightning_gdyn.kernels.gaussian import Gaussian
@@ -20,7 +20,6 @@ from lightning_gdyn.kernels.infinite import (
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.linear import Cosine, DotProduct
 from lightning_gdyn.kernels.neighborhoods import Neighborhoods
-from lightning_gdyn.kernels.operators import Dense, Operator
 from lightning_gdyn.kernels.pagerank import PersonalizedPageRank
 from lightning_gdyn.kernels.pairwise import PairwiseKernel
 from lightning_gdyn.kernels.sigmoid import Sigmoid
@@ -28,9 +27,9 @@ from lightning_gdyn.kernels.smoothed import Smoothed
 
 __all__ = [
     "AdjacencyPower",
-    "Blocks",
     "Cosine",
     "DecoupledGNTK",
+    "DegreeScaled",
     "Dense",
     "Directed",
     "DotProduct",

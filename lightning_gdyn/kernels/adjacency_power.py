@@ -2,12 +2,12 @@
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, View
-from lightning_gdyn.kernels.hops import power
-from lightning_gdyn.kernels.kernel import Kernel
-from lightning_gdyn.kernels.operators import Operator
+from lightning_gdyn.graph.hops import power
+from lightning_gdyn.graph.operators import Operator
+from lightning_gdyn.kernels.algebra import WalkKernel
 
 
-class AdjacencyPower(Kernel):
+class AdjacencyPower(WalkKernel):
     """S = Aᴷ (eq. 6). A product with c columns costs O(K · edges · c).
 
     With odd K it can be indefinite: no step size then converges, though early stopping still works.
@@ -20,10 +20,6 @@ class AdjacencyPower(Kernel):
     def __init__(self, hops: int = 8, adjacency: Adjacency = Adjacency()) -> None:
         require(hops >= 0, f"hops cannot be negative, and is {hops}.")
         self.hops, self.adjacency = hops, adjacency
-
-    @property
-    def symmetric(self) -> bool:
-        return self.adjacency.symmetric
 
     def bind(self, rows: View, columns: View) -> Operator:
         return power(self.adjacency, self.hops, rows, columns)

@@ -1,16 +1,16 @@
 """Kernels made of other kernels."""
 
 import math
-from collections.abc import Sequence
 
 import torch
+from scipy.sparse import diags_array
 from torch import Tensor
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import View
-from lightning_gdyn.kernels.blocks import Blocks
+from lightning_gdyn.graph import Adjacency, View
+from lightning_gdyn.graph.operators import Chain, Operator, WeightedSum
 from lightning_gdyn.kernels.kernel import Kernel
-from lightning_gdyn.kernels.operators import Operator
+from lightning_gdyn.kernels.tiled import TiledMatrix
 
 
 class _Combination(Kernel):
@@ -21,6 +21,10 @@ class _Combination(Kernel):
     @property
     def symmetric(self) -> bool:
         return all(kernel.symmetric for kernel in self.kernels)
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset().union(*(kernel.reads for kernel in self.kernels))
 
 
 class Sum(_Combination):
@@ -38,7 +42,10 @@ class Sum(_Combination):
         require(all(map(math.isfinite, self.weights)), f"A kernel's weight must be finite, and they are {weights}.")
 
     def bind(self, rows: View, columns: View) -> Operator:
-        return _Weighted([kernel.bind(rows, columns) for kernel in self.kernels], self.weights)
+        return WeightedSum([kernel.bind(rows, columns) for kernel in self.kernels], self.weights)
+
+    def averaging(self) -> Kernel:
+        return Sum([kernel.averaging() for kernel in self.kernels], self.weights)
 
 
 class Scaled(Sum):
@@ -76,18 +83,44 @@ class Product(_Combination):
 
         cure = "An elementwise product has no low-rank form; use a Sum, or fewer training nodes."
         # A group multiplies by the factors together, so each of its processes gets every block.
-        return Blocks(transposed_entries, (len(columns), len(rows)), placement.alone(), cure=cure).T
+        return TiledMatrix(transposed_entries, (len(columns), len(rows)), placement.alone(), cure=cure).T
+
+    def averaging(self) -> Kernel:
+        return Product([kernel.averaging() for kernel in self.kernels])
 
 
-class _Weighted(Operator):
-    def __init__(self, terms: Sequence[Operator], weights: Sequence[float]) -> None:
-        self.terms, self.weights, self.shape = terms, weights, terms[0].shape
+class DegreeScaled(_Combination):
+    """S = D^-½ · S₁ · D^-½ for the degrees D. With S₁ = Aᴷ it is the mean over walks of K hops, and still symmetric.
 
-    def __matmul__(self, x: Tensor) -> Tensor:
-        total = (self.terms[0] @ x).mul_(self.weights[0])
-        for term, weight in zip(self.terms[1:], self.weights[1:], strict=True):
-            total.add_(term @ x, alpha=weight)
-        return total
+    Args:
+        kernel: S₁.
+        adjacency: Says whether degrees count a self-loop, and in which direction.
+    """
 
-    def cost(self, width: int) -> float:
-        return sum(term.cost(width) for term in self.terms)
+    def __init__(self, kernel: Kernel, adjacency: Adjacency = Adjacency()) -> None:
+        super().__init__([kernel])
+        self.adjacency = adjacency
+
+    def bind(self, rows: View, columns: View) -> Operator:
+        return Chain([self._scales(columns), self.kernels[0].bind(rows, columns), self._scales(rows)])
+
+    def _scales(self, view: View) -> Operator:
+        degrees = self.adjacency.degrees(view.graph.edges)[view.rows]
+        return view.graph.placement.sparse(diags_array((degrees + (degrees == 0)) ** -0.5, format="csr"), True)
+
+
+class WalkKernel(Kernel):
+    """A kernel that is made of the adjacency's powers alone."""
+
+    adjacency: Adjacency
+
+    @property
+    def symmetric(self) -> bool:
+        return self.adjacency.symmetric
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.adjacency.reads
+
+    def averaging(self) -> Kernel:
+        return DegreeScaled(self, self.adjacency) if self.adjacency.normalization == "symmetric" else self

@@ -1,16 +1,15 @@
 """A kernel that uses the direction of edges."""
 
 from scipy.sparse import diags_array
-from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, Graph, SparseMatrix, View
-from lightning_gdyn.kernels.hops import power
-from lightning_gdyn.kernels.kernel import Kernel
-from lightning_gdyn.kernels.operators import Chain, Operator, Sparse
+from lightning_gdyn.graph.hops import power
+from lightning_gdyn.graph.operators import Chain, Operator, WeightedSum
+from lightning_gdyn.kernels.algebra import WalkKernel
 
 
-class Directed(Kernel):
+class Directed(WalkKernel):
     """S = A · (M · A)ᴿ, where M = B · Bᵀ + Bᵀ · B joins nodes that share a target or a source.
 
     B = D_out^-p · W · D_in^-q for the directed edges W. In a citation graph M is bibliographic coupling plus
@@ -32,8 +31,8 @@ class Directed(Kernel):
         self.rounds, self.out_power, self.in_power, self.adjacency = rounds, out_power, in_power, adjacency
 
     @property
-    def symmetric(self) -> bool:
-        return self.adjacency.symmetric
+    def reads(self) -> frozenset[str]:
+        return frozenset({"directions"})
 
     def bind(self, rows: View, columns: View) -> Operator:
         senders, receivers = View(columns.graph), View(rows.graph)
@@ -44,7 +43,8 @@ class Directed(Kernel):
 
     def _inner(self, everyone: View) -> list[Operator]:
         """The factors of M · (A · M)ᴿ⁻¹."""
-        shared = _SharedLinks(self._links(everyone.graph))
+        links = self._links(everyone.graph)
+        shared = WeightedSum([Chain([links.T, links]), Chain([links, links.T])], [1, 1])
         return [shared, *[power(self.adjacency, 1, everyone, everyone), shared] * (self.rounds - 1)]
 
     def _links(self, graph: Graph) -> SparseMatrix:
@@ -57,14 +57,3 @@ class Directed(Kernel):
             return graph.placement.sparse(left @ links @ right)
 
         return graph.cache.get("directed links", build, (self.out_power, self.in_power))
-
-
-class _SharedLinks(Operator):
-    def __init__(self, links: SparseMatrix) -> None:
-        self.forward, self.backward, self.shape = Sparse(links), Sparse(links.T), links.shape
-
-    def __matmul__(self, x: Tensor) -> Tensor:
-        return (self.forward @ (self.backward @ x)).add_(self.backward @ (self.forward @ x))
-
-    def cost(self, width: int) -> float:
-        return 4 * self.forward.cost(width)

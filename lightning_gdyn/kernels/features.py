@@ -6,16 +6,20 @@ from abc import abstractmethod
 import numpy as np
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Adjacency, Graph, SparseMatrix, View
+from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
-from lightning_gdyn.graph.receptive import hop_matrices, receptive_field
+from lightning_gdyn.graph.hops import power
+from lightning_gdyn.graph.operators import Chain, Operator
+from lightning_gdyn.graph.receptive import receptive_field
 from lightning_gdyn.kernels.kernel import Kernel
-from lightning_gdyn.kernels.operators import Chain, Operator, Sparse
 from lightning_gdyn.settings import Configurable, cache_key
 
 
 class NodeFeatures(Configurable):
     """What a feature kernel sees of each node: here, its features as they are given."""
+
+    reads = frozenset({"features"})
+    """Which of `features`, `labels` and `directions` the result depends on."""
 
     def of(self, graph: Graph, fitted: Graph) -> HostFeatures:
         """Features [n, d] for the nodes of `graph`. Any statistic must come from `fitted`, the training graph."""
@@ -49,19 +53,32 @@ class FeatureKernel(Kernel):
     def symmetric(self) -> bool:
         return True
 
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.features.reads | self.adjacency.reads
+
+    def averaging(self) -> Kernel:
+        if "adjacency" not in self.init_args or "features" not in self.reads or not self.adjacency.symmetric:
+            return self
+        return self.with_settings(adjacency=self.adjacency.with_settings(normalization="row"))
+
     @abstractmethod
     def between(self, rows: View, columns: View) -> Operator:
         """K(X[rows], X[columns]), with no hop. Any statistic must come from the graph of `columns`."""
 
     def bind(self, rows: View, columns: View) -> Operator:
-        (receivers, received), (senders, sent) = self._hops_to(rows), self._hops_to(columns)
+        receivers, senders = self._within_reach(rows), self._within_reach(columns)
         graph, fitted = (self.features.on(view.graph, columns) for view in (rows, columns))
-        middle = self.between(View(graph, receivers), View(fitted, senders))
-        return Chain([*(Sparse(hop.T) for hop in reversed(sent)), middle, *map(Sparse, received)])
-
-    def _hops_to(self, view: View) -> tuple[np.ndarray, list[SparseMatrix]]:
-        """The nodes within K hops of `view`, and the factors of Aᴷ[view, those nodes]."""
+        middle = self.between(View(graph, receivers.rows), View(fitted, senders.rows))
         if not self.hops:
-            return view.rows, []
-        field = np.sort(receptive_field(view.graph, self.adjacency, self.hops, np.unique(view.rows))[-1])
-        return field, hop_matrices(view.graph, self.adjacency, self.hops, view.rows, field)
+            return middle
+        sent, received = (power(self.adjacency, self.hops, *views) for views in ((columns, senders), (rows, receivers)))
+        return Chain([sent.T, middle, received])
+
+    def _within_reach(self, view: View) -> View:
+        """The nodes within K hops of `view`."""
+        if not self.hops:
+            return view
+        return View(
+            view.graph, np.sort(receptive_field(view.graph, self.adjacency, self.hops, np.unique(view.rows))[-1])
+        )

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from lightning_gdyn.graph import View
-from lightning_gdyn.kernels.operators import Operator
+from lightning_gdyn.graph.operators import Operator
 from lightning_gdyn.settings import Configurable
 
 
@@ -14,6 +14,15 @@ class Kernel(Configurable, ABC):
     def symmetric(self) -> bool:
         """Whether S is symmetric on the nodes of one graph, which allows faster solvers."""
         return False
+
+    @property
+    def reads(self) -> frozenset[str]:
+        """Which of `features`, `labels` and `directions` S depends on. A checkpoint accepts changes to the others."""
+        return frozenset({"features", "labels", "directions"})
+
+    def averaging(self) -> "Kernel":
+        """The form of S whose hops take means, so that a node's score does not grow with its degree."""
+        return self
 
     @abstractmethod
     def bind(self, rows: View, columns: View) -> Operator:

@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.graph.operators import Chain, Dense, Operator
 from lightning_gdyn.kernels.features import FeatureKernel
-from lightning_gdyn.kernels.operators import Chain, Dense, Operator, Sparse
 from lightning_gdyn.kernels.points import Frame, unit_rows
 
 
@@ -48,6 +48,6 @@ def _inner_products(graph: Graph, left: HostFeatures, right: HostFeatures) -> Op
     def factor(matrix: HostFeatures) -> Operator:
         if isinstance(matrix, np.ndarray):
             return Dense(graph.placement.tensor(matrix))
-        return Sparse(graph.placement.sparse(csr_array(matrix)))
+        return graph.placement.sparse(csr_array(matrix))
 
     return Chain([factor(right.T), factor(left)])

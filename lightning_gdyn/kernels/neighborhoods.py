@@ -1,14 +1,16 @@
 """Features that show a kernel a node and its neighbourhoods separately."""
 
 import weakref
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array, diags_array
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.graph import Adjacency, Graph, View
+from lightning_gdyn.graph import Adjacency, Graph, Placement, View
 from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.graph.hops import power
 from lightning_gdyn.kernels.features import NodeFeatures
 from lightning_gdyn.kernels.points import Frame, leading_directions
 from lightning_gdyn.settings import cache_key
@@ -16,6 +18,9 @@ from lightning_gdyn.settings import cache_key
 QUANTILES = 1024
 # Wider features are replaced by this many of their leading singular directions.
 MAX_COLUMNS = 32
+MEAN = Adjacency("row", self_loops=False)
+
+Step = Callable[[np.ndarray], np.ndarray]
 
 
 class Neighborhoods(NodeFeatures):
@@ -33,6 +38,7 @@ class Neighborhoods(NodeFeatures):
     def __init__(self, hops: int = 3, labels: bool = True) -> None:
         require(hops >= 1, f"Neighborhoods need at least one hop, not {hops}.")
         self.hops, self.labels = hops, labels
+        self.reads = frozenset({"features", "labels"} if labels else {"features"})
 
     def of(self, graph: Graph, fitted: Graph) -> HostFeatures:
         return self.on(graph, View(fitted)).host_features()
@@ -50,13 +56,20 @@ class Neighborhoods(NodeFeatures):
 
     def _columns(self, graph: Graph, train: View) -> np.ndarray:
         """[columns, n]. They are worked out in float64 and then rounded, so that equal means tie."""
-        mean = Adjacency("row", self_loops=False).matrix(graph.edges)
-        degrees = np.diff(mean.indptr)
+        exact, links = graph.to(Placement(dtype=torch.float64)), graph.edges.undirected
+        hop, degrees = power(MEAN, 1, View(exact), View(exact)), np.diff(links.indptr)
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            return (hop @ torch.from_numpy(values)).numpy()
+
+        def walk(values: np.ndarray) -> np.ndarray:  # A lone node is its own neighbour.
+            return np.where(degrees[:, None] > 0, mean(values), values)
+
         own = np.column_stack([_narrowed(graph, train.graph), np.log1p(degrees)])
-        walk = mean + diags_array(degrees == 0, format="csr", dtype=mean.dtype)  # A lone node is its own neighbour.
-        parts = [*_walked(walk, own, self.hops), *_walked(walk, _maxima(walk, own), self.hops - 1)]
+        parts = [*_walked(walk, own, self.hops), *_walked(walk, _maxima(links, own), self.hops - 1)]
         if self.labels:
-            parts += _nearby_labels(mean, _centred_labels(graph, train))
+            matrix = exact.adjacency(MEAN).host
+            parts += _nearby_labels(mean, matrix.multiply(matrix.T).sum(1), _centred_labels(graph, train))
         return np.vstack([part.T.astype(np.float32) for part in parts])
 
 
@@ -91,15 +104,16 @@ def _narrowed(graph: Graph, fitted: Graph) -> np.ndarray:
     return features @ fitted.cache.get("singular directions", directions)
 
 
-def _walked(mean: csr_array, values: np.ndarray, hops: int) -> list[np.ndarray]:
+def _walked(mean: Step, values: np.ndarray, hops: int) -> list[np.ndarray]:
     walked = [values]
     for _ in range(hops):
-        walked.append(mean @ walked[-1])
+        walked.append(mean(walked[-1]))
     return walked
 
 
 def _maxima(edges: csr_array, values: np.ndarray) -> np.ndarray:
-    """Each column's maximum over a node's neighbours, of which each node must have one."""
+    """Each column's maximum over a node's neighbours, or a lone node's own value."""
+    edges = edges + diags_array(np.diff(edges.indptr) == 0, format="csr", dtype=bool)
     return np.stack([np.maximum.reduceat(column[edges.indices], edges.indptr[:-1]) for column in values.T.copy()], 1)
 
 
@@ -115,8 +129,7 @@ def _centred_labels(graph: Graph, train: View) -> np.ndarray:
     return values
 
 
-def _nearby_labels(mean: csr_array, labels: np.ndarray) -> list[np.ndarray]:
+def _nearby_labels(mean: Step, returning: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
     """P · Y, and P² · Y without the walks that return. Rounding removes the trace that their subtraction leaves."""
-    near = mean @ labels
-    returning = mean.multiply(mean.T).sum(1)[:, None]
-    return [near.round(9), (mean @ near - returning * labels).round(9)]
+    near = mean(labels)
+    return [near.round(9), (mean(near) - returning[:, None] * labels).round(9)]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from lightning_gdyn.kernels.blocks import Blocks, Entries
-from lightning_gdyn.kernels.operators import Chain, Dense, Operator
+from lightning_gdyn.graph.operators import Chain, Dense, Operator
 from lightning_gdyn.kernels.points import Points
+from lightning_gdyn.kernels.tiled import Entries, TiledMatrix
 
 CURE = "Lower --model.kernel.rank."
 # The landmarks' eigendecomposition costs O(rank³), and 32 · rank² bytes.
@@ -42,6 +42,8 @@ class Nystrom:
         """K(rows, X′)."""
         return Chain([self.factor.T, self.signs, self.factor if rows is self.points else self._factor(rows)])
 
-    def _factor(self, points: Points) -> Blocks:
+    def _factor(self, points: Points) -> TiledMatrix:
         entries, shape = self.entries(points, self.landmarks), (len(points), self.whitening.shape[1])
-        return Blocks(lambda rows, _: entries(rows, EVERYTHING) @ self.whitening, shape, points.placement, cure=CURE)
+        return TiledMatrix(
+            lambda rows, _: entries(rows, EVERYTHING) @ self.whitening, shape, points.placement, cure=CURE
+        )

@@ -15,11 +15,11 @@ from torch import Tensor
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Graph, SparseMatrix, View
 from lightning_gdyn.graph.graph import HostFeatures
-from lightning_gdyn.kernels.blocks import Blocks, Entries, stored_bytes
+from lightning_gdyn.graph.operators import Chain, Operator
 from lightning_gdyn.kernels.features import FeatureKernel
 from lightning_gdyn.kernels.nystrom import MAX_RANK, Nystrom
-from lightning_gdyn.kernels.operators import Chain, Operator, Sparse
 from lightning_gdyn.kernels.points import Frame, Points
+from lightning_gdyn.kernels.tiled import Entries, TiledMatrix, stored_bytes
 from lightning_gdyn.runtime.memory import empty, total_bytes
 from lightning_gdyn.settings import cache_key, class_path
 
@@ -68,14 +68,14 @@ class PairwiseKernel(FeatureKernel):
             receivers, senders = receivers[wanted[0][0]], senders[wanted[1][0]]
             row_points, column_points = wanted[0][1], wanted[1][1]
             shape = len(receivers), len(senders)
-            matrix: Operator = Blocks(
+            matrix: Operator = TiledMatrix(
                 self._entries(self._frame(fitted).unit, receivers, senders), shape, graph.placement
             )
             row_scales, column_scales = np.ones(shape[0]), np.ones(shape[1])
         else:
             (matrix, row_scales), (_, column_scales) = self._whole(graph, fitted), self._whole(fitted, fitted)
         sent, received = _selection(graph, column_points, column_scales).T, _selection(graph, row_points, row_scales)
-        return Chain([Sparse(sent), matrix, Sparse(received)])
+        return Chain([sent, matrix, received])
 
     def _whole(self, graph: Graph, fitted: Graph) -> tuple[Operator, np.ndarray]:
         """K between all the points of `graph` and of `fitted`, and what normalisation multiplies each row by."""
@@ -87,7 +87,9 @@ class PairwiseKernel(FeatureKernel):
             else:
                 products = self._kept_products(fitted) if graph is fitted else None
                 entries = self._entries(self._frame(fitted).unit, receivers, senders, products)
-                matrix = Blocks(entries, (len(receivers), len(senders)), graph.placement, symmetric=graph is fitted)
+                matrix = TiledMatrix(
+                    entries, (len(receivers), len(senders)), graph.placement, symmetric=graph is fitted
+                )
             if not self.normalize:
                 return matrix, np.ones(len(receivers))
             # A node's similarity to itself is 1, so only an approximate sum or a new node's can be smaller.

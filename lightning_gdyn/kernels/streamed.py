@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.graph import View
+from lightning_gdyn.graph.operators import Operator
 from lightning_gdyn.graph.receptive import is_all
-from lightning_gdyn.kernels.operators import Operator
 from lightning_gdyn.runtime.memory import TooLargeError
 
 Bind = Callable[[View, View], Operator]

@@ -1,10 +1,9 @@
 """LightningModules."""
 
 from lightning_gdyn.models.base import GraphModel
-from lightning_gdyn.models.lp import LP
+from lightning_gdyn.models.estimators import LP, RP
 from lightning_gdyn.models.networks import APPNP, GCN, GCNII, MLP, SAGE, SGC, JKNet, Plugin
 from lightning_gdyn.models.pmlp import PMLP
-from lightning_gdyn.models.rp import RP
 from lightning_gdyn.models.trained import TrainedModel
 
 __all__ = [

@@ -1,12 +1,9 @@
-"""What RP, LP and the trained networks share: the best step, scoring, and checkpoints."""
+"""What estimators and trained networks share under a Trainer: logging, scoring, checkpoints and resuming."""
 
 import math
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from functools import cache
-from typing import Any, ClassVar, Literal, NamedTuple
+from abc import abstractmethod
+from typing import Any, ClassVar, Literal
 
 import torch
 from pytorch_lightning import LightningModule
@@ -14,36 +11,30 @@ from torch import Tensor
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
+from lightning_gdyn.estimators import Estimator, Fitted
+from lightning_gdyn.estimators.checkpoint import checkpoint
+from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.estimators.history import History, Snapshot
+from lightning_gdyn.estimators.migration import migrate
 from lightning_gdyn.graph import Graph, Placement, View
 from lightning_gdyn.models.changes import changed_settings
-from lightning_gdyn.propagation import Patience, Progress
+from lightning_gdyn.propagation import Progress
+from lightning_gdyn.runtime.cache import Cache
 from lightning_gdyn.runtime.processes import ProcessGroup
-from lightning_gdyn.settings import Configurable, build, describe, import_class
-from lightning_gdyn.sources.fingerprint import edges_checksum, features_checksum, training_checksum
+from lightning_gdyn.settings import build, describe, import_class
+from lightning_gdyn.sources import Problem
+from lightning_gdyn.sources.fingerprint import training_checksum
 from lightning_gdyn.tasks import Task
-from lightning_gdyn.tasks.metrics import Scorer
-
-CHECKPOINT_FORMAT = 1
-
-State = dict[str, Any]
 
 
-class Snapshot(NamedTuple):
-    """A step, and a function that gives the model's `state_dict` there."""
-
-    step: int
-    state: Callable[[], State]
-
-
-class GraphModel(Configurable, LightningModule, ABC):
-    """A model that validates each of its steps, stops by itself, and ends a fit holding its best step.
+class GraphModel(Estimator, LightningModule):
+    """A LightningModule that validates each of its steps, stops by itself, and ends a fit holding its best step.
 
     Attributes:
-        progress: The steps of the fit so far.
+        history: The steps of the fit so far.
         held_step: The step that the model's state is at.
         seconds: The length of the fit, without loading.
-        diverged: Whether the fit ended because its numbers blew up.
-        provenance: What the model remembers of its training data.
+        provenance: What the model remembers of its training data, once it has been fitted.
         group: The processes that share its work during a run.
     """
 
@@ -57,51 +48,61 @@ class GraphModel(Configurable, LightningModule, ABC):
 
     def __init__(self) -> None:
         super().__init__()
-        self.progress, self.held_step, self.seconds = Progress(), 0, 0.0
-        self.diverged = False
+        self.history, self.held_step, self.seconds = History(), 0, 0.0
         self.provenance: State | None = None
         self.config: State = {}
-        self.group = ProcessGroup()
+        self.group, self._cache = ProcessGroup(), Cache()
         self._scores: dict[Graph, Tensor] = {}
-        self._best: Snapshot | None = None
-        self._resumed: State | None = None
 
     @abstractmethod
     def forward(self, graph: Graph) -> Tensor:
         """Scores [n, c] for every node, on the scale of the task's targets."""
 
-    @abstractmethod
-    def check(self, data: GraphData, provenance: State) -> None:
-        """Refuse data that this fitted model cannot be scored on."""
-
     @property
     @abstractmethod
-    def stopping(self) -> Patience | None:
-        """When to stop for lack of progress."""
+    def fitted(self) -> Fitted:
+        """The step that the model holds."""
 
-    @property
-    def finished(self) -> bool:
-        return self.progress.exhausted(self.stopping)
+    @abstractmethod
+    def begin(self) -> None:
+        """Get ready to take steps on the model's device, going on from `history`."""
 
-    def remember(self, data: GraphData) -> State:
-        """What `check` will need to know of the training data."""
-        return {
-            "edges": edges_checksum(data.graph),
-            "features": features_checksum(data.graph) if data.graph.features_loaded else None,
-            "training": training_checksum(data.problem),
-        }
+    @abstractmethod
+    def hold(self, step: Fitted | Snapshot) -> None:
+        """Take on the state of one step."""
 
     def prepare(self) -> None:
         """Build whatever depends on `self.data` and `self.task`."""
 
-    def training_state(self) -> State:
-        """What resuming needs beyond `state_dict` and the optimiser."""
-        return {}
-
-    def begin(self, resumed: State | None) -> None:
-        """Get ready to take steps, on the model's device, from `training_state` if the fit is resumed."""
+    def end(self) -> None:
+        """Finish a fit, holding the step that it keeps."""
+        require(self.history.best, "The fit ended before its first step. Raise --trainer.max_epochs.")
+        self.hold(self.kept(self.history))
+        self.provenance, self.history.best, self.history.last = self.remember(self.data.problem), None, None
 
     # Using a fitted model
+
+    @property
+    def progress(self) -> Progress:
+        return self.history.progress
+
+    @property
+    def diverged(self) -> bool:
+        return self.history.diverged
+
+    @property
+    def problem(self) -> Problem:
+        """The DataModule's problem on the model's device, under the task that the model was fitted for."""
+        given = self.data.problem
+        if given.task is not self.task:
+            given = self._cache.get("problem", lambda: given.with_task(self.task), (given, self.task))
+        return given.to(self.placement)
+
+    def as_part(self, problem: Problem, max_epochs: int = -1) -> Fitted:
+        """A model that has been fitted is used as it is."""
+        if self.provenance is None:
+            return self.fit(problem)
+        return self.from_checkpoint(problem, self.checkpoint())
 
     @property
     def placement(self) -> Placement:
@@ -116,12 +117,11 @@ class GraphModel(Configurable, LightningModule, ABC):
         """Work on `data` from now on. A fitted model keeps what it has learnt, unless `fresh`."""
         if not fresh:
             if self.provenance is not None:
-                self.check(data, self.provenance)
+                self.check(data.problem, self.provenance)
             self.data = data
             return
         self.data, self.task = data, data.task
-        self.progress, self.held_step, self.seconds = Progress(), 0, 0.0
-        self.diverged, self.provenance, self._best, self._scores = False, None, None, {}
+        self.history, self.held_step, self.seconds, self.provenance, self._scores = History(), 0, 0.0, None, {}
         self.prepare()
 
     def scores(self, view: View) -> Tensor:
@@ -135,10 +135,7 @@ class GraphModel(Configurable, LightningModule, ABC):
 
     def score(self, view: View) -> float | None:
         """The task's metric on the labels of `view`, or `None` if it has no nodes."""
-        if not len(view):
-            return None
-        scores = self.scores(view)
-        return float(self.task.scorer(view.labels.to(self.device))(scores[None]))
+        return self.task.score(self.scores(view), view.labels) if len(view) else None
 
     def fitted_validation_score(self) -> float | None:
         """The validation score of the step that the fit ended with."""
@@ -146,31 +143,9 @@ class GraphModel(Configurable, LightningModule, ABC):
 
     # Following the fit
 
-    def validation_scorer(self) -> Scorer:
-        """Scores the validation nodes; without any, every step ties and so the last is kept."""
-        if not len(self.data.val):
-            return lambda scores: scores.new_full((len(scores),), math.nan)
-        return self.task.scorer(self.data.val.labels.to(self.device))
-
-    def record(self, values: Sequence[float], state_at: Callable[[int], Callable[[], State]], **extra: float) -> None:
-        """Take the validation metric of the next steps.
-
-        Args:
-            values: One for each step. Those after the step where patience runs out are ignored.
-            state_at: For one of these steps, a function that will give the `state_dict` there.
-            extra: More values to log for the last step.
-        """
-        first, sign = self.progress.step + 1, self.task.metric.sign
-        self.progress.record((-math.inf if math.isnan(value) else sign * value for value in values), self.stopping)
-        self.held_step, best = self.progress.step, self.progress.best_step
-        if best >= first:
-            self._best = Snapshot(best, cache(state_at(best)))
-        self._scores.clear()
-        self.trainer.should_stop = self.trainer.should_stop or self.finished
-        self._log_curve(dict(zip(range(first, self.held_step + 1), values, strict=False)), extra)
+    def report(self, values: dict[int, float], **extra: float) -> None:
+        """Log the validation metric of the steps just recorded, and some `extra` values for the last of them."""
         self.seconds = time.perf_counter() - self.data.source.feature_seconds - self._clock_start
-
-    def _log_curve(self, values: dict[int, float], extra: dict[str, float]) -> None:
         name = f"val/{self.task.metric.name}"
         for step, value in values.items():
             if step <= self.every_step_until or step % (step // 64) == 0 or step == self.progress.best_step:
@@ -180,43 +155,35 @@ class GraphModel(Configurable, LightningModule, ABC):
         for key, value in ({name: values[self.held_step]} | extra).items():
             self.trainer.callback_metrics[key] = torch.scalar_tensor(value, dtype=torch.float64)
 
-    def kept(self) -> Snapshot:
-        """The step that the fit would end with now."""
-        assert self._best
-        return self._best
-
     # Checkpoints
 
-    def header(self, step: int) -> State:
-        """What a checkpoint holds beside Lightning's own entries."""
-        return {
-            "format": CHECKPOINT_FORMAT,
-            "config": self.config | {"model": describe(self), "data": describe(self.data)},
-            "task": describe(self.task),
-            "provenance": self.provenance or self.remember(self.data),
-            "step": step,
-            "seconds": self.seconds,
-        }
+    def checkpoint(self) -> State:
+        """The checkpoint of the step that the model would end with now, or has ended with."""
+        held = Snapshot(self.held_step, self.state_dict)
+        return self._checkpoint(self.kept(self.history) if self.history.best else held)
+
+    def _checkpoint(self, step: Fitted | Snapshot) -> State:
+        config = self.config | {"model": describe(self), "data": describe(self.data)}
+        return checkpoint(config, self.task, self.provenance or self.remember(self.data.problem), step, self.seconds)
 
     def on_save_checkpoint(self, checkpoint: State) -> None:
-        checkpoint["gdyn"] = self.header(self.held_step)
-        if self._best and self.provenance is None:
-            best_state = checkpoint["state_dict"] if self._best.step == self.held_step else self._best.state()
-            resume = {"progress": asdict(self.progress), "best": best_state, "training": self.training_state()}
-            checkpoint["gdyn"]["resume"] = resume
+        checkpoint["gdyn"] = self._checkpoint(Snapshot(self.held_step, dict))["gdyn"]
+        if self.history.best:
+            checkpoint["gdyn"]["resume"] = self.history.saved()
 
     def on_load_checkpoint(self, checkpoint: State) -> None:
         require(hasattr(self, "data"), "A checkpoint loads together with its data: use `evaluate(path).model`.")
+        migrate(checkpoint)
         saved = checkpoint["gdyn"]
         then = import_class(saved["config"]["model"]["class_path"], GraphModel)
         require(
             self.can_load(then),
             f"This checkpoint holds a {then.__name__}, which a {type(self).__name__} cannot load. Drop --model.",
         )
-        self.check(self.data, saved["provenance"])
+        self.check(self.data.problem, saved["provenance"])
         self.held_step, self.seconds, self._scores = saved["step"], saved["seconds"], {}
         if self._trainer and self.trainer.state.fn == "fit":
-            self._resume(saved)
+            self._resume(saved, checkpoint["state_dict"])
             return
         dtype, self.provenance, self.task = self.dtype, saved["provenance"], build(saved["task"], Task)
         if self.data.metric:
@@ -228,7 +195,7 @@ class GraphModel(Configurable, LightningModule, ABC):
         """Whether a model of the `other` class has the same kind of state."""
         return issubclass(other, type(self)) or isinstance(self, other)
 
-    def _resume(self, saved: State) -> None:
+    def _resume(self, saved: State, state: State) -> None:
         require("resume" in saved, "This checkpoint holds one step and nothing to go on from. Resume from last.ckpt.")
         changed = changed_settings(saved["config"], self.config | {"model": describe(self)})
         changed = [key for key in changed if key not in self.resumable_changes]
@@ -240,9 +207,7 @@ class GraphModel(Configurable, LightningModule, ABC):
             saved["provenance"]["training"] == training_checksum(self.data.problem),
             "This checkpoint was trained on another graph or split. Resume with the same data, or start a new fit.",
         )
-        resume = saved["resume"]
-        self.progress, self._resumed = Progress(**resume["progress"]), resume["training"]
-        self._best = Snapshot(self.progress.best_step, lambda: resume["best"])
+        self.history = History.resumed(saved["resume"], state)
 
     # Lightning's hooks
 
@@ -258,7 +223,6 @@ class GraphModel(Configurable, LightningModule, ABC):
             self.group = ProcessGroup(strategy.global_rank, strategy.world_size, split)
         if stage == "fit":
             _ = data.task  # Loading is not part of the fit's time.
-            self._resumed = None
             self._clock_start = time.perf_counter() - data.source.feature_seconds
         self.attach(data, fresh=stage == "fit")
         # Lightning converts only after it has loaded a checkpoint, which would round float64 weights.
@@ -269,14 +233,14 @@ class GraphModel(Configurable, LightningModule, ABC):
 
     def on_train_start(self) -> None:
         self._clock_start -= self.seconds
-        self.begin(self._resumed)
-        self.trainer.should_stop = self.finished
+        self.begin()
 
     def on_train_end(self) -> None:
-        require(self._best, "The fit ended before its first step. Raise --trainer.max_epochs.")
-        kept = self.kept()
-        self.load_state_dict(kept.state())
-        self.held_step, self.provenance, self._best = kept.step, self.remember(self.data), None
+        self.end()
+
+    def on_fit_end(self) -> None:
+        if self.provenance is None:  # Lightning skips training, and its hooks, for a fit that is resumed at its end.
+            self.end()
 
     def validation_step(self, view: View) -> None:
         self._log_score("val", view)

@@ -7,8 +7,19 @@ def changed_settings(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     """The names of the model's arguments that differ, and of the model, optimiser or scheduler if they do."""
     if then["model"]["class_path"] != now["model"]["class_path"]:
         return ["class"]
-    changed = [key for key, value in then["model"]["init_args"].items() if now["model"]["init_args"].get(key) != value]
+    changed = [
+        key for key, value in then["model"]["init_args"].items() if _changed(value, now["model"]["init_args"].get(key))
+    ]
     return changed + [key for key in ("optimizer", "lr_scheduler") if _differ(then.get(key), now.get(key))]
+
+
+def _changed(then: Any, now: Any) -> bool:
+    """Whether a described setting differs. An argument that a later release added does not count."""
+    if not (isinstance(then, dict) and isinstance(now, dict) and "class_path" in then):
+        return then != now
+    arguments = now.get("init_args", {})
+    same_class = then["class_path"] == now.get("class_path")
+    return not same_class or any(_changed(value, arguments.get(key)) for key, value in then["init_args"].items())
 
 
 def _differ(one: Any, other: Any) -> bool:

@@ -2,24 +2,29 @@
 
 import logging
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import torch
+from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from lightning_gdyn.data import GraphData
+from lightning_gdyn.data import FromProblem, GraphData
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators import Fitted
+from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.estimators.history import History, Snapshot
+from lightning_gdyn.estimators.iterative import validation_scorer
 from lightning_gdyn.graph import Graph, View
-from lightning_gdyn.models.base import GraphModel, State
+from lightning_gdyn.models.base import GraphModel
 from lightning_gdyn.networks import Network
 from lightning_gdyn.networks.class_order import class_ranks
 from lightning_gdyn.networks.module import EdgeIndexModule
 from lightning_gdyn.propagation import Patience
+from lightning_gdyn.sources import Problem
 from lightning_gdyn.sources.fingerprint import edges_checksum, features_checksum, scales_checksum
 from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
 
@@ -68,9 +73,45 @@ class TrainedModel(GraphModel):
     def stopping(self) -> Patience | None:
         return Patience(self.patience) if self.patience and len(self.data.val) else None
 
+    def finished(self, history: History) -> bool:
+        return history.diverged or history.progress.exhausted(self.stopping)
+
+    # As an estimator
+
     @property
-    def finished(self) -> bool:
-        return self.diverged or super().finished
+    def fitted(self) -> Fitted:
+        return FittedNetwork(self)
+
+    def fit(self, problem: Problem, max_epochs: int = -1) -> Fitted:
+        """Train a copy of this model on the problem's device, with no logs and no checkpoints."""
+        device, dtype = problem.placement.device, problem.placement.dtype
+        require(
+            problem.placement.group.size == 1,
+            "A network that is part of another model is trained on one device. Drop --trainer.devices.",
+        )
+        trainer = Trainer(
+            accelerator=device.type,
+            devices=1 if device.index is None else [device.index],
+            precision="64-true" if dtype == torch.float64 else "32-true",
+            max_epochs=max_epochs,
+            barebones=True,
+            inference_mode=False,
+        )
+        model = self.with_settings()
+        with torch.enable_grad():
+            trainer.fit(model, datamodule=FromProblem(problem))
+        return model.to(device).fitted
+
+    def as_part(self, problem: Problem, max_epochs: int = -1) -> Fitted:
+        return self.fit(problem, max_epochs) if self.provenance is None else super().as_part(problem)
+
+    def restore(self, problem: Problem, state: State) -> Fitted:
+        model = self.with_settings()
+        model.attach(FromProblem(problem), fresh=True)
+        model.to(problem.placement.device, problem.placement.dtype).load_state_dict(state)
+        return model.fitted
+
+    # Under a Trainer
 
     def split(self, data: GraphData, requested: str | None) -> Literal["rows", "columns"]:
         require(
@@ -99,35 +140,39 @@ class TrainedModel(GraphModel):
         with torch.inference_mode():
             return self.criterion.scores(self.network.outputs(view).to(self.placement.dtype), self.task)
 
-    def remember(self, data: GraphData) -> State:
-        trained_on = np.zeros(data.graph.num_nodes, bool)
-        trained_on[data.train.ids] = True
-        return super().remember(data) | {
-            "shape": [data.graph.host_features().shape[1], self.task.width],
-            "columns": self.task.columns,
-            "scales": scales_checksum(data.problem),
+    def remember(self, problem: Problem) -> State:
+        trained_on = np.zeros(problem.graph.num_nodes, bool)
+        trained_on[problem.train.ids] = True
+        return super().remember(problem) | {
+            "shape": [problem.graph.host_features().shape[1], problem.task.width],
+            "columns": problem.task.columns,
+            "scales": scales_checksum(problem),
             "trained_on": torch.from_numpy(np.packbits(trained_on)),
         }
 
-    def check(self, data: GraphData, provenance: State) -> None:
-        inputs, (trained_inputs, outputs) = data.graph.host_features().shape[1], provenance["shape"]
-        cure = "Use a graph with the same features and classes."
+    def check(self, problem: Problem, provenance: State) -> None:
+        """A network takes any graph with the same features and classes, unless it trained on its test nodes."""
+        graph, task, (trained_inputs, outputs) = problem.graph, problem.task, provenance["shape"]
+        inputs, cure = graph.host_features().shape[1], "Use a graph with the same features and classes."
         require(
             inputs == trained_inputs, f"This network takes {trained_inputs} features, and the data has {inputs}. {cure}"
         )
         require(
-            provenance.get("scales") == scales_checksum(data.problem),
+            provenance.get("scales") == scales_checksum(problem),
             "Tables give features their own scales and categories, and this network was trained with others. "
             "Fit it on this data; a fit with --data.inductive true lets you add unlabelled nodes later.",
         )
-        labels, names = data.test.labels, data.source.columns and data.columns
-        fits = labels.shape[1:] in ((), (outputs,))
-        same_names = names is None or names == provenance["columns"] or data.kind == "regression"
+        fits = problem.labels.shape[1:] in ((), (outputs,))
+        same_names = not problem.source.columns or task.columns == provenance["columns"] or task.kind == "regression"
         require(fits and same_names, f"This network was trained on other classes. {cure}")
-        if provenance["edges"] == edges_checksum(data.graph) or provenance["features"] == features_checksum(data.graph):
+        if provenance["edges"] == edges_checksum(graph) or provenance["features"] == features_checksum(graph):
             trained_on = np.flatnonzero(np.unpackbits(provenance["trained_on"].cpu().numpy()))
-            seen = np.isin(data.test.ids, trained_on).sum()
+            seen = np.isin(problem.split.test, trained_on).sum()
             require(not seen, f"This network trained on {seen:,} of this split's test nodes. Test it on its own split.")
+
+    def hold(self, step: Fitted | Snapshot) -> None:
+        self.load_state_dict(step.state())
+        self.held_step, self._scores = step.step, {}
 
     def can_load(self, other: type[GraphModel]) -> bool:
         return issubclass(other, TrainedModel)
@@ -157,24 +202,25 @@ class TrainedModel(GraphModel):
         """Lightning cannot clip the gradients of a fused optimiser under mixed precision."""
         return not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
 
-    def begin(self, resumed: State | None) -> None:
+    def begin(self) -> None:
         require(
             self.stopping or self.trainer.max_epochs != -1 or self.trainer.max_steps != -1,
             "Without validation nodes or patience, nothing would end this fit. Give --trainer.max_epochs.",
         )
-        val = self.data.val.to(self.placement)
+        val = self.problem.val
         self._val = val if self.trains_with_graph else View(val.graph.without_edges(), val.rows)
-        self._scorer = self.validation_scorer()
+        self._scorer = validation_scorer(self.problem)
         self._losses: list[Tensor] = []
-        if resumed:
-            self.diverged = resumed["diverged"]
+        self.trainer.should_stop = self.finished(self.history)
+        if resumed := self.history.training:
             torch.set_rng_state(resumed["random"].cpu())
             if self.device.type == "cuda" and resumed["cuda_random"] is not None:
                 torch.cuda.set_rng_state(resumed["cuda_random"].cpu(), self.device)
 
-    def training_state(self) -> State:
+    def on_save_checkpoint(self, checkpoint: State) -> None:
         cuda = torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None
-        return {"diverged": self.diverged, "random": torch.get_rng_state(), "cuda_random": cuda}
+        self.history.training = {"random": torch.get_rng_state(), "cuda_random": cuda}
+        super().on_save_checkpoint(checkpoint)
 
     def training_step(self, view: View) -> Tensor:
         view = view if self.trains_with_graph else view.alone()
@@ -198,7 +244,10 @@ class TrainedModel(GraphModel):
         elif not all(weight.isfinite().all() for weight in self.parameters()):
             checksum = math.nan
         if math.isfinite(checksum):
-            self.record([value], self._copy_of_weights, **{"train/loss": loss})
+            values = self.history.record([value], self.task.metric.sign, self.stopping, self._snapshot)
+            self.held_step, self._scores = self.progress.step, {}
+            self.trainer.should_stop = self.trainer.should_stop or self.finished(self.history)
+            self.report(values, **{"train/loss": loss})
             self._step_on_plateau()
         else:
             self._stop_at_best()
@@ -214,14 +263,31 @@ class TrainedModel(GraphModel):
         if not isinstance(scheduler, ReduceLROnPlateau):
             scheduler.step()
 
-    def _copy_of_weights(self, step: int) -> Callable[[], State]:
+    def _snapshot(self, step: int) -> Snapshot:
+        """Only the best step's weights are copied; any other's are those that the network holds."""
+        if step != self.progress.best_step:
+            return Snapshot(step, self.state_dict)
         weights = {key: value.clone() for key, value in self.state_dict().items()}
-        return lambda: weights
+        return Snapshot(step, lambda: weights)
 
     def _stop_at_best(self) -> None:
         problem = f"The loss stopped being finite in epoch {self.progress.step + 1}"
         require(self.progress.best_step, f"{problem}. Lower the learning rate, or scale the features.")
-        kept = self.kept()
+        kept = self.kept(self.history)
         log.warning(f"{problem}; keeping epoch {kept.step}. Lower the learning rate, or scale the features.")
-        self.load_state_dict(kept.state())
-        self.held_step, self.diverged, self.trainer.should_stop = kept.step, True, True
+        self.hold(kept)
+        self.history.diverged = self.trainer.should_stop = True
+
+
+class FittedNetwork(Fitted):
+    """A trained model, as the estimators that build on it see it."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        super().__init__(model, model.problem, model.held_step)
+        self.model, self.curve, self.seconds = model, model.history.curve, model.seconds
+
+    def predict(self, graph: Graph) -> Tensor:
+        return self.model.eval()(graph)
+
+    def state(self) -> State:
+        return self.model.state_dict()

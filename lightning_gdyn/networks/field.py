@@ -7,11 +7,11 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from lightning_gdyn.graph import Adjacency, SparseMatrix, View
+from lightning_gdyn.graph import Adjacency, Operator, SparseMatrix, View
 from lightning_gdyn.graph.edges import NoEdges
 from lightning_gdyn.graph.graph import Features
-from lightning_gdyn.graph.receptive import is_all, own_block, receptive_field
-from lightning_gdyn.graph.sparse import LinearMap
+from lightning_gdyn.graph.hops import hop_matrix
+from lightning_gdyn.graph.receptive import is_all, receptive_field
 from lightning_gdyn.runtime.cache import Cache
 
 # Sparse features are propagated ahead only if the dense result has at most this many entries per non-zero.
@@ -59,10 +59,10 @@ class Field:
         """X on `nodes[0]`, sparse if it was given sparse."""
         return (self.graph.cache if self.whole else self.cache).get("field features", self._load_features)
 
-    def matrix(self, hop: int) -> LinearMap:
+    def matrix(self, hop: int) -> Operator:
         """A[nodes[hop + 1], nodes[hop]]. Hops past the point where the field stops growing share one."""
         rows, columns = self.nodes[hop + 1], self.nodes[hop]
-        return self.cache.get((len(rows), len(columns)), lambda: own_block(self.graph, self.adjacency, rows, columns))
+        return self.cache.get((len(rows), len(columns)), lambda: hop_matrix(self.graph, self.adjacency, rows, columns))
 
     def propagate(self, h: Tensor, hop: int) -> Tensor:
         """A · h, as the network's hop number `hop` (from 0); just `h` where message passing is off."""

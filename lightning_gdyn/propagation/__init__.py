@@ -3,14 +3,13 @@
 from lightning_gdyn.propagation.choice import cheapest_route
 from lightning_gdyn.propagation.lanczos import Lanczos
 from lightning_gdyn.propagation.limit import Limit
-from lightning_gdyn.propagation.solver import Block, Schedule, Solver
+from lightning_gdyn.propagation.solver import Schedule, Solver, StepBlock
 from lightning_gdyn.propagation.spectral import Spectral
 from lightning_gdyn.propagation.stepwise import Stepwise
 from lightning_gdyn.propagation.stopping import Patience, Progress
 from lightning_gdyn.propagation.system import System
 
 __all__ = [
-    "Block",
     "Lanczos",
     "Limit",
     "Patience",
@@ -18,6 +17,7 @@ __all__ = [
     "Schedule",
     "Solver",
     "Spectral",
+    "StepBlock",
     "Stepwise",
     "System",
     "cheapest_route",

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lightning_gdyn.kernels.operators import CALL_COST
+from lightning_gdyn.graph.operators import CALL_COST
 from lightning_gdyn.propagation.closed_form import ClosedForm, gains, growing_blocks
 from lightning_gdyn.propagation.krylov import Krylov
-from lightning_gdyn.propagation.solver import Block, Schedule
+from lightning_gdyn.propagation.solver import Schedule, StepBlock
 from lightning_gdyn.propagation.system import System
 
 # The bound is loose: at these values the true error is that of rounding.
@@ -39,7 +39,7 @@ class Lanczos(ClosedForm):
         product = system.operator.cost(system.width) + 8 * CALL_COST + 50 * system.size * system.width
         return bases * vectors * product + steps * vectors * system.validation_size * system.width
 
-    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[Block]:
+    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[StepBlock]:
         state = state or {"step": 0, "coefficients": None}
         while state["step"] < schedule.steps:
             for block in _cycle(system, schedule, state):
@@ -47,7 +47,7 @@ class Lanczos(ClosedForm):
             state = {"step": block.steps[-1], "coefficients": block.coefficients(block.steps[-1])}
 
 
-def _cycle(system: System, schedule: Schedule, state: dict[str, Any]) -> Iterator[Block]:
+def _cycle(system: System, schedule: Schedule, state: dict[str, Any]) -> Iterator[StepBlock]:
     """The blocks that one basis, built on the residual at `state`, can give."""
     done, base = state["step"], state["coefficients"]
     start = system.outputs(base)
@@ -72,7 +72,7 @@ def _cycle(system: System, schedule: Schedule, state: dict[str, Any]) -> Iterato
         if done or system.start is not None:
             outputs += start[system.size :]
         steps = range(done + times.start, done + times.stop)
-        yield Block(steps, outputs, norms, partial(coefficients, weights, steps.start), state)
+        yield StepBlock(steps, outputs, norms, partial(coefficients, weights, steps.start), state)
 
 
 def _weights(basis: Krylov, step_size: float, times: range) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.propagation.closed_form import ClosedForm
-from lightning_gdyn.propagation.solver import Block, Schedule
+from lightning_gdyn.propagation.solver import Schedule, StepBlock
 from lightning_gdyn.propagation.spectral import spectrum
 from lightning_gdyn.propagation.system import System
 
@@ -24,13 +24,13 @@ class Limit(ClosedForm):
     own limit does. Past that it uses conjugate gradients, which need a positive definite kernel or a ridge.
     """
 
-    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[Block]:
+    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[StepBlock]:
         residual = system.residual(system.outputs(None), None)
         direct = system.size <= DIRECT_NODES and system.unknown is None
         coefficients = _pseudo_inverse(system, residual) if direct else _conjugate_gradients(system, residual)
         outputs = system.outputs(coefficients)
         norm = system.residual(outputs, coefficients).norm()
-        yield Block(range(1, 2), outputs[None, system.size :], norm[None], lambda _: coefficients, {})
+        yield StepBlock(range(1, 2), outputs[None, system.size :], norm[None], lambda _: coefficients, {})
 
 
 def _pseudo_inverse(system: System, residual: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Block:
+class StepBlock:
     """Some consecutive steps.
 
     Attributes:
@@ -56,7 +56,7 @@ class Solver(Configurable, ABC):
         return math.inf
 
     @abstractmethod
-    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[Block]:
+    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[StepBlock]:
         """Yield blocks in order, from step 1 or from a block's `state`."""
 
 

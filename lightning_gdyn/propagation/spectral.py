@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.propagation.closed_form import ClosedForm, gains, growing_blocks
-from lightning_gdyn.propagation.solver import Block, Schedule
+from lightning_gdyn.propagation.solver import Schedule, StepBlock
 from lightning_gdyn.propagation.system import System
 
 
@@ -26,7 +26,7 @@ class Spectral(ClosedForm):
             20 * system.size**2 + steps * system.validation_size * system.width
         )
 
-    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[Block]:
+    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[StepBlock]:
         eigenvalues, eigenvectors, validation_modes = spectrum(system)
         start = system.outputs(None)
         weights = system.residual(start, None).double().T @ eigenvectors
@@ -43,7 +43,7 @@ class Spectral(ClosedForm):
             if system.start is not None:
                 outputs += start[system.size :]
             norms = (decay.square() @ energy).sqrt()
-            yield Block(steps, outputs, norms, partial(coefficients, gain, steps.start), {"step": steps.start - 1})
+            yield StepBlock(steps, outputs, norms, partial(coefficients, gain, steps.start), {"step": steps.start - 1})
 
 
 def spectrum(system: System) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lightning_gdyn.propagation.solver import BLOCK_ENTRIES, Block, Schedule, Solver, block_limit
+from lightning_gdyn.propagation.solver import BLOCK_ENTRIES, Schedule, Solver, StepBlock, block_limit
 from lightning_gdyn.propagation.system import System
 
 # A block does about this much work, some 20 ms, so that cheap steps share Lightning's overhead and one read-back.
@@ -19,7 +19,7 @@ class Stepwise(Solver):
     def cost(self, system: System, steps: int) -> float:
         return steps * system.operator.cost(system.width)
 
-    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[Block]:
+    def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[StepBlock]:
         step, coefficients, velocity = (state["step"], state["coefficients"], state["velocity"]) if state else _START
         residual = system.residual(system.outputs(coefficients), coefficients)
         affordable = BLOCK_COST.get(residual.device.type, 1e9) / self.cost(system, 1)
@@ -40,7 +40,7 @@ class Stepwise(Solver):
                 residual = system.residual(outputs, coefficients)
                 validation.append(outputs[system.size :])
                 norms.append(torch.linalg.vector_norm(residual))
-            yield Block(steps, torch.stack(validation), torch.stack(norms), history.__getitem__, state)
+            yield StepBlock(steps, torch.stack(validation), torch.stack(norms), history.__getitem__, state)
 
 
 _START: tuple[int, Any, Any] = (0, None, None)

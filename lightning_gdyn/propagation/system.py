@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.graph import View
+from lightning_gdyn.graph.operators import Stack
+from lightning_gdyn.graph.partition import Broadcast, Divided
 from lightning_gdyn.kernels import Dense, Kernel, Operator
-from lightning_gdyn.kernels.operators import Broadcast, Divided, Stack
 from lightning_gdyn.runtime.cache import Cache
 from lightning_gdyn.tasks import Loss, SquaredError, Task
 

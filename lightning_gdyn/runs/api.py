@@ -14,7 +14,7 @@ from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 from lightning_gdyn.data import FromProblem, FromPyG, GraphData
 from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel, TrainedModel
-from lightning_gdyn.runs.checkpoint import read_checkpoint, stored_config, stored_precision
+from lightning_gdyn.runs.checkpoint import as_it_was_read, stored_config, stored_precision
 from lightning_gdyn.runs.folder import recording, run_folder
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.trainer import is_first_process, make_trainer, quiet_lightning
@@ -71,7 +71,7 @@ def fit(
     """
     data = as_datamodule(data)
     if ckpt_path:
-        read_checkpoint(ckpt_path)
+        data = as_it_was_read(data, ckpt_path)
     if isinstance(model, TrainedModel):
         model.optimizer, model.lr_scheduler = optimizer, lr_scheduler
     else:
@@ -123,6 +123,7 @@ def evaluate(
     """
     model = model or build(stored_config(ckpt_path, "model")["model"], GraphModel)
     data = build(stored_config(ckpt_path, "data")["data"], GraphData) if data is None else as_datamodule(data)
+    data = as_it_was_read(data, ckpt_path)
     with _running(model, trainer_options):
         trainer = make_trainer(None, {"precision": stored_precision(ckpt_path)} | trainer_options)
         trainer.predict(model, datamodule=data, ckpt_path=Path(ckpt_path), weights_only=True)

@@ -1,18 +1,16 @@
 """Reading a checkpoint safely."""
 
+import copy
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
-import torch
 from pytorch_lightning import Callback
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators.checkpoint import read_checkpoint
 from lightning_gdyn.models import GraphModel
-from lightning_gdyn.models.base import CHECKPOINT_FORMAT
 from lightning_gdyn.settings import Configurable, import_class, require_saved
 
 # What a class named under each key of a stored config must be. Whatever it holds must be `Configurable`.
@@ -23,21 +21,6 @@ EXPECTED: dict[str, type] = {
     "lr_scheduler": LRScheduler,
     "callbacks": Callback,
 }
-
-
-def read_checkpoint(path: str | PathLike) -> dict[str, Any]:
-    """The checkpoint at `path`. No code in it runs."""
-    require(Path(path).is_file(), f"There is no checkpoint at {path}. Look in the run folder, under checkpoints/.")
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        version = checkpoint["gdyn"]["format"]
-    except Exception as error:
-        raise GdynError(f"{path} is damaged, or is not a gdyn checkpoint. Use another, or fit again.") from error
-    require(
-        version == CHECKPOINT_FORMAT,
-        f"{path} has format {version}, and this release reads format {CHECKPOINT_FORMAT}. Upgrade lightning-gdyn.",
-    )
-    return checkpoint
 
 
 def stored_config(path: str | PathLike, *keys: str) -> dict[str, Any]:
@@ -52,6 +35,18 @@ def stored_config(path: str | PathLike, *keys: str) -> dict[str, Any]:
 
 def stored_precision(path: str | PathLike) -> str | None:
     return read_checkpoint(path)["gdyn"]["config"].get("trainer", {}).get("precision")
+
+
+def as_it_was_read(data: GraphData, path: str | PathLike) -> GraphData:
+    """`data` with its edge weights in the unit that the checkpoint's fit was told to use, if it was told one."""
+    saved = read_checkpoint(path)["gdyn"]
+    unit = saved.get("weight_unit") or saved["config"]["data"]["init_args"].get("weight_unit")
+    if unit is None or data.weight_unit or not data.source.edges.weighted:
+        return data
+    other = copy.copy(data)  # It shares the source, if that has been read.
+    vars(other).update(weight_unit=unit, init_args=data.init_args | {"weight_unit": unit})
+    vars(other).pop("problem", None)
+    return other
 
 
 def _check_classes(value: Any, base: type) -> None:

@@ -94,7 +94,10 @@ class Dataset(Configurable, ABC):
 
     @cached_property
     def problem(self) -> Problem:
-        graph = self._graph().in_unit(self.weight_unit)
+        graph, unit = self._graph(), self.weight_unit
+        if self.inductive and graph.edges.weighted and not unit:  # Nothing of the other nodes may reach training.
+            unit = graph.edges.among(self.nodes.train).median_weight
+        graph = graph.in_unit(unit)
         return Problem(self.source, graph, self._task(), self.labels, self.nodes, self.inductive, self.perturbation)
 
     def to_pyg(self, directed: bool = False, sparse: bool = False) -> Any:

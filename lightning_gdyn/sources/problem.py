@@ -43,6 +43,7 @@ class Problem:
     inductive: bool = False
     perturbation: Perturbation = Perturbation()  # noqa: RUF009
     placement: Placement = Placement()  # noqa: RUF009
+    _host_views: Cache = field(default_factory=Cache, init=False)
     _moved: Cache = field(default_factory=Cache, init=False)
 
     def with_split(self, split: Split) -> "Problem":
@@ -62,23 +63,27 @@ class Problem:
 
     def to(self, placement: Placement) -> "Problem":
         """The same problem with its views on a device."""
-        if placement == self.placement:
-            return self
-        return self._moved.get(placement, lambda: replace(self, placement=placement))
+
+        def move() -> Problem:
+            moved = replace(self, placement=placement)
+            vars(moved)["_host_views"] = self._host_views
+            return moved
+
+        return self if placement == self.placement else self._moved.get(placement, move)
 
     @cached_property
     def train(self) -> View:
         ids = self.perturbation.training_nodes(self.split.train)
         require(len(ids), "There are no labelled training nodes. Label some, or choose another split.")
-        return self._view(self._training_graph("train", self.split.train), ids)
+        return self._view("train", self._training_graph("train", self.split.train), ids)
 
     @cached_property
     def val(self) -> View:
-        return self._view(self._training_graph("val", np.concatenate(self.split[:2])), self.split.val)
+        return self._view("val", self._training_graph("val", np.concatenate(self.split[:2])), self.split.val)
 
     @cached_property
     def test(self) -> View:
-        return self._view(self.everyone.graph, self.split.test)
+        return self._view("test", self.everyone.graph.origin, self.split.test)
 
     @cached_property
     def everyone(self) -> View:
@@ -99,7 +104,10 @@ class Problem:
         graph = self.graph
         if self.inductive:
             graph = graph.cache.get(("subgraph", stage), lambda: graph.subgraph(np.sort(visible)), visible.tobytes())
-        return self.perturbation.graph(graph, "training").to(self.placement)
+        return self.perturbation.graph(graph, "training")
 
-    def _view(self, graph: Graph, ids: np.ndarray) -> View:
-        return View(graph, graph.positions(ids), torch.from_numpy(self.labels[ids]).to(self.placement.device))
+    def _view(self, stage: str, graph: Graph, ids: np.ndarray) -> View:
+        view = self._host_views.get(
+            stage, lambda: View(graph, graph.positions(ids), torch.from_numpy(self.labels[ids]))
+        )
+        return view.to(self.placement)

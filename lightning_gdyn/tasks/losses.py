@@ -75,7 +75,7 @@ class CrossEntropy(Loss):
         return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none")
 
     def residual(self, outputs: Tensor, targets: Tensor, task: Task) -> Tensor:
-        return targets - self.scores(outputs, task)
+        return targets - self.scores(outputs, task).to(targets.dtype)
 
     def scores(self, outputs: Tensor, task: Task) -> Tensor:
         require(isinstance(task, MultiClass | MultiLabel), "CrossEntropy needs classes; regress with SquaredError.")

@@ -18,6 +18,8 @@ class Metric(Configurable, ABC):
 
     name: str
     higher_is_better = True
+    ranks = False
+    """Whether only the order of each column's scores counts, and not their size."""
 
     @property
     def sign(self) -> int:
@@ -53,6 +55,7 @@ class RocAuc(Metric):
     """
 
     name = "roc_auc"
+    ranks = True
 
     def bind(self, labels: Tensor) -> Scorer:
         if labels.ndim == 1:

@@ -39,9 +39,18 @@ class Task(Configurable, ABC):
     def decide(self, scores: Tensor) -> tuple[Tensor, Tensor]:
         """Predictions, in the form of labels, and an uncalibrated confidence [n] between 0 and 1."""
 
+    @property
+    def sizes_matter(self) -> bool:
+        """Whether scores are compared between nodes or with a threshold. Among many classes only the top one counts."""
+        return self.kind != "multiclass" or self.width == 2
+
     def decode(self, scores: Tensor) -> Tensor:
         """Scores on the scale of the targets, in the labels' own units."""
         return scores
+
+    def score(self, scores: Tensor, labels: Tensor) -> float:
+        """The metric of scores [n, width], on the scale of the targets."""
+        return float(self.scorer(labels.to(scores.device))(scores[None]))
 
     def scorer(self, labels: Tensor) -> Scorer:
         """A function from scores [steps, n, width], on the scale of the targets, to the metric [steps]."""
@@ -59,7 +68,8 @@ class MultiClass(Task):
         return labels.new_zeros((len(labels), self.width), dtype=dtype).scatter_(1, labels[:, None], 1)
 
     def link(self, logits: Tensor) -> Tensor:
-        return logits.softmax(-1)
+        # Two classes are ranked by a chance, and in float32 those near 1 would tie where those near 0 do not.
+        return logits.softmax(-1, torch.float64 if self.width == 2 else None)
 
     def decide(self, scores: Tensor) -> tuple[Tensor, Tensor]:
         best, prediction = scores.max(-1)

@@ -67,7 +67,7 @@ def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
             return model.scores(val).cpu()
 
     rp = RP(GRAPH_KERNEL, steps=RP_STEPS)
-    prior = rp.prior(task.encode(known.labels, torch.float32))
+    prior = task.encode(known.labels, torch.float32).nanmean(0).nan_to_num(0)
     outputs = {"neither": prior.expand(len(val), -1), "graph": validation_scores(rp, known)}
     kernels: dict[str, Kernel] = {"graph": GRAPH_KERNEL}
     if data.graph.has_features:

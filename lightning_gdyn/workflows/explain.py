@@ -6,14 +6,9 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from pytorch_lightning.cli import LightningArgumentParser
-from torch import Tensor
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import View
-from lightning_gdyn.kernels import AdjacencyPower, FeatureKernel, Kernel, NodeFeatures, PersonalizedPageRank
-from lightning_gdyn.models import LP, RP
 from lightning_gdyn.runs import Result, evaluate
 from lightning_gdyn.runs.command import NO_CHECKPOINT, Command, checkpoint_settings
 from lightning_gdyn.runs.result import spelled
@@ -47,23 +42,10 @@ def explain(fitted: Result | str | PathLike, node: str | int, label: str | int |
 
     result = _loaded(fitted)
     model, task, ids = result.model, result.model.task, result.data.problem.ids
-    require(
-        isinstance(model, RP) or (isinstance(model, LP) and not model.clip),
-        f"This {type(model).__name__}'s prediction is not a sum over labelled nodes, as those of RP and unclipped LP "
-        "are. Fit one of them, as gdyn label --methods RP does.",
-    )
-    assert isinstance(model, RP | LP)
     row = _position(ids, node, "node")
     column = int(result.scores[row].argmax()) if label is None else _position(np.array(task.columns), label, "label")
-    graph, (train, targets) = result.data.everyone.graph.to(model.placement), model.training_view()
-    if isinstance(model, RP):
-        kernel, coefficients = model.kernel, model.coefficients
-    else:
-        kernel, coefficients = PersonalizedPageRank(model.alpha, model.held_step, model.adjacency), targets.nan_to_num()
-    similarities = _kernel_row(kernel, View(graph, np.array([row])), train, coefficients)
-    terms = (similarities * coefficients[:, column]).double().numpy(force=True)
-    starts = model.start_outputs(graph) if isinstance(model, RP) else None
-    start = 0.0 if starts is None else float(starts[row, column])
+    train, (contributions, start) = result.data.train, model.fitted.explain(row, column)
+    terms = contributions.double().numpy(force=True)
     if isinstance(task, Regression):
         terms, start = terms * float(task.scale[column]), float(start * task.scale[column] + task.mean[column])
     order = np.argsort(-abs(terms) if isinstance(task, Regression) else -terms, kind="stable")
@@ -104,16 +86,6 @@ def _position(names: np.ndarray, name: str | int, what: str) -> int:
     found = np.concatenate([np.flatnonzero(texts == spelling) for spelling in spellings])
     require(len(found), f"There is no {what} {str(name)!r}. Give one such as {str(names[0])!r}, spelled exactly.")
     return int(found[0])
-
-
-def _kernel_row(kernel: Kernel, node: View, train: View, like: Tensor) -> Tensor:
-    """S[node, train], [m]. Where that is S[train, node] it costs one product, and otherwise one for 256 nodes."""
-    plain_features = isinstance(kernel, FeatureKernel) and type(kernel.features) is NodeFeatures
-    ignores_labels = plain_features or isinstance(kernel, AdjacencyPower | PersonalizedPageRank)
-    with torch.no_grad():
-        if kernel.symmetric and ignores_labels and node.graph is train.graph:
-            return (kernel.bind(train, node) @ like.new_ones(1, 1))[:, 0]
-        return kernel.bind(node, train).dense(like)[0]
 
 
 class _Command(Command):

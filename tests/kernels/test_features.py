@@ -7,15 +7,15 @@ from scipy.sparse import csr_array
 
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.graph import Adjacency, Edges, Graph, Placement, View
-from lightning_gdyn.kernels import AdjacencyPower, Cosine, DotProduct, Gaussian, Product, Scaled, Sigmoid, Sum, blocks
+from lightning_gdyn.kernels import AdjacencyPower, Cosine, DotProduct, Gaussian, Product, Scaled, Sigmoid, Sum, tiled
 from lightning_gdyn.kernels.points import Points
 from tests.reference import FLOAT64, as_graph, dense_adjacency, random_data
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setitem(blocks.BLOCK_ENTRIES, "cpu", 1)
-    monkeypatch.setattr(blocks, "MIN_BLOCK_ROWS", 7)
+    monkeypatch.setitem(tiled.BLOCK_ENTRIES, "cpu", 1)
+    monkeypatch.setattr(tiled, "MIN_BLOCK_ROWS", 7)
 
 
 def gaussian(x, z, gamma=0.05):
@@ -169,9 +169,9 @@ def test_sums_scalings_and_products():
 def test_blocks_are_the_matrix(symmetric):
     whole, x = torch.randn(30, 30, dtype=torch.float64), torch.randn(30, 3, dtype=torch.float64)
     whole = whole + whole.T if symmetric else whole
-    operator = blocks.Blocks(lambda rows, columns: whole[rows, columns], (30, 30), FLOAT64, symmetric)
+    operator = tiled.TiledMatrix(lambda rows, columns: whole[rows, columns], (30, 30), FLOAT64, symmetric)
     torch.testing.assert_close((operator @ x, operator.T @ x, operator.dense(x)), (whole @ x, whole.T @ x, whole))
-    assert sum(block.numel() * 8 for *_, block in operator.blocks) == blocks.stored_bytes((30, 30), FLOAT64, symmetric)
+    assert sum(block.numel() * 8 for *_, block in operator.blocks) == tiled.stored_bytes((30, 30), FLOAT64, symmetric)
 
 
 @pytest.mark.parametrize(

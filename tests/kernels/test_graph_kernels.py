@@ -24,7 +24,7 @@ def some(count, seed):
 )
 def test_any_block_of_a_power(hops, sizes, adjacency, monkeypatch):
     monkeypatch.setattr(locality, "MIN_NODES", 100)
-    monkeypatch.setattr("lightning_gdyn.kernels.hops.HUGE_PAGE_BYTES", 2000)
+    monkeypatch.setattr("lightning_gdyn.graph.hops.HUGE_PAGE_BYTES", 2000)
     graph = as_graph(random_data(hops, nodes=150, degree=3))
     rows, columns = some(sizes[0], 0), some(sizes[1], 1)
     expected = np.linalg.matrix_power(adjacency.matrix(graph.edges).toarray(), hops)[rows][:, columns]

@@ -28,7 +28,9 @@ def test_gaussian_rp_on_minesweepers_ten_splits(real):
     for split in range(10):
         data = first.with_settings(split=split)
         data = data.with_source(first.source)
-        scores.append(fit(RP(Gaussian(hops=1, gamma=10), 1, steps=1000), data, save=False).metrics["test"])
+        scores.append(
+            fit(RP(Gaussian(hops=1, gamma=10), 1, steps=1000, center=False), data, save=False).metrics["test"]
+        )
     assert sum(scores) / 10 == pytest.approx(0.8049, abs=3e-4)
 
 

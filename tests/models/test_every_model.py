@@ -75,7 +75,7 @@ def test_a_checkpoint_gives_back_the_same_scores_in_the_same_precision(name, pre
     graph = data_for("multilabel")
     fitted = quick_fit(MODELS[name](), graph, save=True, precision=precision)
     loaded = evaluate(fitted.folder / "checkpoints/best.ckpt", graph)
-    assert fitted.scores.dtype == (torch.float64 if precision == "64-true" else torch.float32)
+    assert fitted.model.placement.dtype == (torch.float64 if precision == "64-true" else torch.float32)
     torch.testing.assert_close(loaded.scores, fitted.scores, rtol=0, atol=0)
     assert loaded.metrics == fitted.metrics
 

@@ -128,7 +128,7 @@ def test_a_start_is_fitted_first_and_travels_in_the_checkpoint(gdyn, start, tmp_
     fitted = gdyn(f"fit --model RP --model.steps 5 --model.step_size 0.01 {SBM} --model.start {start}").metrics
     (path,) = tmp_path.glob("runs/*/checkpoints/best.ckpt")
     assert gdyn(f"test --ckpt_path {path}").metrics == fitted | {"seconds": pytest.approx(fitted["seconds"], abs=1)}
-    assert evaluate(path).model.start_outputs(evaluate(path).data.graph).abs().sum() > 10
+    assert evaluate(path).model.fitted.form.first_outputs(evaluate(path).data.everyone).abs().sum() > 10
 
 
 def test_a_kernel_that_fits_for_training_also_predicts(monkeypatch):

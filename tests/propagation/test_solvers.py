@@ -9,8 +9,8 @@ import torch
 
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.graph import Adjacency, View
+from lightning_gdyn.graph.operators import Chain
 from lightning_gdyn.kernels import AdjacencyPower, Dense
-from lightning_gdyn.kernels.operators import Chain
 from lightning_gdyn.propagation import (
     Lanczos,
     Limit,

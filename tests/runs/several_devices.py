@@ -40,8 +40,8 @@ from lightning_gdyn import (
     kernels,
     networks,
 )  # fmt: skip
+from lightning_gdyn.graph.operators import Chain
 from lightning_gdyn.kernels import infinite
-from lightning_gdyn.kernels.operators import Chain
 from tests.cases import KINDS, data_for
 from tests.reference import random_data
 

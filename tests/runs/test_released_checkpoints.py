@@ -8,9 +8,11 @@ import pytest
 import torch
 
 from lightning_gdyn import evaluate
+from tests.cases import data_for
 
 FOLDER = Path(__file__).with_name("format_1")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+WEIGHTED = json.loads((FOLDER / "weighted.json").read_text())
 
 
 @pytest.mark.parametrize("name", ["rp", "lp", "gcn"])
@@ -27,3 +29,14 @@ def test_it_resumes(gdyn, name, flag):
     shutil.copyfile(FOLDER / f"{name}.ckpt", "old.ckpt")
     assert gdyn(f"fit --ckpt_path old.ckpt {flag} 12").metrics["val"] >= EXPECTED[name]["metrics"]["val"]
     assert evaluate(f"runs/{name}-sbm-0/checkpoints/last.ckpt").metrics["best_step"] == 12
+
+
+@pytest.mark.parametrize("name", WEIGHTED)
+def test_it_keeps_the_defaults_that_it_was_fitted_with(name):
+    """These were fitted from zero, without averaging, and with edge weights as they came."""
+    expected = WEIGHTED[name]
+    graph = data_for(expected["kind"], nodes=60)
+    graph.edge_weight = 0.01 + 0.02 * (graph.edge_index.sum(0) % 5)
+    result = evaluate(FOLDER / f"{name}.ckpt", graph)
+    assert result.metrics["test"] == pytest.approx(expected["test"])
+    torch.testing.assert_close(result.scores[::12].float(), torch.tensor(expected["scores"]), rtol=1e-5, atol=1e-5)

@@ -13,8 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch_geometric.data import Data
 
 from lightning_gdyn.data import SBM, GraphData
+from lightning_gdyn.estimators import rp
 from lightning_gdyn.kernels import AdjacencyPower, Gaussian
-from lightning_gdyn.models import GCN, LP, RP, rp
+from lightning_gdyn.models import GCN, LP, RP
 from lightning_gdyn.propagation import Lanczos
 from lightning_gdyn.runs import fit
 from lightning_gdyn.workflows.sweep import runner, sweep

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, Graph, View
+from lightning_gdyn.graph.hops import power
+from lightning_gdyn.graph.operators import Operator
 from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
-from lightning_gdyn.kernels.hops import power
 from lightning_gdyn.kernels.infinite.inputs import checked_inputs, one_hot, require_one_graph
 from lightning_gdyn.kernels.infinite.networks import CURE
 from lightning_gdyn.kernels.infinite.relu import relu_expectations
 from lightning_gdyn.kernels.kernel import Kernel
-from lightning_gdyn.kernels.operators import Operator, Sparse
 from lightning_gdyn.kernels.streamed import stored_or_streamed
 from lightning_gdyn.runtime.memory import require_memory
 
@@ -52,7 +52,7 @@ class TwoLayerGNTK(FeatureKernel):
         left_variance, right_variance = (receiving * received).sum(1)[gram.row], (sending * sent).sum(1)[gram.col]
         derivatives = relu_expectations(*map(torch.from_numpy, (gram.data, left_variance, right_variance)))[1]
         gram.data *= derivatives.numpy() / 2
-        return Sparse(rows.graph.placement.sparse(gram.tocsr()))
+        return rows.graph.placement.sparse(gram.tocsr())
 
     def _factors(self, view: View, whole: Graph) -> tuple[csr_array, csr_array]:
         """A and A · X · Xᵀ on the rows of `view`, in float64, with their columns numbered as in `whole`."""
@@ -108,6 +108,10 @@ class LinearGNTK(Kernel):
     def symmetric(self) -> bool:
         return True
 
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.adjacency.reads
+
     def bind(self, rows: View, columns: View) -> Operator:
         if self.inputs == "identity":
             return DecoupledGNTK(self.hops, 1, self.adjacency).bind(rows, columns)
@@ -117,6 +121,8 @@ class LinearGNTK(Kernel):
 
 class _Unread(NodeFeatures):
     """Leaves the graph as it is, so that it needs no features."""
+
+    reads: frozenset[str] = frozenset()
 
     def on(self, graph: Graph, train: View) -> Graph:
         return graph
@@ -133,6 +139,10 @@ class _PlusConstant(Operator):
 
     def cost(self, width: int) -> float:
         return self.matrix.cost(width) + sum(self.shape) * width
+
+    @property
+    def T(self) -> "_PlusConstant":
+        return _PlusConstant(self.matrix.T, self.constant)
 
 
 def _product(left: csr_array, right: csr_array) -> csr_array:

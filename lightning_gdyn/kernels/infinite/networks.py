@@ -9,6 +9,7 @@ from torch import Tensor
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.graph.operators import Dense, Operator
 from lightning_gdyn.kernels.features import NodeFeatures
 from lightning_gdyn.kernels.infinite.inputs import (
     Inputs,
@@ -18,10 +19,9 @@ from lightning_gdyn.kernels.infinite.inputs import (
     scaled_features,
     spectral_embedding,
 )
+from lightning_gdyn.kernels.infinite.receptive_field import ReceptiveField, Stage
 from lightning_gdyn.kernels.infinite.recursion import Kind, Recursion
-from lightning_gdyn.kernels.infinite.side import Side, Stage
 from lightning_gdyn.kernels.kernel import Kernel
-from lightning_gdyn.kernels.operators import Dense, Operator
 from lightning_gdyn.kernels.streamed import stored_or_streamed
 from lightning_gdyn.runtime.memory import require_memory
 
@@ -63,6 +63,10 @@ class InfiniteNetwork(Kernel):
     def symmetric(self) -> bool:
         return True
 
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.adjacency.reads | (self.features.reads if self.inputs == "features" else frozenset())
+
     @abstractmethod
     def architecture(self) -> tuple[int, list[Stage]]:
         """How often the inputs are propagated, and the stages after that. All but the last end with one hop."""
@@ -75,7 +79,7 @@ class InfiniteNetwork(Kernel):
         first_hops, stages = self.architecture()
         recursion, placement = Recursion(stages, self.kind, self.bias), rows.graph.placement
         left, right = (
-            Side(view, self.adjacency, first_hops, stages, on)
+            ReceptiveField(view, self.adjacency, first_hops, stages, on)
             for view, on in zip((rows, columns), propagates, strict=True)
         )
         what = f"{type(self).__name__} between {len(rows):,} and {len(columns):,} nodes"

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from lightning_gdyn.graph import View
+from lightning_gdyn.graph.operators import Dense, Operator
 from lightning_gdyn.kernels.infinite.networks import CURE, InfiniteGCN, InfiniteNetwork
 from lightning_gdyn.kernels.kernel import Kernel
-from lightning_gdyn.kernels.operators import Dense, Operator
 from lightning_gdyn.kernels.streamed import stored_or_streamed
 from lightning_gdyn.runtime.memory import require_memory
 
@@ -27,6 +27,10 @@ class InfinitePMLP(Kernel):
     @property
     def symmetric(self) -> bool:
         return True
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.backbone.reads
 
     def bind(self, rows: View, columns: View) -> Operator:
         return stored_or_streamed(self._stored, rows, columns)

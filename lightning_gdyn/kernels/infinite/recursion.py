@@ -10,8 +10,8 @@ from torch import Tensor
 
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.graph import Features, HostFeatures
+from lightning_gdyn.kernels.infinite.receptive_field import ReceptiveField, Stage
 from lightning_gdyn.kernels.infinite.relu import relu_expectations
-from lightning_gdyn.kernels.infinite.side import Side, Stage
 from lightning_gdyn.runtime.memory import empty
 
 Kind = Literal["ntk", "nngp", "first_layer"]
@@ -23,10 +23,10 @@ SLAB_ROWS = 64
 
 
 @dataclass
-class Fed:
+class FieldInputs:
     """A side, its propagated inputs, and the variance of each node as it enters each stage."""
 
-    side: Side
+    side: ReceptiveField
     inputs: Features
     variances: list[Tensor]
 
@@ -48,10 +48,10 @@ class Recursion:
     kind: Kind
     bias: float
 
-    def entries(self, left: Side, right: Side) -> int:
+    def entries(self, left: ReceptiveField, right: ReceptiveField) -> int:
         """The most matrix entries that are held at once for the block between two sides, variances included."""
 
-        def peak(left: Side, right: Side, stages: int, matrices: int) -> int:
+        def peak(left: ReceptiveField, right: ReceptiveField, stages: int, matrices: int) -> int:
             held = [0]
             for index in range(stages):
                 count = matrices if index + 1 < len(self.stages) else 1
@@ -64,10 +64,10 @@ class Recursion:
         block = peak(left, right, len(self.stages), 1 if self.kind == "nngp" else 2)
         return max([block, *(peak(side, side, len(self.stages) - 2, 1) for side in (left, right) if any(side.hops))])
 
-    def feed(self, side: Side, x: HostFeatures) -> Fed:
+    def feed(self, side: ReceptiveField, x: HostFeatures) -> FieldInputs:
         """Work out a side's variances from X. After a hop they depend on Σ between the side's own nodes."""
         inputs = side.inputs(x)
-        fed = Fed(side, inputs, [_squared_norms(inputs)])
+        fed = FieldInputs(side, inputs, [_squared_norms(inputs)])
         if not any(side.hops):  # Each layer just adds its bias.
             for stage in self.stages[:-1]:
                 fed.variances.append(fed.variances[-1] + stage.relus * self.bias**2)
@@ -81,14 +81,14 @@ class Recursion:
             fed.variances.append(covariances._last_variances(len(self.stages) - 2, fed, stored))
         return fed
 
-    def block(self, left: Fed, right: Fed) -> Tensor:
+    def block(self, left: FieldInputs, right: FieldInputs) -> Tensor:
         """The kernel between the rows of two sides."""
         stored: list[Tensor] = []
         for index in range(len(self.stages)):
             self._advance(index, left, right, stored)
         return stored[0]
 
-    def _advance(self, index: int, left: Fed, right: Fed, stored: list[Tensor]) -> None:
+    def _advance(self, index: int, left: FieldInputs, right: FieldInputs, stored: list[Tensor]) -> None:
         """Take `stored`, which is [Σ] or [Σ, Θ], through a stage, in place. The last stage leaves only the kernel."""
         count = 1 if self.kind == "nngp" or index + 1 == len(self.stages) else 2
         shape = (left.side.sizes[index], right.side.sizes[index + 1])
@@ -101,7 +101,7 @@ class Recursion:
         while halves:
             stored.append(left.side.propagate(index, halves.pop(0)))
 
-    def _last_variances(self, index: int, fed: Fed, stored: list[Tensor]) -> Tensor:
+    def _last_variances(self, index: int, fed: FieldInputs, stored: list[Tensor]) -> Tensor:
         """The diagonal of A · Σ̄ · Aᵀ after a stage of one hop. It needs Σ̄ only between nodes that share a neighbour."""
         (hop,), placement = fed.side.hops[index], fed.side.graph.placement
         variances = fed.variances[0].new_zeros(len(hop))
@@ -116,7 +116,13 @@ class Recursion:
         return variances.clamp_(min=0)
 
     def _slabs(
-        self, index: int, left: Fed, right: Fed, stored: list[Tensor], rows: slice, columns: Nodes = slice(None)
+        self,
+        index: int,
+        left: FieldInputs,
+        right: FieldInputs,
+        stored: list[Tensor],
+        rows: slice,
+        columns: Nodes = slice(None),
     ) -> list[Tensor]:
         """Part of [Σ] or [Σ, Θ] after a stage's layers, transposed: [columns, rows]."""
         slabs = [matrix[rows, columns].T.contiguous() for matrix in stored] or [_gram(left, right, rows, columns)]
@@ -138,7 +144,7 @@ def _spans(size: int, height: int) -> Iterator[slice]:
     return (slice(start, start + height) for start in range(0, size, height))
 
 
-def _gram(left: Fed, right: Fed, rows: slice, columns: Nodes) -> Tensor:
+def _gram(left: FieldInputs, right: FieldInputs, rows: slice, columns: Nodes) -> Tensor:
     """The inner products [columns, rows] of the two sides' inputs."""
     x, y, placement = left.inputs, right.inputs, right.side.graph.placement
     if isinstance(columns, np.ndarray):

@@ -99,7 +99,7 @@ class Runner:
         except GdynError as error:
             return {"error": str(error)}
         if entry:
-            fingerprint = _fingerprint(data, test, features=data.graph.features_loaded)
+            fingerprint = _fingerprint(data, test, features=data.graph.has_features and "features" in point.model.reads)
             write_text(entry, json.dumps({"data": fingerprint, "record": record}))
         return record
 

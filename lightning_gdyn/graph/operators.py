@@ -1,4 +1,4 @@
-"""Blocks of a kernel matrix, known by their products."""
+"""Matrices that are known by their products: sparse ones, stored ones, and blocks of a kernel."""
 
 import math
 from abc import ABC, abstractmethod
@@ -7,10 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from lightning_gdyn.graph import SparseMatrix
-from lightning_gdyn.graph.partition import Share
 from lightning_gdyn.runtime.memory import empty
-from lightning_gdyn.runtime.processes import ProcessGroup
 
 # Costs are counted in dense multiply-adds. These are rough ratios from the CPU: they only have to rank routes.
 SPARSE_COST = 8
@@ -20,7 +17,7 @@ DENSE_BLOCK_COLUMNS = 256
 
 
 class Operator(ABC):
-    """A matrix [rows, columns] that need not be stored."""
+    """A matrix [rows, columns] that need not be stored. A subclass sets `shape` and gives the product."""
 
     shape: tuple[int, int]
 
@@ -28,11 +25,24 @@ class Operator(ABC):
     def __matmul__(self, x: Tensor) -> Tensor:
         """The product with `x` [columns, c], as a new tensor [rows, c]."""
 
-    @abstractmethod
+    def multiply(self, x: Tensor, out: Tensor | None = None) -> Tensor:
+        """The product where no gradient is wanted, written to `out` if that is given."""
+        return self @ x if out is None else out.copy_(self @ x)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def T(self) -> "Operator":
+        """The transpose. Unless a subclass knows better, each of its products forms the matrix."""
+        return _DenseTranspose(self)
+
     def cost(self, width: int) -> float:
         """About how many dense multiply-adds a product with `width` columns is worth."""
+        return CALL_COST + self.shape[0] * self.shape[1] * max(width, READ_COST)
 
     def dense_cost(self) -> float:
+        """The same for forming the matrix."""
         return math.ceil(self.shape[1] / DENSE_BLOCK_COLUMNS) * self.cost(min(self.shape[1], DENSE_BLOCK_COLUMNS))
 
     def dense(self, like: Tensor) -> Tensor:
@@ -46,6 +56,17 @@ class Operator(ABC):
         return matrix
 
 
+class _DenseTranspose(Operator):
+    def __init__(self, operator: Operator) -> None:
+        self.operator, self.shape = operator, operator.shape[::-1]
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return self.operator.dense(x).T @ x
+
+    def cost(self, width: int) -> float:
+        return self.operator.dense_cost() + super().cost(width)
+
+
 class Dense(Operator):
     """A stored matrix."""
 
@@ -57,31 +78,11 @@ class Dense(Operator):
             return (x.T.contiguous() @ self.matrix.T).T.contiguous()
         return self.matrix @ x
 
-    def cost(self, width: int) -> float:
-        return CALL_COST + self.matrix.numel() * max(width, READ_COST)
-
     def dense_cost(self) -> float:
         return 0
 
     def dense(self, like: Tensor) -> Tensor:
         return self.matrix
-
-
-class Sparse(Operator):
-    """A sparse matrix."""
-
-    def __init__(self, matrix: SparseMatrix) -> None:
-        self.matrix, self.shape = matrix, matrix.shape
-
-    def __matmul__(self, x: Tensor) -> Tensor:
-        return self.matrix.multiply(x)
-
-    def cost(self, width: int) -> float:
-        return sparse_cost(self.matrix.host.nnz + self.shape[0], width)
-
-
-def sparse_cost(entries: int, width: int) -> float:
-    return CALL_COST + SPARSE_COST * entries * max(width, 4)
 
 
 class Identity(Operator):
@@ -94,6 +95,10 @@ class Identity(Operator):
     def cost(self, width: int) -> float:
         return self.shape[0] * width
 
+    @property
+    def T(self) -> "Identity":
+        return self
+
 
 class Chain(Operator):
     """The product of `factors`, of which the first is applied first."""
@@ -103,11 +108,35 @@ class Chain(Operator):
 
     def __matmul__(self, x: Tensor) -> Tensor:
         for factor in self.factors:
-            x = factor @ x
+            x = factor.multiply(x)
         return x
 
     def cost(self, width: int) -> float:
         return sum(factor.cost(width) for factor in self.factors)
+
+    @property
+    def T(self) -> "Chain":
+        return Chain([factor.T for factor in reversed(self.factors)])
+
+
+class WeightedSum(Operator):
+    """Σ wᵢ · Mᵢ for the matrices `terms` and the numbers `weights`."""
+
+    def __init__(self, terms: Sequence[Operator], weights: Sequence[float]) -> None:
+        self.terms, self.weights, self.shape = terms, weights, terms[0].shape
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        total = self.terms[0].multiply(x).mul_(self.weights[0])
+        for term, weight in zip(self.terms[1:], self.weights[1:], strict=True):
+            total.add_(term.multiply(x), alpha=weight)
+        return total
+
+    def cost(self, width: int) -> float:
+        return sum(term.cost(width) for term in self.terms)
+
+    @property
+    def T(self) -> "WeightedSum":
+        return WeightedSum([term.T for term in self.terms], self.weights)
 
 
 class Stack(Operator):
@@ -121,41 +150,3 @@ class Stack(Operator):
 
     def cost(self, width: int) -> float:
         return sum(part.cost(width) for part in self.parts)
-
-
-class Divided(Operator):
-    """An operator of which each process applies its `part`. All of them give it the whole x, and get the whole product.
-
-    So solvers, metrics and checkpoints are the same on any number of devices.
-    """
-
-    def __init__(self, part: Operator, shape: tuple[int, int], rows: Share, columns: Share) -> None:
-        self.part, self.shape, self.rows, self.columns = part, shape, rows, columns
-
-    def __matmul__(self, x: Tensor) -> Tensor:
-        return self.rows.join(self.part @ self.columns.take(x), x.shape[1])
-
-    def cost(self, width: int) -> float:
-        return self.part.cost(width)
-
-
-class Broadcast(Operator):
-    """An operator whose products every process takes from the first.
-
-    Work that each repeats can round differently, as cuSPARSE's does, and Lanczos would blow that difference up.
-    """
-
-    def __init__(self, own: Operator, group: ProcessGroup) -> None:
-        self.own, self.group, self.shape = own, group, own.shape
-
-    def __matmul__(self, x: Tensor) -> Tensor:
-        return self.group.first(self.own @ x)
-
-    def cost(self, width: int) -> float:
-        return self.own.cost(width)
-
-    def dense_cost(self) -> float:
-        return self.own.dense_cost()
-
-    def dense(self, like: Tensor) -> Tensor:
-        return self.group.first(self.own.dense(like))

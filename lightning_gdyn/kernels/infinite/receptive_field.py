@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph import Adjacency, View
 from lightning_gdyn.graph.graph import Features, HostFeatures
-from lightning_gdyn.graph.receptive import block, receptive_field
-from lightning_gdyn.kernels.operators import SPARSE_COST
+from lightning_gdyn.graph.hops import hop_matrix
+from lightning_gdyn.graph.operators import SPARSE_COST
+from lightning_gdyn.graph.receptive import receptive_field
 
 
 class Stage(NamedTuple):
@@ -20,7 +21,7 @@ class Stage(NamedTuple):
     hops: int
 
 
-class Side:
+class ReceptiveField:
     """The receptive field of a view's rows, stage by stage.
 
     Args:
@@ -43,7 +44,8 @@ class Side:
         counts = [first_hops, *(stage.hops for stage in stages)]
         ends = list(accumulate(count if propagates else 0 for count in counts))
         fields = receptive_field(graph, adjacency, ends[-1], view.rows)[::-1] if ends[-1] else [view.rows]
-        matrices = [block(graph, graph.adjacency(adjacency), after, before) for before, after in pairwise(fields)]
+        alone = graph.to(graph.placement.alone())  # The recursion reads whole matrices, so every process has them.
+        matrices: list[Any] = [hop_matrix(alone, adjacency, after, before) for before, after in pairwise(fields)]
         self.first, *self.hops = (matrices[start:end] for start, end in pairwise([0, *ends]))
         self._sources, self.sizes = fields[0], [len(fields[end]) for end in ends]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from lightning_gdyn.graph import Placement
-from lightning_gdyn.kernels.operators import READ_COST, Operator
+from lightning_gdyn.graph.operators import READ_COST, Operator
 from lightning_gdyn.runtime.memory import empty, require_memory
 
 Entries = Callable[[slice, slice], Tensor]
@@ -17,7 +17,7 @@ MIN_BLOCK_ROWS = 64
 LOW_RANK_CURE = "Use its low-rank form, such as --model.kernel.rank 1024."
 
 
-class Blocks(Operator):
+class TiledMatrix(Operator):
     """A dense matrix whose working memory is one block of rows. One that cannot fit is refused before any is built.
 
     The processes of a group hold the blocks in turn, and add up their parts of each product.
@@ -79,7 +79,7 @@ class Blocks(Operator):
 
 
 class _Transposed(Operator):
-    def __init__(self, matrix: Blocks) -> None:
+    def __init__(self, matrix: TiledMatrix) -> None:
         self.matrix, self.shape = matrix, (matrix.shape[1], matrix.shape[0])
 
     def __matmul__(self, x: Tensor) -> Tensor:
@@ -92,9 +92,13 @@ class _Transposed(Operator):
     def cost(self, width: int) -> float:
         return self.matrix.cost(width)
 
+    @property
+    def T(self) -> Operator:
+        return self.matrix
+
 
 def stored_bytes(shape: tuple[int, int], placement: Placement, symmetric: bool = False) -> int:
-    """What `Blocks` of this shape hold on each device."""
+    """What `TiledMatrix` of this shape hold on each device."""
     entries = sum((rows.stop - rows.start) * columns.stop for rows, columns in _spans(shape, placement, symmetric))
     return placement.dtype.itemsize * entries // placement.group.size
 

@@ -1,0 +1,8 @@
+"""Methods that need no Trainer: `fit(problem)` gives a `Fitted`."""
+
+from lightning_gdyn.estimators.estimator import Estimator
+from lightning_gdyn.estimators.fitted import Contributions, Fitted
+from lightning_gdyn.estimators.lp import LabelPropagation
+from lightning_gdyn.estimators.rp import ResidualPropagation
+
+__all__ = ["Contributions", "Estimator", "Fitted", "LabelPropagation", "ResidualPropagation"]

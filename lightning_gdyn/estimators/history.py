@@ -1,0 +1,65 @@
+"""The record of a fit, which estimators and networks share."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+from lightning_gdyn.estimators.fitted import Fitted, State
+from lightning_gdyn.propagation import Patience, Progress
+
+
+class Snapshot(NamedTuple):
+    """A step, and a function that gives the model's state there."""
+
+    step: int
+    state: Callable[[], State]
+
+
+@dataclass
+class History:
+    """The steps of a fit so far.
+
+    Attributes:
+        progress: How many there were, and which was the best.
+        curve: The validation score of each, since the fit began or was resumed.
+        best: The model at the best step.
+        last: The model at the latest step.
+        diverged: Whether the fit ended because its numbers blew up.
+        training: What else the fit needs in order to go on, such as a solver's state.
+    """
+
+    progress: Progress = field(default_factory=Progress)
+    curve: list[float] = field(default_factory=list)
+    best: Fitted | Snapshot | None = None
+    last: Fitted | Snapshot | None = None
+    diverged: bool = False
+    training: State = field(default_factory=dict)
+
+    def record(
+        self, values: Sequence[float], sign: int, patience: Patience | None, at: Callable[[int], Fitted | Snapshot]
+    ) -> dict[int, float]:
+        """Take the validation scores of the next steps, and return by step those before patience ran out.
+
+        `sign` makes a higher score better, and `at` gives the model at one of these steps.
+        """
+        progress, first = self.progress, self.progress.step + 1
+        progress.record((-math.inf if math.isnan(value) else sign * value for value in values), patience)
+        counted = dict(zip(range(first, progress.step + 1), values, strict=False))
+        self.curve += counted.values()
+        self.last = at(progress.step)
+        if progress.best_step >= first:
+            self.best = self.last if progress.best_step == progress.step else at(progress.best_step)
+        return counted
+
+    def saved(self) -> State:
+        """What a checkpoint needs, beside the latest step's state, for the fit to be resumed."""
+        assert self.best
+        training = self.training | {"diverged": self.diverged}
+        return {"progress": asdict(self.progress), "best": self.best.state(), "training": training}
+
+    @classmethod
+    def resumed(cls, saved: State, last: State) -> "History":
+        progress, training = Progress(**saved["progress"]), saved["training"]
+        steps = Snapshot(progress.best_step, lambda: saved["best"]), Snapshot(progress.step, lambda: last)
+        return cls(progress, [], *steps, training.get("diverged", False), training)

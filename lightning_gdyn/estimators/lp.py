@@ -1,0 +1,168 @@
+"""Label propagation."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.fitted import Contributions, Fitted, State
+from lightning_gdyn.estimators.history import History
+from lightning_gdyn.estimators.iterative import (
+    IterativeEstimator,
+    ScoredSteps,
+    report_unreached,
+    training_mean,
+    validation_scorer,
+)
+from lightning_gdyn.graph import Adjacency, Graph, View
+from lightning_gdyn.graph.hops import hop_matrix, restarting_walk
+from lightning_gdyn.graph.receptive import unreached_by_hop
+from lightning_gdyn.kernels import PersonalizedPageRank
+from lightning_gdyn.propagation import Patience
+from lightning_gdyn.sources import Problem
+from lightning_gdyn.tasks import MultiClass
+
+# A block of steps covers about this many (edge, column) pairs, so that cheap steps are validated together.
+BLOCK_WORK = 1e8
+BLOCK_STEPS = 64
+
+
+class LabelPropagation(IterativeEstimator):
+    """Label propagation (eq. 3): F ← α · A · F + (1 − α) · [Y, 0], from F = [Y, 0], in O(edges · c) a step.
+
+    Its whole state is a number of steps, which it runs on each stage's own graph.
+
+    Args:
+        alpha: α.
+        adjacency: How A is normalised. PyG's form has no self-loops; OGB's also normalises by column. Both clip.
+        clip: Hold F to [0, 1] after each step.
+        average: Divide each score by the weight of the labels that have arrived, which makes it their weighted mean.
+            By default for every task but one class among many, where it would change no prediction.
+    """
+
+    patience = Patience(steps=30, factor=2)
+
+    def __init__(
+        self,
+        alpha: float = 0.9,
+        adjacency: Adjacency = Adjacency(),
+        clip: bool = False,
+        average: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        require(0 <= alpha <= 1, f"alpha must lie between 0 and 1, not {alpha}.")
+        self.alpha, self.adjacency, self.clip, self.average = alpha, adjacency, clip, average
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.adjacency.reads
+
+    def restore(self, problem: Problem, state: State) -> "FittedLP":
+        return FittedLP(LabelWalk(self, problem, "averaged" in state), int(state["steps"]))
+
+    def scored_steps(self, problem: Problem, history: History, max_epochs: int) -> Iterator[ScoredSteps]:
+        require(not self.clip or problem.task.kind != "regression", "Quantities cannot be clipped; drop --model.clip.")
+        walk = LabelWalk(self, problem, problem.task.sizes_matter if self.average is None else self.average)
+        graph, scorer, read = problem.val.graph, validation_scorer(problem), walk.reader(problem.val)
+        spreads = islice(enumerate(walk.on(graph), 1), history.progress.step, self.last_step)
+        work = (graph.edges.undirected.nnz + 4 * graph.num_nodes) * problem.task.width
+        size = max(1, min(BLOCK_STEPS, int(BLOCK_WORK / work)))
+
+        def blocks() -> Iterator[ScoredSteps]:
+            while not self.finished(history):
+                block = dict(islice(spreads, size))
+                values = scorer(torch.stack([read(spread) for spread in block.values()])).tolist()
+                yield ScoredSteps(values, partial(at, block))
+
+        def at(block: dict[int, Spread], step: int) -> FittedLP:
+            return FittedLP(walk, step, {graph: block[step]})
+
+        return blocks()
+
+
+class Spread(NamedTuple):
+    """This process's part of F after some steps, and a mask [n] of the nodes that no label has reached."""
+
+    values: Tensor
+    unreached: Tensor
+
+
+class LabelWalk:
+    """LP's steps on one problem.
+
+    Attributes:
+        sent: What each training node sends, [m, c]. To average anything but classes, whose columns add up to the
+            weight anyway, it also sends a 1 for each target that it knows, or a single 1 if all are known.
+    """
+
+    def __init__(self, lp: LabelPropagation, problem: Problem, averaged: bool) -> None:
+        self.lp, self.problem, self.averaged, self.sent = lp, problem, averaged, problem.targets.nan_to_num(0)
+        if averaged and not isinstance(problem.task, MultiClass):
+            known = problem.targets.isfinite()
+            self.sent = torch.cat([self.sent, known[:, :1] if known.all() else known], 1)
+
+    def on(self, graph: Graph) -> Iterator[Spread]:
+        """F after each step on `graph`, for ever."""
+        lp, partition, everyone = self.lp, graph.partition, np.arange(graph.num_nodes)
+        rows, hop = graph.positions(self.problem.train.ids), hop_matrix(graph, lp.adjacency, everyone, everyone)
+        own = partition.share(rows).take(self.sent)
+        sources = graph.placement.tensor(partition.own(rows) - partition.span.start)
+        start = own.new_zeros(len(hop), own.shape[1]).index_copy_(0, sources, own)
+        moves = lp.alpha > 0 and lp.adjacency.laziness < 1
+        masks = unreached_by_hop(graph, lp.adjacency, rows, moves)
+        for values, unreached in zip(restarting_walk(hop.scaled(lp.alpha), start, lp.alpha), masks, strict=False):
+            yield Spread(values.clamp_(0, 1) if lp.clip else values, unreached)
+
+    def reader(self, view: View) -> Callable[[Spread], Tensor]:
+        """A function that gives the scores [rows, c] on `view`, with the training mean where no label has come."""
+        partition, tensor, rows = view.graph.partition, view.graph.placement.tensor, view.rows
+        share, own, nodes = partition.share(rows), tensor(partition.own(rows) - partition.span.start), tensor(rows)
+        missed, mean = lru_cache(1)(lambda unreached: unreached[nodes].nonzero()[:, 0]), training_mean(self.problem)
+
+        def read(spread: Spread) -> Tensor:
+            values = share.join(spread.values.index_select(0, own), self.sent.shape[1])
+            if self.averaged:
+                weights = self.weights(values)
+                return torch.where(weights > 0, values[:, : len(mean)] / weights, mean.to(weights.dtype))
+            places = missed(spread.unreached)
+            return values.index_put_((places,), mean.to(values.dtype)) if len(places) else values
+
+        return read
+
+    def weights(self, values: Tensor) -> Tensor:
+        """The weight of the labels behind rows of F: [rows, 1] or [rows, c]. Float64 ranks either class alike."""
+        width = self.problem.task.width
+        return values[:, width:] if values.shape[1] > width else values.sum(1, keepdim=True, dtype=torch.float64)
+
+
+class FittedLP(Fitted):
+    """A number of LP's steps. It keeps F for the graph that was validated on, and walks any other again."""
+
+    def __init__(self, walk: LabelWalk, step: int, spreads: dict[Graph, Spread] | None = None) -> None:
+        super().__init__(walk.lp, walk.problem, step)
+        self.walk, self._spreads = walk, spreads or {}
+
+    def state(self) -> State:
+        return {"steps": torch.tensor(self.step)} | ({"averaged": True} if self.walk.averaged else {})
+
+    def predict(self, graph: Graph) -> Tensor:
+        spread = self._spreads.get(graph) or next(islice(self.walk.on(graph), self.step - 1, None))
+        report_unreached(self, graph, spread.unreached)
+        return self.walk.reader(View(graph))(spread)
+
+    def explain(self, node: int, column: int) -> Contributions:
+        """Unclipped LP is personalised PageRank times the targets, so its terms are one row of that kernel."""
+        walk, lp = self.walk, self.walk.lp
+        if lp.clip:
+            return super().explain(node, column)
+        view = View(self.problem.everyone.graph, np.array([node]))
+        kernel = PersonalizedPageRank(lp.alpha, self.step, lp.adjacency).bind(view, self.problem.train)
+        row = kernel.T.multiply(walk.sent.new_ones(1, 1))
+        weight = float(walk.weights(row.T @ walk.sent).expand(1, self.task.width)[0, column]) if walk.averaged else 1
+        return Contributions(row[:, 0] * walk.sent[:, column] / (weight or 1), 0.0)

@@ -1,0 +1,138 @@
+"""From RP's coefficients to its scores."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.checkpoint import checkpoint_of
+from lightning_gdyn.estimators.fitted import Contributions, Fitted, State
+from lightning_gdyn.estimators.iterative import report_unreached, training_mean
+from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.kernels import Kernel
+from lightning_gdyn.kernels.streamed import stored_or_streamed
+from lightning_gdyn.propagation.system import out_of_reach
+from lightning_gdyn.sources import Problem
+from lightning_gdyn.tasks import CrossEntropy, Loss, MultiClass
+
+if TYPE_CHECKING:
+    from lightning_gdyn.estimators.rp import ResidualPropagation
+
+LEAST_CHANCE = 1e-6
+
+
+class RPForm:
+    """The F₀ and the S that RP takes on one problem.
+
+    Attributes:
+        kernel: S, in its averaging form if `averaged`.
+        mean: The mean of the training targets [c], if that is F₀.
+        start: The fitted model whose scores are F₀, if there is one.
+        shift: The `mean` again, where the solver is given Y less it and starts from 0, which keeps small outputs exact.
+        one_column: Whether it is given only the second of two classes, since the first is then its negative.
+    """
+
+    def __init__(
+        self, kernel: Kernel, loss: Loss, problem: Problem, averaged: bool, mean: Tensor | None, start: Fitted | None
+    ) -> None:
+        self.kernel = kernel.averaging() if averaged else kernel
+        self.loss, self.problem, self.averaged, self.mean, self.start = loss, problem, averaged, mean, start
+        self.shift = mean if loss.linear else None
+        self.one_column = self.shift is not None and isinstance(problem.task, MultiClass) and problem.task.width == 2
+
+    @classmethod
+    def restored(cls, rp: "ResidualPropagation", problem: Problem, state: State) -> "RPForm":
+        require(("start" in state) == bool(rp.start), "A fitted RP cannot gain or lose its start. Drop --model.start.")
+        start = rp.start.from_checkpoint(problem, state["start"]) if rp.start else None
+        mean = state["mean"].to(problem.placement.device) if "mean" in state else None
+        return cls(rp.kernel, rp.loss, problem, "averaged" in state, mean, start)
+
+    @cached_property
+    def state(self) -> State:
+        parts = {
+            "mean": self.mean,
+            "averaged": self.averaged or None,
+            "start": self.start and checkpoint_of(self.start),
+        }
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def first_outputs(self, view: View) -> Tensor:
+        """F₀ [rows, c]: scores, or their logits if that is what the loss takes."""
+        placement, task = self.problem.placement, self.problem.task
+        if self.start:
+            scores = placement.tensor(self.start.scores(view))
+        elif self.mean is not None:
+            scores = self.mean.expand(len(view), -1)
+        else:
+            return self.problem.targets.new_zeros(len(view), task.width)
+        if not isinstance(self.loss, CrossEntropy):
+            return scores
+        chances = scores.clamp(min=LEAST_CHANCE)
+        return chances.log() if isinstance(task, MultiClass) else chances.logit(LEAST_CHANCE)
+
+    def validation_scores(self, outputs: Tensor, unreached: Tensor) -> Tensor:
+        """What the metric is taken of, [steps, v, c], from a solver's outputs and the places of those out of reach."""
+        task = self.problem.task
+        if self.shift is not None:
+            outputs = self._all_columns(outputs)
+            return outputs if task.metric.ranks else outputs + self.shift
+        scores = self.loss.scores(outputs, task)
+        if len(unreached):
+            scores[:, unreached] = training_mean(self.problem).to(scores.dtype)
+        return scores
+
+    def final(self, coefficients: Tensor, outputs: Tensor) -> Tensor:
+        """C [m, c] from a solver's coefficients, and its outputs on the validation nodes.
+
+        A ranking can be at its best before the scores have left the mean, and every node would then be predicted as
+        the majority. So C is stretched by its least-squares slope on the validation nodes, which changes no ranking.
+        """
+        task, val = self.problem.task, self.problem.val
+        if self.shift is not None and task.metric.ranks and len(val):
+            wanted, found = task.encode(val.labels, torch.float64) - self.shift, self._all_columns(outputs).double()
+            slope = (wanted * found).nansum() / (found.square() * wanted.isfinite()).sum()
+            coefficients = coefficients * slope.nan_to_num(1, 1).clamp(1, 1e12).to(coefficients.dtype)
+        return self._all_columns(coefficients)
+
+    def _all_columns(self, values: Tensor) -> Tensor:
+        return torch.cat([-values, values], -1) if self.one_column else values
+
+
+class FittedRP(Fitted):
+    """F₀ + S[nodes, train] · C, for one product with the kernel."""
+
+    def __init__(self, rp: "ResidualPropagation", form: RPForm, step: int, coefficients: Callable[[], Tensor]) -> None:
+        super().__init__(rp, form.problem, step)
+        self.form, self._work_out = form, coefficients
+
+    @cached_property
+    def coefficients(self) -> Tensor:
+        """C [m, c], in the order of the training nodes."""
+        return self.problem.placement.tensor(vars(self).pop("_work_out")())
+
+    def state(self) -> State:
+        return {"coefficients": self.coefficients} | self.form.state
+
+    def predict(self, graph: Graph) -> Tensor:
+        form, everyone = self.form, View(graph)
+        operator = stored_or_streamed(form.kernel.bind, everyone, self.problem.train)
+        outputs = operator @ self.coefficients
+        if form.start:
+            return form.loss.scores(outputs.add_(form.first_outputs(everyone)), self.task)
+        unreached = (outputs.amax(1) == 0) & (outputs.amin(1) == 0)
+        if unreached.any():
+            unreached &= out_of_reach(operator, outputs)
+        report_unreached(self, graph, unreached)
+        # The mean is in float64, so that adding it leaves the smallest outputs in their order.
+        scores = form.loss.scores(outputs if form.mean is None else outputs + form.first_outputs(everyone), self.task)
+        return scores.index_put_((unreached.nonzero()[:, 0],), training_mean(self.problem).to(scores.dtype))
+
+    def explain(self, node: int, column: int) -> Contributions:
+        """The terms S[node, i] · C[i, column] of eq. 7, for one product with the kernel's transpose."""
+        view = View(self.problem.everyone.graph, np.array([node]))
+        row = self.form.kernel.bind(view, self.problem.train).T.multiply(self.coefficients.new_ones(1, 1))[:, 0]
+        return Contributions(row * self.coefficients[:, column], float(self.form.first_outputs(view)[0, column]))

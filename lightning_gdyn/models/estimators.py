@@ -1,0 +1,99 @@
+"""Estimators as LightningModules."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from lightning_gdyn.data import GraphData
+from lightning_gdyn.errors import require
+from lightning_gdyn.estimators import Fitted, LabelPropagation, ResidualPropagation
+from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.estimators.history import Snapshot
+from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.graph.sparse import BAG_MIN_COLUMNS
+from lightning_gdyn.models.base import GraphModel
+from lightning_gdyn.runtime.memory import total_bytes
+
+
+class EstimatorModule(GraphModel):
+    """Runs the estimator that it is mixed into under a Trainer. Each of Lightning's steps is one block of its own."""
+
+    resumable_changes = ("steps", "keep")
+    every_step_until = 200
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: Fitted | Snapshot = Snapshot(0, dict)
+
+    @property
+    def fitted(self) -> Fitted:
+        """The step that the module holds, on its device."""
+        if not (isinstance(self._held, Fitted) and self._held.problem is self.problem):
+            self._held = self.restore(self.problem, self._held.state())
+            self._held.step = self.held_step
+        return self._held
+
+    @property
+    def unreached(self) -> Tensor | None:
+        """A mask [n] of the nodes that no label reached in the graph that was last scored."""
+        return getattr(self._held, "unreached", None)
+
+    def forward(self, graph: Graph) -> Tensor:
+        with torch.autocast(self.device.type, enabled=False):  # Mixed precision is for networks.
+            return self.fitted.predict(graph)
+
+    def split(self, data: GraphData, requested: Any) -> Literal["rows", "columns"]:
+        # Its gradient scaler fails on the loss that `training_step` must give there.
+        require(self.trainer.precision != "16-mixed", f"{type(self).__name__} has no use for 16-mixed. Drop it.")
+        devices, width, graph = self.trainer.world_size, data.task.width, data.graph
+        # Three copies of A, and three of this device's columns of F.
+        needed = 24 * graph.edges.undirected.nnz + 12 * graph.num_nodes * width / devices
+        fits = needed < total_bytes(self.trainer.strategy.root_device) / 4
+        return requested or ("columns" if fits and width >= BAG_MIN_COLUMNS * devices else "rows")
+
+    def begin(self) -> None:
+        self._blocks: Iterator[dict[int, float]] = self.run(self.problem, self.history, self.trainer.max_epochs or -1)
+
+    def training_step(self, view: View) -> Tensor | None:
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            if values := next(self._blocks, None):
+                assert self.history.last
+                self.hold(self.history.last)
+                self.report(values)
+            if not values or self.finished(self.history):
+                next(self._blocks, None)  # The estimator has its last word.
+                self.trainer.should_stop = True
+        # On several devices Lightning insists on a loss.
+        return torch.zeros((), device=self.device, requires_grad=True) if self.group.size > 1 else None
+
+    def end(self) -> None:
+        super().end()
+        self._blocks = iter([])
+
+    def fitted_validation_score(self) -> float | None:
+        progress = self.progress
+        score = progress.best_score if self.held_step == progress.best_step else progress.score
+        return self.task.metric.sign * score if math.isfinite(score) else None
+
+    def hold(self, step: Fitted | Snapshot) -> None:
+        self._held, self.held_step, self._scores = step, step.step, {}
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> State:  # type: ignore[override]
+        return self._held.state()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
+        self.hold(Snapshot(self.held_step, lambda: dict(state_dict)))
+
+    def configure_optimizers(self) -> None:
+        return None
+
+
+class RP(ResidualPropagation, EstimatorModule):
+    """Residual propagation: training without weights."""
+
+
+class LP(LabelPropagation, EstimatorModule):
+    """Label propagation."""
