@@ -1,6 +1,7 @@
 """The `gdyn` command. It dispatches on the first word before anything heavy is imported."""
 
 import argparse
+import io
 import logging
 import pkgutil
 import sys
@@ -25,24 +26,26 @@ COMMANDS = {
 
 def main(argv: list[str] | None = None) -> int:
     args = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console in cp1252 lacks the help's equations, and many names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     name = _parser().parse_args(args[:1] or ["--help"]).command
-    from lightning_gdyn.runtime.isolation import isolated  # It imports PyTorch, which `gdyn --help` does without.
-
     log, handler = logging.getLogger("lightning_gdyn"), logging.StreamHandler()
     log.addHandler(handler)
     try:
+        from lightning_gdyn.runtime.isolation import isolated  # It imports PyTorch, which `gdyn --help` does without.
+
         with isolated():
             log.setLevel(logging.INFO)
             pkgutil.resolve_name(f"lightning_gdyn.{COMMANDS[name][0]}")(name, args[1:])
     except GdynError as error:
         print(f"gdyn: error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        return 130
-    except SystemExit as stop:
-        if type(stop) is SystemExit:
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if type(stop) is SystemExit:  # Its subclass is Lightning's for SIGTERM, which would look like success.
             raise
-        return 143  # Lightning's subclass for SIGTERM, which would otherwise look like success.
+        advice = getattr(stop, "__notes__", ["Run the command again to start over."])[-1]
+        print(f"gdyn: interrupted. {advice}", file=sys.stderr)
+        return 130 if isinstance(stop, KeyboardInterrupt) else 143
     finally:
         log.removeHandler(handler)
     return 0

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from lightning_gdyn import GCN, MLP, OGB, SBM, Actor, Amazon, Coauthor, Heterophilous, Planetoid, Tables, WebKB, fit
 from lightning_gdyn.workflows.diagnose import diagnose
+from lightning_gdyn.workflows.diagnosis import MARGIN
 
 TABLES = Path(os.environ.get("GDYN_DATA", "."), "tables")
 BENCHMARKS = {
@@ -52,8 +53,9 @@ def row(name: str, seeds: int, max_epochs: int) -> str:
         )
         for model in (MLP, GCN)
     )
-    agrees = "" if abs(gcn - mlp) <= CLEAR_GAP else "yes" if diagnosis.helps == (gcn > mlp) else "NO"
-    verdict = f"{'helps' if diagnosis.helps else 'does not'} ({diagnosis.gain:+.1f})"
+    edges_help = diagnosis.gain > MARGIN
+    agrees = "" if abs(gcn - mlp) <= CLEAR_GAP else "yes" if edges_help == (gcn > mlp) else "NO"
+    verdict = f"{'help' if edges_help else 'do not'} ({diagnosis.gain:+.1f})"
     return f"| {name} | {verdict} | {mlp:.1f} | {gcn:.1f} | {agrees} |"
 
 
@@ -63,7 +65,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--max_epochs", type=int, default=-1, help="by default validation decides")
     args = parser.parse_args()
-    print("| Graph | Verdict (gain) | MLP | GCN | Agrees |\n|---|---|--:|--:|---|")
+    print("| Graph | The edges (gain) | MLP | GCN | Agrees |\n|---|---|--:|--:|---|")
     for name in GRAPHS:
         if any(fnmatch.fnmatch(name, pattern) for pattern in args.patterns):
             print(row(name, args.seeds, args.max_epochs), flush=True)

@@ -7,14 +7,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.errors import GdynError, WriteError, require
+from lightning_gdyn.files import writing
 from lightning_gdyn.papers.cells import CONFIGS, COSTS, Cell, all_cells
 from lightning_gdyn.papers.costs import measure_costs
 from lightning_gdyn.papers.report import markdown, write_report
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.output import write_text
 from lightning_gdyn.runtime.parser import OneLineParser
-from lightning_gdyn.workflows.sweep.api import search
+from lightning_gdyn.workflows.sweep.api import resumable, search
 from lightning_gdyn.workflows.sweep.cli import SweepCommand
 
 if TYPE_CHECKING:
@@ -51,13 +52,19 @@ def reproduce(
     out, cells = Path(out), list(all_cells())
     chosen = _chosen(cells, table=table, graph=graph, method=method)
     extra = [f"--trainer.devices={devices}", *([f"--data.root={root}"] if root else [])]
-    write_report(cells, [_reason(cell, root, out) for cell in cells], out)
-    due = [cell for cell in chosen if (cell.run or cell.method == COSTS) and (download or _at_hand(cell, root))]
+    graphs = {cell.graph: cell.benchmark(root) for cell in cells}
+    at_hand = {name for name, graph in graphs.items() if graph.is_in(graph.folder)}
+
+    def report() -> "pd.DataFrame":
+        return write_report(cells, [_reason(cell, cell.graph in at_hand, out) for cell in cells], out)
+
+    rows = report()
+    due = [cell for cell in chosen if (cell.run or cell.method == COSTS) and (download or cell.graph in at_hand)]
     for number, cell in enumerate(sorted(due, key=lambda cell: cell.rank), 1):
         log.info(f"{number}/{len(due)} {cell.title}: {cell.method} on {cell.graph}")
-        _measure(cell, cells, extra, out)
-        write_report(cells, [_reason(cell, root, out) for cell in cells], out)
-    rows = write_report(cells, [_reason(cell, root, out) for cell in cells], out)
+        with resumable(out):
+            _measure(cell, cells, extra, out)
+        rows = report()
     return rows[[cell in chosen for cell in cells for _ in cell.published]]
 
 
@@ -74,10 +81,8 @@ def command(name: str, args: list[str]) -> None:
     options = parser.parse_args(args).as_dict()
     if target := options.pop("copy_configs"):
         require(not Path(target).exists(), f"{target} exists already; name a new folder.")
-        try:
+        with writing(target):
             shutil.copytree(CONFIGS, target, copy_function=shutil.copyfile)
-        except OSError as error:
-            raise GdynError(f"Cannot write {target} ({error.strerror}). Choose another folder.") from error
         log.info(f"Try: gdyn fit --config {Path(target, 'paper', 'rp_cora.yaml')}")
         return
     rows = reproduce(**options)
@@ -112,19 +117,17 @@ def _measure(cell: Cell, cells: list[Cell], extra: list[str], out: Path) -> None
             parsed = SweepCommand(cell.arguments(extra))
             search(parsed.points, parsed.seeds, parsed.splits, folder, save=False)
         (folder / "refused.txt").unlink(missing_ok=True)
+    except WriteError:
+        raise
     except GdynError as error:
         log.warning(f"Not run: {error}")
         (folder / "metrics.json").unlink(missing_ok=True)
         write_text(folder / "refused.txt", str(error))
 
 
-def _at_hand(cell: Cell, root: str | None) -> bool:
-    return any(cell.benchmark(root).folder.glob("raw/*"))
-
-
-def _reason(cell: Cell, root: str | None, out: Path) -> str:
+def _reason(cell: Cell, at_hand: bool, out: Path) -> str:
     if not (cell.run or cell.method == COSTS):
         return "this method is not part of lightning-gdyn"
     if (refusal := cell.folder(out) / "refused.txt").exists():
         return refusal.read_text(encoding="utf-8")
-    return "not run yet" if _at_hand(cell, root) else "the graph is not in the data folder; --download fetches it"
+    return "not run yet" if at_hand else "the graph is not in the data folder; --download fetches it"

@@ -13,7 +13,9 @@ import lightning_gdyn
 from lightning_gdyn import data
 from lightning_gdyn.sources.benchmark import Benchmark
 
-CONFIGS = Path(lightning_gdyn.__file__).with_name("configs")
+PACKAGE = Path(lightning_gdyn.__file__).parent
+# A wheel holds the configs inside the package, and a checkout beside it.
+CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.with_name("configs")
 COSTS = "RP against GCN"
 
 

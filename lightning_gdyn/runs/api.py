@@ -8,20 +8,27 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
+from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_gdyn.data import FromProblem, FromPyG, GraphData
 from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs.checkpoint import as_it_was_read, stored_config, stored_precision
-from lightning_gdyn.runs.folder import recording, run_folder
+from lightning_gdyn.runs.folder import job_marker, recording, requeued_checkpoint, run_folder
+from lightning_gdyn.runs.launch import placement
 from lightning_gdyn.runs.result import Result
+from lightning_gdyn.runs.strategy import GraphStrategy
 from lightning_gdyn.runs.trainer import is_first_process, make_trainer, quiet_lightning
+from lightning_gdyn.runtime.devices import device_sentence
+from lightning_gdyn.runtime.folders import DEFAULT_ROOT, check_folder
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.output import write_text
 from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.runtime.quiet import logging_from
+from lightning_gdyn.runtime.slurm import requeue_on_signal
 from lightning_gdyn.settings import build, describe, unsaved
 from lightning_gdyn.sources import Problem
 
@@ -72,6 +79,8 @@ def fit(
     data = as_datamodule(data)
     if ckpt_path:
         data = as_it_was_read(data, ckpt_path)
+    elif save:
+        check_folder(trainer_options.get("default_root_dir") or DEFAULT_ROOT)
     if isinstance(model, TrainedModel):
         model.optimizer, model.lr_scheduler = optimizer, lr_scheduler
     else:
@@ -88,13 +97,17 @@ def fit(
     config = config | {"model": describe(model), "data": describe(data)}
     stored = {key: value for key, value in config["trainer"].items() if key in STORED_OPTIONS}
     model.config = config | {"trainer": stored}
-    with _running(model, trainer_options) as first:
+    with _running(model, trainer_options) as (options, first):
         with isolated(seed):  # Whether the data was loaded already must not change what the fit draws.
             _announce(data)
-        name, root = f"{type(model).__name__}-{data.title}", trainer_options.get("default_root_dir")
+        name, root = f"{type(model).__name__}-{data.title}", options.get("default_root_dir")
+        marker = job_marker(config, alone=not isinstance(options["strategy"], GraphStrategy)) if save else None
+        if own := requeued_checkpoint(root, marker):
+            log.info(f"The job was requeued, and goes on from {own}.")
+            ckpt_path, data = own, as_it_was_read(data, own)
         folder = run_folder(root, name, ckpt_path) if save and first else None
-        with isolated(seed), recording(folder, config) as callbacks:
-            trainer = make_trainer(folder, trainer_options, callbacks)
+        with recording(folder, config, marker) as callbacks, isolated(seed):
+            trainer = make_trainer(folder, options, callbacks)
             trainer.fit(model, datamodule=data, ckpt_path=Path(ckpt_path) if ckpt_path else None, weights_only=True)
             result = Result(_metrics(trainer, model, data, test, model.fitted_validation_score), model, data, folder)
     if folder:
@@ -124,8 +137,8 @@ def evaluate(
     model = model or build(stored_config(ckpt_path, "model")["model"], GraphModel)
     data = build(stored_config(ckpt_path, "data")["data"], GraphData) if data is None else as_datamodule(data)
     data = as_it_was_read(data, ckpt_path)
-    with _running(model, trainer_options):
-        trainer = make_trainer(None, {"precision": stored_precision(ckpt_path)} | trainer_options)
+    with _running(model, trainer_options) as (options, _):
+        trainer = make_trainer(None, {"precision": stored_precision(ckpt_path)} | options)
         trainer.predict(model, datamodule=data, ckpt_path=Path(ckpt_path), weights_only=True)
         if stage == "predict":
             return Result({}, model, data)
@@ -139,13 +152,21 @@ def as_datamodule(data: Any) -> GraphData:
 
 
 @contextmanager
-def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[bool]:
-    """Yields whether this is the run's first process; the others say nothing. After it the model works alone."""
+def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Yields the Trainer's options with their devices, and whether this is the run's first process.
+
+    The other processes say nothing. Afterwards the model works alone.
+    """
     try:
-        with quiet_lightning():
-            first = is_first_process(trainer_options)
+        with quiet_lightning(), requeue_on_signal():
+            options = trainer_options | placement(trainer_options)
+            first = is_first_process(options)
+            rank_zero_only.rank = int(not first)  # Lightning takes every task of `srun` but one for a helper.
             with nullcontext() if first else logging_from(logging.ERROR):
-                yield first
+                devices = options["devices"]
+                count = options["num_nodes"] * (len(devices) if isinstance(devices, list) else devices)
+                log.info(device_sentence(torch.device(options["accelerator"]), count))
+                yield options, first
     finally:
         model.group = ProcessGroup()
 

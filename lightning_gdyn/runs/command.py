@@ -72,7 +72,7 @@ class Command(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         super().parse_arguments(parser, args)
-        require_saved([self.config.model, self.config.data])
+        require_saved([self.config.get("model"), self.config.get("data")])
         seed = self.config.seed_everything
         require(0 <= seed < 2**32, f"--seed_everything must lie between 0 and {2**32 - 1}, not {seed}.")
 

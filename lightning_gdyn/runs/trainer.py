@@ -15,8 +15,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_gdyn.callbacks import Checkpointer, StepBar
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.runs.strategy import GraphStrategy, with_strategy
-from lightning_gdyn.runtime.devices import choose_device
+from lightning_gdyn.runs.strategy import GraphStrategy
 from lightning_gdyn.runtime.folders import DEFAULT_ROOT
 
 TRAINER_DEFAULTS: dict[str, Any] = {
@@ -31,12 +30,10 @@ PRECISIONS = (None, 32, "32", "32-true", 64, "64", "64-true", "bf16-mixed", "16-
 
 
 def make_trainer(folder: Path | None, options: dict[str, Any], more_callbacks: Sequence[Callback] = ()) -> Trainer:
-    """A Trainer that logs and saves under `folder`, or nowhere."""
-    options = with_strategy(TRAINER_DEFAULTS | options)
+    """A Trainer that logs and saves under `folder`, or nowhere. `options` include those of `placement`."""
+    options = TRAINER_DEFAULTS | options
     require(options.get("precision") in PRECISIONS, "precision must be 32-true, 64-true, bf16-mixed or 16-mixed.")
     require(options["max_epochs"] != 0, "The fit would end before its first step. Raise --trainer.max_epochs.")
-    if isinstance(accelerator := options.get("accelerator", "auto"), str):
-        options["accelerator"] = choose_device(accelerator).type
     given = options.get("callbacks") or []
     callbacks = list(given) if isinstance(given, list) else [given]
     if options.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
@@ -58,7 +55,6 @@ def make_trainer(folder: Path | None, options: dict[str, Any], more_callbacks: S
 
 def is_first_process(options: dict[str, Any]) -> bool:
     """Whether this process will be the one that speaks and writes. Only a Trainer can tell, from the environment."""
-    options = with_strategy(TRAINER_DEFAULTS | options)
     if not isinstance(options.get("strategy"), GraphStrategy):
         return True
     placing = {key: options[key] for key in ("accelerator", "devices", "num_nodes", "plugins") if key in options}
@@ -99,5 +95,6 @@ EXPECTED_WARNINGS = (
     "Changing class_path",
     "sync_dist=True",
     "available but not used",
+    "`srun` command is available",
     "args parameter is intended",
 )

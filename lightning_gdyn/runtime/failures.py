@@ -2,6 +2,7 @@
 
 import errno
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,14 +15,14 @@ OUT_OF_MEMORY = re.compile(
     r"out of memory|allocate memory|not enough memory|bad_alloc|ALLOC_FAILED|size calculation overflowed|is too big"
 )
 REQUESTED = re.compile(r"allocate ([\d.]+) (bytes|\wiB)")
-CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 @contextmanager
 def plain_failures() -> Iterator[None]:
     """Raise a `GdynError` for a lack of memory, disk or permission, and `KeyboardInterrupt` for Ctrl-C."""
     try:
-        yield
+        with _quiet_writer_threads():
+            yield
     except GdynError:
         raise
     except SystemExit as stop:
@@ -33,10 +34,29 @@ def plain_failures() -> Iterator[None]:
             raise TooLargeError(_lack_of_memory(str(error))) from error
         if isinstance(error, PermissionError) and error.filename:
             raise GdynError(f"No permission to use {error.filename}. Allow it, or choose another place.") from error
-        if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
-            with writing(error.filename or "a file"):
+        if _disk_refused(error):
+            with writing(getattr(error, "filename", None) or "the run's files"):
                 raise
         raise
+
+
+@contextmanager
+def _quiet_writer_threads() -> Iterator[None]:
+    """On a full disk TensorBoard's thread hands its error to the caller, and would then print it as it dies."""
+    report, earlier = threading.excepthook, set(threading.enumerate())
+    threading.excepthook = lambda died: None if _disk_refused(died.exc_value) else report(died)
+    try:
+        yield
+    except OSError as error:
+        for thread in set(threading.enumerate()) - earlier if _disk_refused(error) else ():
+            thread.join(0.5)
+        raise
+    finally:
+        threading.excepthook = report
+
+
+def _disk_refused(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def _lack_of_memory(message: str) -> str:

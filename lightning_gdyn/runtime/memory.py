@@ -1,7 +1,11 @@
 """Getting memory cheaply, and knowing how much there is."""
 
 import math
+import os
+import sys
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -9,6 +13,7 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.errors import GdynError
+from lightning_gdyn.runtime import slurm
 
 HUGE_PAGE_BYTES = 1 << 22
 # One job may take this share of the device's memory.
@@ -39,10 +44,28 @@ def looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 
 def total_bytes(device: torch.device) -> int:
-    """The device's whole memory. Unlike what is free, it does not vary, so plans made from it are repeatable."""
+    """The device's whole memory, or a container's or a job's share of it.
+
+    Unlike what is free, it does not vary, so plans made from it are repeatable.
+    """
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return psutil.virtual_memory().total
+    return min(psutil.virtual_memory().total, *_cgroup_limits(), slurm.memory_bytes() or sys.maxsize)
+
+
+@cache
+def _cgroup_limits(root: Path = Path("/")) -> list[int]:
+    """The limits of this process's control group and of those above it, under Linux's version 2 or 1."""
+    listing = root / "proc/self/cgroup"
+    files = []
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers == "" or "memory" in controllers.split(","):
+            mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+            own = Path(group.lstrip("/"))
+            files += [root / "sys/fs/cgroup" / mount / each / name for each in (own, *own.parents)]
+    limits = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
+    return [int(limit) for limit in limits if limit.isdigit()]
 
 
 def allowed_bytes(device: torch.device) -> float:

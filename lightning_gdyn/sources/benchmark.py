@@ -5,6 +5,8 @@ import pickle
 import zipfile
 import zlib
 from collections.abc import Callable
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -13,7 +15,7 @@ import platformdirs
 from tqdm import tqdm
 
 from lightning_gdyn.errors import GdynError, WriteError, require
-from lightning_gdyn.files import replacing
+from lightning_gdyn.files import making, replacing
 from lightning_gdyn.sources.dataset import Dataset
 
 T = TypeVar("T")
@@ -48,15 +50,24 @@ class Benchmark(Dataset):
     def title(self) -> str:
         return self.name
 
-    @property
+    @cached_property
     def folder(self) -> Path:
-        return self.root / self.name.replace("-", "_")
+        """Where this data set's `raw` is, up to three levels under the root; else where a download puts it."""
+        usual = self.root / self.name.replace("-", "_")
+        nested = (raw.parent for depth in range(4) for raw in sorted(self.root.glob("*/" * depth + "raw")))
+        return next(filter(self.is_in, chain([usual], nested)), usual)
+
+    def is_in(self, folder: Path) -> bool:
+        """Whether `folder` is this data set's, and has raw files."""
+        return _folded(folder.absolute().name).removesuffix("-pyg") == _folded(self.name) and any(folder.glob("raw/*"))
 
     def raw_file(self, name: str, url: str | None = None) -> Path:
         """The path of a raw file, which is downloaded if it is missing."""
         path = self.folder / "raw" / name
         if not path.exists():
-            download(url or f"{self.url}/{name}", path)
+            with making(path):
+                if not path.exists():
+                    download(url or f"{self.url}/{name}", path)
         return path
 
 

@@ -74,6 +74,10 @@ class Actor(_GeomGCN):
     def __init__(self, name: str = "Actor", **kwargs: Any) -> None:
         super().__init__(name, **kwargs)
 
+    def is_in(self, folder: Path) -> bool:
+        """PyG gives this data set no folder of its own, so it is known by its files."""
+        return any(folder.glob("raw/film_split_*")) or super().is_in(folder)
+
     def features_from(self, cells: np.ndarray) -> HostFeatures:
         nodes, words = np.array([(node, int(word)) for node, cell in enumerate(cells) for word in cell.split(",")]).T
         return csr_array((np.ones(len(nodes), bool), (nodes, words)))

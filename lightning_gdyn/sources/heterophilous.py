@@ -13,7 +13,7 @@ class Heterophilous(Benchmark):
     url = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data"
 
     def read(self) -> Source:
-        path = self.raw_file(f"{self.folder.name}.npz")
+        path = self.raw_file(f"{self.name.replace('-', '_')}.npz")
         pairs, labels, *masks = arrays(path, "edges", "node_labels", "train_masks", "val_masks", "test_masks")
         edges = Edges.symmetric(Edges.from_pairs(pairs.T, len(labels)).undirected)
         splits = [Split.of(len(labels), *parts) for parts in zip(*masks, strict=True)]

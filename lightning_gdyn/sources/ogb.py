@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from lightning_gdyn.errors import require
+from lightning_gdyn.files import making
 from lightning_gdyn.graph import Edges
 from lightning_gdyn.sources.benchmark import Benchmark, download, parse
 from lightning_gdyn.sources.processed import Arrays, processed
@@ -37,7 +38,9 @@ class OGB(Benchmark):
 
     def read(self) -> Source:
         if not (self.folder / "raw").exists():
-            self._download()
+            with making(self.folder):
+                if not (self.folder / "raw").exists():  # Another process may have fetched it meanwhile.
+                    self._download()
         names = ["raw/edge", "raw/node-label", "raw/num-node-list", "raw/num-edge-list"]
         names += [f"split/{self.metadata['split']}/{part}" for part in ("train", "valid", "test")]
         arrays = processed(self.name, [self._file(name) for name in names], lambda: self._process(names))

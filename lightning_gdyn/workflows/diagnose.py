@@ -19,13 +19,15 @@ from lightning_gdyn.graph import View
 from lightning_gdyn.kernels import DotProduct, Kernel
 from lightning_gdyn.models import GCN, MLP, RP, GraphModel
 from lightning_gdyn.runs.api import as_datamodule, fit
+from lightning_gdyn.runs.launch import device_of
+from lightning_gdyn.runtime.devices import device_sentence
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.output import check_output
 from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Problem, Split
 from lightning_gdyn.tasks import Task
-from lightning_gdyn.workflows.diagnosis import Diagnosis
+from lightning_gdyn.workflows.diagnosis import Diagnosis, contest
 from lightning_gdyn.workflows.page import write_page
 
 log = logging.getLogger(__name__)
@@ -53,6 +55,7 @@ def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
     task, (known, val) = data.task, _with_enough_validation(data.train, data.val, rng)
     train, val = _sampled(known, TRAINING_NODES, rng), _sampled(val, VALIDATION_NODES, rng)
     scorer = task.scorer(val.labels)
+    log.info(device_sentence(device_of(trainer_options)))
 
     def validation_scores(model: GraphModel, train: View, **options: Any) -> Tensor:
         with logging_from(logging.ERROR):
@@ -74,7 +77,8 @@ def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
         for name, network, hops in (("features", MLP, 0), ("both", GCN, 2)):
             outputs[name] = validation_scores(network(patience=PATIENCE), train, max_epochs=EPOCHS)
             kernels[name] = DotProduct(hops=hops)
-    without, with_edges = ("features", "both") if "both" in outputs else ("neither", "graph")
+    scores = {name: float(scorer(each[None])) for name, each in outputs.items()}
+    deciding = torch.stack([outputs[name] for name in contest(scores, task.metric.sign)])
     seen = seen_nodes(data).to(rp.placement)
     return Diagnosis(
         title=data.title,
@@ -83,8 +87,8 @@ def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
         edges=data.everyone.graph.edges.undirected.nnz // 2,
         labelled=(len(data.train), len(data.val)),
         sampled=(len(train), len(val)),
-        scores={name: float(scorer(scores[None])) for name, scores in outputs.items()},
-        noise=_standard_error(task, val.labels, torch.stack([outputs[without], outputs[with_edges]]), rng),
+        scores=scores,
+        noise=_standard_error(task, val.labels, deciding, rng),
         homophily=homophily_by_hop(seen, task),
         alignments=_label_alignments(kernels, seen, task, rng),
         reach=_reach(View(data.everyone.graph, data.train.ids)),
@@ -103,7 +107,7 @@ def command(name: str, args: list[str]) -> None:
     check_output(options.out, [*options.data.input_files, *map(str, options.config or ())])
     diagnosis = diagnose(options.data, options.seed, accelerator=options.accelerator)
     print(diagnosis.verdict)
-    write_page(options.out, f"Will a GNN help on {diagnosis.title}?", diagnosis.sections())
+    write_page(options.out, diagnosis.question, diagnosis.sections())
     log.info(f"The plots are in {options.out}.")
 
 

@@ -1,5 +1,6 @@
 """What `diagnose` found, in numbers, in words and as the sections of a page."""
 
+import html
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ import numpy as np
 
 from lightning_gdyn.analysis import Estimate
 from lightning_gdyn.tasks import Task
-from lightning_gdyn.workflows.page import Plot, Section, Table
+from lightning_gdyn.workflows.page import Plot, Section, Table, render_page
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +25,15 @@ MODELS = {
     "graph": "Graph alone (RP)",
     "both": "Both (GCN)",
 }
+# From the simplest to the costliest.
+METHODS = {"graph": "RP", "features": "MLP", "both": "GCN"}
 KERNELS = {"features": "Features: X·Xᵀ", "graph": "Graph: A⁴", "both": "Both: A²·X·Xᵀ·A²"}
+
+
+def contest(scores: dict[str, float], sign: float) -> tuple[str, str]:
+    """The two entries of `scores` that decide the verdict: the fullest model, and the best of the others."""
+    fullest = "both" if "both" in scores else "graph"
+    return fullest, max((name for name in scores if name != fullest), key=lambda name: sign * scores[name])
 
 
 @dataclass(frozen=True)
@@ -34,12 +43,12 @@ class Diagnosis:
     Attributes:
         title: The data's name.
         task: What the labels mean.
-        nodes: How many.
-        edges: How many, without directions.
+        nodes: The number of nodes.
+        edges: The number of edges, without directions.
         labelled: The numbers of training and validation nodes.
         sampled: How many nodes the networks were trained and scored on.
         scores: The validation metric with `neither`, the `features` alone, the `graph` alone, and `both`.
-        noise: The standard error of what the edges add to the metric, from the choice of validation nodes.
+        noise: The standard error of the gap that decides the verdict, from the choice of validation nodes.
         homophily: The correlation of labels 1, 2, … hops apart.
         alignments: For `features`, `graph` and `both`, their kernel's alignment with the real and shuffled labels.
         reach: By number of hops, the share of nodes that lie so near a training label.
@@ -64,12 +73,29 @@ class Diagnosis:
 
     @property
     def helps(self) -> bool:
-        return self.gain > MARGIN
+        """Whether the edges add something, to a model that beats a constant guess and that nothing else beats."""
+        fullest = self._contest[0]
+        return min(self.gain, self._lead(fullest, "neither")) > MARGIN >= self._behind_best(fullest)
+
+    @property
+    def start_with(self) -> str | None:
+        """The simplest of `RP`, `MLP` and `GCN` that is within a point of the best, if any beats a constant guess."""
+        good = [name for name in MODELS if name in self.scores and self._behind_best(name) <= MARGIN]
+        return None if "neither" in good else next(METHODS[name] for name in METHODS if name in good)
 
     @property
     def verdict(self) -> str:
         """The answer, its evidence, and what to try."""
         return " ".join(filter(None, [self._answer(), self._doubt(), self._neighbours(), self._advice()]))
+
+    @property
+    def question(self) -> str:
+        return f"Will a GNN help on {self.title}?"
+
+    def _repr_html_(self) -> str:
+        """In a notebook, the page; a frame keeps its styles to itself."""
+        page = html.escape(render_page(self.question, self.sections()))
+        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 48rem; border: 0"></iframe>'
 
     def sections(self) -> list[Section]:
         (train, val), (used, scored) = self.labelled, self.sampled
@@ -103,6 +129,13 @@ class Diagnosis:
 
     # Words
 
+    @property
+    def _contest(self) -> tuple[str, str]:
+        return contest(self.scores, self.task.metric.sign)
+
+    def _behind_best(self, name: str) -> float:
+        return max(self._lead(other, name) for other in self.scores)
+
     def _lead(self, first: str, second: str) -> float:
         return self._points(self.task.metric.sign * (self.scores[first] - self.scores[second]))
 
@@ -122,15 +155,24 @@ class Diagnosis:
             answer = "Yes, the graph predicts the labels" if self.helps else "No, the graph says little of the labels"
             evidence = f"{self._score('graph')} with RP, against {self._score('neither')} with a constant guess"
             return f"{answer}: {self._metric} is {evidence}. The nodes have no features."
-        answer = "No, a plain GNN does worse here" if self.gain < -MARGIN else "No, a GNN makes little difference here"
-        evidence = f"{self._score('both')} with a GCN, against {self._score('features')} with the features alone"
-        return f"{'Yes, a GNN helps here' if self.helps else answer}: {self._metric} is {evidence}."
+        rival = self._contest[1]
+        worse = self._lead("both", rival) < -MARGIN
+        if self.helps:
+            answer = "Yes, a GNN helps here"
+        elif worse and rival == "graph" and self.start_with:
+            answer = "No, the graph alone does better than a GNN"
+        else:
+            answer = "No, a plain GNN does worse here" if worse else "No, a GNN makes little difference here"
+        others = [f"{self._score('features')} with the features alone", f"{self._score('graph')} with the graph alone"]
+        others += [f"{self._score('neither')} with a constant guess"] * (rival == "neither")
+        return f"{answer}: {self._metric} is {self._score('both')} with a GCN, against {' and '.join(others)}."
 
     def _doubt(self) -> str:
-        noise, few = self._points(self.noise), f"With {self.sampled[1]:,} validation nodes,"
-        if abs(self.gain) <= MARGIN:
+        gap, noise = abs(self._lead(*self._contest)), self._points(self.noise)
+        few = f"With {self.sampled[1]:,} validation nodes,"
+        if gap <= MARGIN:
             return "" if noise <= MARGIN else f"{few} a gap of a few points could be missed."
-        return "" if abs(self.gain) > 2 * noise else f"{few} that gap could be chance."
+        return "" if gap > 2 * noise else f"{few} that gap could be chance."
 
     def _neighbours(self) -> str:
         correlation = self.homophily[0]
@@ -141,13 +183,11 @@ class Diagnosis:
         return f"Neighbours {words} (correlation {correlation:.2f})."
 
     def _advice(self) -> str:
-        if all(self._lead(name, "neither") <= MARGIN for name in self.scores):
+        if not self.start_with:
             return "Nothing here beats a constant guess: check the labels, or find other features."
-        if "both" not in self.scores:
-            return "Start with --model RP."
-        if min(self._lead("graph", "both"), self._lead("graph", "features")) >= -MARGIN:
-            return f"The graph alone gives {self._score('graph')}, so start with --model RP, which needs no training."
-        return "Start with --model GCN." if self.helps else "Start with --model MLP."
+        if self.start_with == "RP" and "both" in self.scores:
+            return "Nothing here clearly beats the graph alone. Start with --model RP, which needs no training."
+        return f"Start with --model {self.start_with}."
 
     # Plots
 

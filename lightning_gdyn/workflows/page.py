@@ -64,10 +64,14 @@ class Section:
     highlighted: bool = False
 
 
-def write_page(path: str | PathLike, title: str, sections: Sequence[Section]) -> None:
-    """Write the page atomically. All text is escaped, so a user's names stay text."""
+def render_page(title: str, sections: Sequence[Section]) -> str:
+    """The page's HTML. All text is escaped, so a user's names stay text."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    page = environment.get_template("page.html").render(title=title, sections=sections)
-    write_text(path, page)
+    return environment.get_template("page.html").render(title=title, sections=sections)
+
+
+def write_page(path: str | PathLike, title: str, sections: Sequence[Section]) -> None:
+    """Write the page atomically."""
+    write_text(path, render_page(title, sections))

@@ -15,7 +15,7 @@ import pytest
 import torch
 
 from lightning_gdyn import Placement, evaluate
-from lightning_gdyn.runs.strategy import with_strategy
+from lightning_gdyn.runs.launch import placement
 from lightning_gdyn.runtime.processes import ProcessGroup
 from tests.runs.several_devices import CASES, commands, graph, run
 
@@ -26,6 +26,7 @@ ENVIRONMENT = os.environ | {
     "OMP_NUM_THREADS": "1",
     "PYTHONPATH": str(Path(__file__).parents[2]),
 }
+ONE_TASK = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
 SBM = ["--data", "SBM", "--data.nodes", "300", "--trainer.accelerator", "cpu"]
 
 
@@ -129,9 +130,20 @@ def test_torchrun_needs_no_flag_and_one_process_speaks(gdyn):
     assert json.loads(out) | {"seconds": 0} == gdyn(f"fit --model LP {' '.join(SBM)}").metrics | {"seconds": 0}
 
 
+def test_the_tasks_of_srun_divide_one_run(gdyn):
+    job = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "MASTER_PORT": free_port()}
+    command = ["-m", "lightning_gdyn", "fit", "--model", "LP", *SBM, "--trainer.devices", "2"]
+    out, err = finish(*(python(*command, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank) for rank in "01"))
+    assert "in 2 processes" in err
+    assert len(list(Path("runs").iterdir())) == 1
+    assert json.loads(out) | {"seconds": 0} == gdyn(f"fit --model LP {' '.join(SBM)}").metrics | {"seconds": 0}
+
+
 def test_when_a_process_is_killed_the_other_stops_and_the_run_resumes(gdyn):
     model = ["--model", "RP", "--model.solver", "Stepwise", "--model.step_size", "0.01", "--model.keep", "last"]
-    process = python("-m", "lightning_gdyn", "fit", *model, "--model.steps", "1000000", *SBM, "--trainer.devices", "2")
+    process = python(
+        "-m", "lightning_gdyn", "fit", *model, "--model.steps", "1000000", *SBM, "--trainer.devices", "2", **ONE_TASK
+    )
     checkpoint = Path("runs/rp-sbm-0/checkpoints/last.ckpt")
     try:
         while not checkpoint.exists():
@@ -151,9 +163,9 @@ def test_when_a_process_is_killed_the_other_stops_and_the_run_resumes(gdyn):
 def test_torchrun_gives_the_number_of_machines_whatever_the_flags(monkeypatch, refusal):
     for name, value in {"TORCHELASTIC_RUN_ID": "0", "LOCAL_WORLD_SIZE": "2", "WORLD_SIZE": "6"}.items():
         monkeypatch.setenv(name, value)
-    for given, taken in ((1, 2), (2, 2), ("auto", 2), ([1, 3], [1, 3])):
-        options = with_strategy({"devices": given})
-        assert (options["devices"], options["num_nodes"]) == (taken, 3)
+    for given in (1, 2, "auto"):
+        options = placement({"devices": given, "accelerator": "cpu"})
+        assert (options["devices"], options["num_nodes"]) == (2, 3)
     assert "torchrun starts 2" in refusal("fit --model LP --data SBM --trainer.devices 3")
 
 

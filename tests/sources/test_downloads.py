@@ -3,6 +3,8 @@
 import shutil
 import socket
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
@@ -133,3 +135,31 @@ def test_no_file_or_no_network_is_one_line(server, monkeypatch, refusal, listeni
     assert "ind.cora.graph is missing and could not be downloaded" in error
     assert "--data.root" in error
     assert files_under("sets") == []
+
+
+def test_ranks_that_start_at_once_download_once(server, archive, monkeypatch):
+    served, copy = [], Handler.copyfile
+    monkeypatch.setattr(Handler, "copyfile", lambda *args: (served.append(1), time.sleep(0.2), copy(*args)))
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda _: products_from(server.url).graph.num_nodes, range(3))) == 3 * [NODES]
+    assert len(served) == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "place"),
+    [
+        (Planetoid, "Cora", "cora"),
+        (Planetoid, "Cora", "Planetoid/CORA"),
+        (Planetoid, "Cora", "Cora/Cora"),
+        (Heterophilous, "minesweeper", "pyg/Heterophilous/Minesweeper"),
+        (Actor, "Actor", "film"),
+        (Actor, "Actor", "."),
+    ],
+)
+def test_a_folder_that_pyg_filled_is_found(server, real, monkeypatch, source, name, place):
+    monkeypatch.setattr(source, "url", server.url)
+    for folder, origin in ((Path("sets", place), name), (Path("sets/another"), "texas")):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "raw").symlink_to(real(origin) / "raw")
+    for root in ("sets", Path("sets", place)):
+        assert source(name, root=root).graph.num_nodes == source(name).graph.num_nodes

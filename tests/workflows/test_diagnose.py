@@ -28,7 +28,7 @@ def page_of(diagnosis):
 
 
 @pytest.mark.parametrize(
-    ("homophily", "words"), [(1, ["Yes, a GNN helps", "have like"]), (0, ["does worse", "unlike", "--model MLP"])]
+    ("homophily", "words"), [(0.8, ["Yes, a GNN helps", "have like"]), (0, ["does worse", "unlike", "--model MLP"])]
 )
 def test_the_command_at_both_ends_of_the_sbm(gdyn, homophily, words):
     verdict = gdyn(f"diagnose --data SBM --data.homophily {homophily} --out report/sbm.html").out.strip()
@@ -100,7 +100,7 @@ def test_a_large_graph_is_sampled_and_its_data_left_as_it_was(monkeypatch):
     monkeypatch.setattr(module, "VALIDATION_NODES", 200)
     data = SBM()
     diagnosis = diagnose(data)
-    assert diagnosis.helps
+    assert diagnosis.gain > 10
     assert "a random 80 of the training nodes" in page_of(diagnosis)
     assert [len(view) for view in (data.train, data.val, data.test)] == [100, 500, 1000]
 
@@ -142,3 +142,32 @@ def test_a_verdict_says_when_there_are_too_few_nodes_to_tell(both, noise, doubt)
     task = FromPyG(random_data()).task
     verdict = Diagnosis("", task, 60, 90, (20, 20), (20, 20), scores, noise, [0.5], {}, {}).verdict
     assert f"could be {doubt}" in verdict if doubt else "could be" not in verdict
+
+
+@pytest.mark.parametrize(
+    ("scores", "answer", "method"),
+    [
+        ((0.3, 0.86, 0.3, 0.44), "No, the graph alone does better than a GNN", "RP"),
+        ((0.3, 0.86, 0.6, 0.865), "Yes, a GNN helps", "RP"),
+        ((0.3, 0.7, 0.6, 0.8), "Yes, a GNN helps", "GCN"),
+        ((0.3, 0.4, 0.8, 0.6), "No, a plain GNN does worse", "MLP"),
+        ((0.3, 0.4, 0.8, 0.805), "No, a GNN makes little difference", "MLP"),
+        ((0.6, 0.4, 0.3, 0.5), "No, a plain GNN does worse", None),
+    ],
+)
+def test_the_verdict_weighs_every_score(scores, answer, method):
+    scores = dict(zip(("neither", "graph", "features", "both"), scores, strict=True))
+    found = Diagnosis("", FromPyG(DATA).task, 60, 90, (20, 20), (20, 20), scores, 0.001, [0.5], {}, {})
+    assert (found.helps, found.start_with) == (answer.startswith("Yes"), method)
+    assert found.verdict.startswith(answer)
+    assert (f"Start with --model {method}" if method else "Nothing here beats") in found.verdict
+
+
+def test_an_id_as_the_only_feature_leaves_the_graph_to_win_and_a_notebook_shows_the_page():
+    data = DATA.clone()
+    data.x = torch.arange(300.0)[:, None]
+    diagnosis = diagnose(data)
+    assert (diagnosis.helps, diagnosis.start_with) == (False, "RP")
+    shown = dataclasses.replace(diagnosis, title='"><script>')._repr_html_()
+    assert diagnosis.verdict in shown
+    assert shown.count("<") == 2

@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import statistics
 import weakref
 from functools import partial
@@ -21,6 +22,7 @@ from lightning_gdyn.runs import fit
 from lightning_gdyn.workflows.sweep import runner, sweep
 from lightning_gdyn.workflows.sweep.cli import SweepCommand
 from lightning_gdyn.workflows.sweep.result import markdown_table
+from tests.cases import ENVIRONMENT
 
 SMALL = {"nodes": 300, "classes": 3, "homophily": 0.7, "dimensions": 8, "train_fraction": 0.3}
 DATA = "--data SBM " + " ".join(f"--data.{name} {value}" for name, value in SMALL.items())
@@ -152,7 +154,7 @@ def test_an_interrupted_sweep_goes_on(monkeypatch, fits):
 
     with monkeypatch.context() as patch:
         patch.setattr(runner, "fit", interrupted)
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt, match="same command again to resume"):
             run()
     resumed = run()
     assert fits == 6 * [False] + [True]
@@ -181,6 +183,58 @@ def test_a_failed_point_does_not_end_the_sweep():
     result = sweep(RP(steps=5), SBM(**SMALL), {"model.step_size": [1e30, 0.5]})
     assert result.metrics["settings"] == {"model.step_size": 0.5}
     assert "failed: RP overflowed" in result.markdown().splitlines()[-1]
+
+
+@pytest.mark.parametrize("key", ["model.hidden", "data.dimensions"])
+def test_an_oversized_point_does_not_end_the_sweep(key):
+    result = sweep(GCN(), SBM(**SMALL), {key: [10**13, 4]}, max_epochs=2)
+    assert result.metrics["settings"] == {key: 4}
+    assert "failed: " in result.markdown().splitlines()[-1]
+
+
+def test_each_group_has_its_winner_chosen_on_validation_and_tested(gdyn, fits):
+    grids = "[{model: [RP], model.kernel.hops: [1, 4]}, {model: [GCN], model.hidden: [2, 16]}, {model: [PMLP]}]"
+    options = f"{DATA} --trainer.max_epochs 3"
+    printed = gdyn(f"sweep {options} --sweep.grid '{grids}' --sweep.group model --sweep.seeds 2 --out out")
+    assert fits == 8 * [False] + 6 * [True]
+    groups = pd.read_csv("out/groups.csv", keep_default_na=False).set_index("group")
+    assert list(groups.index) == list(printed.metrics["groups"]) == ["RP", "GCN", "PMLP(GCN)"]
+    alone = {
+        hidden: [fit(GCN(hidden=hidden), SBM(**SMALL), seed=seed, max_epochs=3).metrics for seed in range(2)]
+        for hidden in (2, 16)
+    }
+    best = max(alone, key=lambda hidden: sum(run["val"] for run in alone[hidden]))
+    tests = [100 * run["test"] for run in alone[best]]
+    (row,) = (line for line in printed.out.splitlines() if line.startswith(f"| GCN | hidden={best} |"))
+    assert f"| {statistics.mean(tests):.2f} ± {statistics.stdev(tests):.2f} |" in row
+    assert printed.metrics["val"] == pytest.approx(groups.val.max())
+    assert pd.read_csv("out/points.csv").test.notna().sum() == 3
+
+
+def test_models_of_one_class_are_one_group_and_a_group_may_fail():
+    models = [RP(AdjacencyPower(1), steps=3), RP(AdjacencyPower(2), steps=3), LP(steps=3), GCN(hidden=10**13)]
+    table = sweep(RP(), SBM(**SMALL), {"model": models}, group="model").comparison().set_index("group")
+    assert table.test.notna().to_dict() == {"RP": True, "LP": True, "GCN": False}
+    assert table.chosen["RP"] in ("hops=1", "hops=2")
+    assert "memory" in table.error["GCN"]
+
+
+def test_the_grid_may_name_the_model(refusal):
+    points = SweepCommand(f"{DATA} --sweep.grid.model [RP,GCN]".split()).points
+    assert [type(point.model) for point in points] == [RP, GCN]
+    assert "needs --model" in refusal(f"sweep {DATA}")
+
+
+class Fatal(LP):
+    def setup(self, stage):
+        os._exit(1)
+
+
+def test_a_point_that_kills_its_worker_does_not_end_the_sweep(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
+    result = sweep(LP(), SBM(**SMALL), {"model": [Fatal(), LP(steps=2)]}, accelerator="cpu", devices=2)
+    assert result.winner == 1
+    assert "worker was killed" in result.table().error[1]
 
 
 def test_two_devices_give_the_results_of_one(gdyn):
@@ -246,6 +300,7 @@ def test_each_model_in_a_grid_keeps_its_own_defaults(gdyn):
         ("--sweep.grid '{data.split: [0, 1]}'", "use seeds or splits"),
         ("--sweep.grid '{model.step_size: [1e30, 1e31]}'", "Every point of the grid failed"),
         ("--sweep.grid '{model.ridge: [0, 1]}' --data.val_fraction 0", "no validation nodes"),
+        ("--sweep.grid '{model.ridge: [0, 1]}' --sweep.group model", "not among the grid's keys (model.ridge)"),
         ("--sweep.seeds 0", "count from 1"),
         ("--sweep.seeds 1000 --sweep.splits 1000", "limit"),
         ("--trainer.devices 0", "devices"),

@@ -3,6 +3,7 @@
 import logging
 
 from lightning_gdyn.errors import require
+from lightning_gdyn.runtime.devices import choose_device, device_sentence
 from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.workflows.figures.ablations import Ablations
@@ -34,6 +35,7 @@ def command(name: str, args: list[str]) -> None:
     parser.add_class_arguments(figures[args[0]], as_group=False, instantiate=False)
     options = vars(parser.instantiate(parser.parse_args(args[1:])))
     folder = options.pop("out")
+    log.info(device_sentence(choose_device()))
     with logging_from(logging.WARNING):
         picture, table = figures[args[0]](**options).save(folder)
     log.info(f"Wrote {picture} and {table}.")

@@ -1,6 +1,8 @@
 """The Python call, which the command uses too."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,8 +13,13 @@ from tqdm import tqdm
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.api import as_datamodule
+from lightning_gdyn.runtime.failures import plain_failures
+from lightning_gdyn.runtime.folders import check_folder
 from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.memory import TooLargeError
+from lightning_gdyn.runtime.slurm import requeue_on_signal
 from lightning_gdyn.workflows.sweep.grid import MAX_RUNS, Grid, Point, Run, combinations, numbers
+from lightning_gdyn.workflows.sweep.groups import group_points
 from lightning_gdyn.workflows.sweep.result import SweepResult
 from lightning_gdyn.workflows.sweep.runner import Record, Runner
 from lightning_gdyn.workflows.sweep.workers import workers
@@ -22,8 +29,9 @@ from lightning_gdyn.workflows.sweep.workers import workers
 def sweep(
     model: GraphModel,
     data: Any,
-    grid: Grid | None = None,
+    grid: Grid | Sequence[Grid] | None = None,
     *,
+    group: str | Sequence[str] | None = None,
     seeds: int | Iterable[int] = 1,
     splits: int | Iterable[int] | None = None,
     out: str | PathLike | None = None,
@@ -37,6 +45,8 @@ def sweep(
         model: Gives the settings that the grid does not. It is not fitted: each run takes a copy.
         data: A DataModule or a PyG `Data`.
         grid: Lists of values by dotted key, such as `model.kernel.hops`, `data.inductive` or `trainer.max_epochs`.
+            Several grids give the points of each.
+        group: One or more of the grid's keys, such as `model`. Each of their values gets a winner, which is tested.
         seeds: How many, counting from 0; or which.
         splits: How many, counting from the DataModule's own; or which.
         out: A folder for the tables and the winner's runs. Runs that it already holds are not fitted again.
@@ -49,67 +59,79 @@ def sweep(
     if all(point.data is base.data for point in points):
         _ = base.data.source  # Kept on the caller's DataModule, for their next sweep or fit.
     seeds, splits = numbers(seeds, 0, "seeds"), numbers(splits, base.data.split, "splits")
-    return search(points, seeds, splits, Path(out) if out else None)
+    return search(points, seeds, splits, Path(out) if out else None, group=group)
 
 
 def search(
-    points: list[Point], seeds: list[int], splits: list[int], folder: Path | None, save: bool = True
+    points: list[Point],
+    seeds: list[int],
+    splits: list[int],
+    folder: Path | None,
+    save: bool = True,
+    group: str | Sequence[str] | None = None,
 ) -> SweepResult:
-    """No test label is read until a point has won. It is then fitted again, which spares storing every model."""
+    """No test label is read until a point has won its group. It is then fitted again, so no model need be stored."""
     count = len(points) * len(splits) * len(seeds)
     require(count <= MAX_RUNS, f"This sweep has {count:,} runs, and the limit is {MAX_RUNS:,}. Drop some values.")
-    runner = Runner(points, folder, save)
-    higher_is_better = _check_data(runner, splits, choosing=len(points) > 1)
+    groups, runner = group_points(points, group), Runner(points, folder, save)
     if folder:
-        _make_folder(folder)
+        check_folder(folder)
     records: dict[Run, Record] = {}
-    with workers(runner) as fit_all:
+    with resumable(folder), requeue_on_signal(), workers(runner) as fit_all:
+        higher_is_better = _check_data(runner, splits, choosing=len(points) > 1)
 
         def fit_points(indices: Iterable[int], test: bool) -> None:
             runs = [Run(index, split, seed) for index in indices for split in splits for seed in seeds]
             title, hidden = "Testing" if test else "Choosing", points[0].trainer.get("enable_progress_bar") is False
             records.update(tqdm(fit_all(runs, test), title, len(runs), leave=False, unit="run", disable=hidden or None))
 
-        winner = 0
-        if len(points) > 1:
-            fit_points(range(len(points)), test=False)
-            winner = _choose(records, higher_is_better)
-        fit_points([winner], test=True)
-    for run, record in records.items():
-        require(run.point != winner or "error" not in record, record.get("error", ""))
-    result = SweepResult(points, dict(sorted(records.items())), winner, higher_is_better, folder)
+        fit_points([point for members in groups.values() if len(members) > 1 for point in members], test=False)
+        losses, errors = _standings(records, higher_is_better)
+        winners = {
+            name: min(members, key=lambda point: losses.get(point, math.inf)) for name, members in groups.items()
+        }
+        fit_points([point for point in winners.values() if point not in errors], test=True)
+    losses, errors = _standings(records, higher_is_better)
+    best = min(sorted(winners.values()), key=lambda point: losses.get(point, math.inf))
+    if best in errors:
+        alike = losses or len(set(errors.values())) == 1
+        raise GdynError(errors[best] if alike else f"Every point of the grid failed. The first: {errors[best]}")
+    chosen = {name: (winners[name], members) for name, members in groups.items() if group}
+    result = SweepResult(points, dict(sorted(records.items())), best, higher_is_better, folder, chosen)
     if folder:
         result.write(folder)
     return result
+
+
+@contextmanager
+def resumable(folder: Path | None) -> Iterator[None]:
+    """Say, on an interruption, how to go on."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if folder:
+            stop.add_note(f"The finished runs are in {folder}. Run the same command again to resume.")
+        raise
 
 
 def _check_data(runner: Runner, splits: list[int], choosing: bool) -> bool:
     """Refuse missing files and splits before any fit, and say whether a higher score is better."""
     distinct = {id(point.data): index for index, point in enumerate(runner.points)}
     metrics = {}
-    for group in runner.groups([Run(index, split, 0) for index in distinct.values() for split in splits]):
-        data = runner.data(group[0])
-        require(len(data.val) or not choosing, "There are no validation nodes to choose by. Hold some out.")
-        metrics[data.task.metric.name] = data.task.metric.higher_is_better
-    require(len(metrics) == 1, f"Points scored by {' and '.join(metrics)} cannot be compared. Set --data.metric.")
-    return metrics.popitem()[1]
+    for batch in runner.batches([Run(index, split, 0) for index in distinct.values() for split in splits]):
+        with suppress(TooLargeError), plain_failures():  # Its runs will fail and say so, and the others go on.
+            data = runner.data(batch[0])
+            require(len(data.val) or not choosing, "There are no validation nodes to choose by. Hold some out.")
+            metrics[data.task.metric.name] = data.task.metric.higher_is_better
+    require(len(metrics) <= 1, f"Points scored by {' and '.join(metrics)} cannot be compared. Set --data.metric.")
+    return all(metrics.values())
 
 
-def _make_folder(folder: Path) -> None:
-    try:
-        (folder / "journal").mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise GdynError(f"Cannot write under {folder} ({error.strerror}). Choose another --out.") from error
-
-
-def _choose(records: dict[Run, Record], higher_is_better: bool) -> int:
-    """The point with the best mean validation score, the first among equals, of those with no failed run."""
-    failed = {run.point: record["error"] for run, record in sorted(records.items()) if "error" in record}
+def _standings(records: dict[Run, Record], higher_is_better: bool) -> tuple[dict[int, float], dict[int, str]]:
+    """By point: its total validation score, signed so that the lowest is best; or else its first error."""
+    errors = {run.point: record["error"] for run, record in sorted(records.items())[::-1] if "error" in record}
     totals: dict[int, float] = {}
     for run, record in sorted(records.items()):
-        if run.point not in failed:
-            totals[run.point] = totals.get(run.point, 0) + record["val"]
-    if not totals:
-        alike = len(set(failed.values())) == 1
-        raise GdynError(failed[0] if alike else f"Every point of the grid failed. The first: {failed[0]}")
-    return (max if higher_is_better else min)(totals, key=lambda point: round(totals[point], 12))
+        if run.point not in errors:
+            totals[run.point] = totals.get(run.point, 0) + (record["val"] or 0)
+    return {point: round(-total if higher_is_better else total, 12) for point, total in totals.items()}, errors

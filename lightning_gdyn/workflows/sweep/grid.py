@@ -72,8 +72,10 @@ class Run(NamedTuple):
     seed: int
 
 
-def combinations(grid: Grid) -> list[dict[str, Any]]:
-    """The settings at each point. The last key changes fastest."""
+def combinations(grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
+    """The settings at each point of one grid, or of several in turn. The last key changes fastest."""
+    if not isinstance(grid, Mapping):
+        return [settings for each in grid or [{}] for settings in combinations(each)]
     grid, size = _flattened(grid), 1
     for key, values in grid.items():
         require(key not in ("seed_everything", "data.split"), f"{key} is not a setting to choose; use seeds or splits.")

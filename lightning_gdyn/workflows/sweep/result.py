@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -14,6 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from lightning_gdyn.runtime.output import write_table, write_text
 from lightning_gdyn.workflows.sweep.grid import Point, Run
+from lightning_gdyn.workflows.sweep.groups import cell, distinctive_settings
 from lightning_gdyn.workflows.sweep.runner import Record
 
 if TYPE_CHECKING:
@@ -21,18 +22,20 @@ if TYPE_CHECKING:
 
 # Scores that are shown in per cent.
 SHARES = ("accuracy", "roc_auc")
+SCORE_HEADINGS = ("Test", "Best step", "Seconds a fit")
 
 
 @dataclass(repr=False)
 class SweepResult:
-    """Every run's validation score, and the winner's test scores.
+    """Every run's validation score, and the test scores of the winner, or of each group's.
 
     Attributes:
-        points: The grid's.
+        points: Every combination of settings in the grid.
         records: Each run's metrics, in the grid's order.
         winner: The number of the point that was chosen.
-        higher_is_better: Of the metric.
+        higher_is_better: Whether a higher value of the metric is better.
         folder: Where the files went, if anywhere.
+        groups: By name, the number of each group's winner and the numbers of all its points.
     """
 
     points: list[Point]
@@ -40,6 +43,7 @@ class SweepResult:
     winner: int
     higher_is_better: bool
     folder: Path | None
+    groups: dict[str, tuple[int, list[int]]]
 
     def __repr__(self) -> str:
         return f"SweepResult({self.metrics}, folder={self.folder})"
@@ -51,9 +55,14 @@ class SweepResult:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """As in `metrics.json`: the winner's settings, and its means and deviations over seeds and splits."""
+        """As in `metrics.json`: the winner's settings, and its means and deviations; and those of any `groups`."""
         metric = next(record["metric"] for run, record in self.records.items() if run.point == self.winner)
-        return {"metric": metric, **self._summaries[self.winner], "settings": self.best.settings}
+        groups = {name: self._outcome(winner) for name, (winner, _) in self.groups.items()}
+        return {"metric": metric, **self._outcome(self.winner)} | ({"groups": groups} if groups else {})
+
+    def comparison(self) -> "pd.DataFrame":
+        """One row per group, in the grid's order: the settings that were `chosen` within it, and their scores."""
+        return _frame(self._group_rows())
 
     def table(self) -> "pd.DataFrame":
         """One row per point, best first."""
@@ -64,18 +73,12 @@ class SweepResult:
         return _frame(self._columns(run.point) | run._asdict() | record for run, record in self.records.items())
 
     def markdown(self, limit: int | None = None) -> str:
-        """The first `limit` points, best first, with mean ± deviation."""
+        """A table with mean ± deviation: of each group's winner, or without groups of the best `limit` points."""
+        if not self.groups:
+            return self._points_markdown(limit)
         metric = self.metrics["metric"]
-        rows = [
-            [
-                *self._columns(point).values(),
-                f"failed: {summary['error']}" if "error" in summary else _score(summary, "val", metric),
-                _score(summary, "test", metric),
-                f"{summary['best_step']:,.0f}" if "best_step" in summary else "",
-            ]
-            for point, summary in list(self._summaries.items())[:limit]
-        ]
-        return markdown_table([*self.best.settings, f"Validation {metric}", "Test", "Best step"], rows)
+        rows = [[row["group"], row["chosen"], *_scores(row, metric)] for row in self._group_rows()]
+        return markdown_table(["Group", "Chosen", f"Validation {metric}", *SCORE_HEADINGS], rows)
 
     def write(self, folder: Path) -> None:
         write_table(self.table(), folder / "points.csv")
@@ -84,7 +87,12 @@ class SweepResult:
         config = {key: value for key, value in self.best.describe().items() if value is not None}
         config["data"]["init_args"]["split"] = first.split
         write_text(folder / "best.yaml", yaml.safe_dump(config | {"seed_everything": first.seed}, sort_keys=False))
-        write_text(folder / "points.md", self.markdown())
+        write_text(folder / "points.md", self._points_markdown())
+        for stale in ("groups.csv", "groups.md"):
+            (folder / stale).unlink(missing_ok=True)
+        if self.groups:
+            write_table(self.comparison(), folder / "groups.csv")
+            write_text(folder / "groups.md", self.markdown())
         for stale in folder.glob("hparams/point-*/events.out.tfevents.*"):
             stale.unlink()
         for point, summary in self._summaries.items():
@@ -106,13 +114,31 @@ class SweepResult:
         return {point: summaries[point] for point in sorted(summaries, key=rank)}
 
     def _columns(self, point: int) -> dict[str, Any]:
-        return {key: _cell(value) for key, value in self.points[point].settings.items()}
+        settings = self.points[point].settings
+        return {key: cell(settings[key]) if key in settings else "" for key in self._keys}
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(dict.fromkeys(key for point in self.points for key in point.settings))
+
+    def _outcome(self, point: int) -> dict[str, Any]:
+        return self._summaries[point] | {"settings": self.points[point].settings}
+
+    def _group_rows(self) -> Iterator[dict[str, Any]]:
+        for name, (winner, members) in self.groups.items():
+            chosen = distinctive_settings(self.points[winner], [self.points[member] for member in members])
+            yield {"group": name, "chosen": chosen, **self._summaries[winner]}
+
+    def _points_markdown(self, limit: int | None = None) -> str:
+        metric, summaries = self.metrics["metric"], list(self._summaries.items())[:limit]
+        rows = [[*self._columns(point).values(), *_scores(summary, metric)] for point, summary in summaries]
+        return markdown_table([*self._keys, f"Validation {metric}", *SCORE_HEADINGS], rows)
 
 
 def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     """Cells stay text, whatever they hold."""
     escapes = str.maketrans({"|": r"\|", "<": r"\<", "[": r"\[", "\\": r"\\", "\n": " "})
-    lines = [[str(cell).translate(escapes) for cell in row] for row in (header, ["---"] * len(header), *rows)]
+    lines = [[str(text).translate(escapes) for text in row] for row in (header, ["---"] * len(header), *rows)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
@@ -128,17 +154,16 @@ def _summary(records: list[Record]) -> dict[str, Any]:
     return summary | {name: round(mean, 3) for name, mean in means.items()} | {"runs": len(records)}
 
 
+def _scores(summary: dict[str, Any], metric: str) -> list[str]:
+    if "error" in summary:
+        return [f"failed: {summary['error']}", "", "", ""]
+    scores = [_score(summary, stage, metric) for stage in ("val", "test")]
+    return [*scores, f"{summary['best_step']:,.0f}", f"{summary['seconds']:,.2f}"]
+
+
 def _score(summary: dict[str, Any], stage: str, metric: str) -> str:
     values = [value for value in (summary.get(stage), summary.get(f"{stage}_deviation")) if value is not None]
     return " ± ".join(f"{100 * value:.2f}" if metric in SHARES else f"{value:.4g}" for value in values)
-
-
-def _cell(value: Any) -> Any:
-    """A number or a line of text."""
-    if isinstance(value, dict) and "class_path" in value:
-        arguments = ", ".join(f"{name}={_cell(item)}" for name, item in value.get("init_args", {}).items())
-        return f"{value['class_path'].rpartition('.')[2]}({arguments})"
-    return value if isinstance(value, int | float | str) else json.dumps(value)
 
 
 def _frame(rows: Iterable[dict[str, Any]]) -> "pd.DataFrame":

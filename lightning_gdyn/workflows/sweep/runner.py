@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.errors import GdynError
+from lightning_gdyn.errors import GdynError, WriteError
 from lightning_gdyn.models import RP
 from lightning_gdyn.runs import fit
 from lightning_gdyn.runtime.output import write_text
@@ -38,7 +38,7 @@ class Runner:
     """Holds one DataModule at a time, so memory does not grow with the grid or the splits.
 
     Attributes:
-        points: The grid's.
+        points: Every combination of settings in the grid.
         folder: Each finished run is recorded under it, and is not fitted again while its settings and data stay.
         save: Whether a run that is tested writes a run folder there.
         placement: The Trainer's options that name this runner's device.
@@ -51,8 +51,8 @@ class Runner:
     _data: GraphData | None = None
     _collected: float = field(default_factory=time.monotonic)
 
-    def groups(self, runs: list[Run]) -> list[list[Run]]:
-        """`runs` in the order that shares most: by graph, kernel and split. The runs of a group share RP's system."""
+    def batches(self, runs: list[Run]) -> list[list[Run]]:
+        """`runs` in the order that shares most: by graph, kernel and split. The runs of a batch share RP's system."""
         graphs = [text([_source_settings(point.data), _system_settings(point)]) for point in self.points]
         views = [text(_settings(point.data)) for point in self.points]
 
@@ -60,7 +60,7 @@ class Runner:
             alone = () if isinstance(self.points[run.point].model, RP) else run
             return graphs[run.point], views[run.point], run.split, alone
 
-        return [list(group) for _, group in groupby(sorted(runs, key=shared), shared)]
+        return [list(batch) for _, batch in groupby(sorted(runs, key=shared), shared)]
 
     def data(self, run: Run) -> GraphData:
         """The last run's DataModule if it serves; else a new one, on the same source if that does."""
@@ -74,12 +74,12 @@ class Runner:
         self._data = data
         return data
 
-    def run(self, group: list[Run], test: bool) -> Records:
-        """Fit one of the `groups`, and then free what it built."""
-        for run in group:
+    def run(self, batch: list[Run], test: bool) -> Records:
+        """Fit one of the `batches`, and then free what it built."""
+        for run in batch:
             yield run, self._record(run, test)
-        if isinstance(self.points[run.point].model, RP):
-            self.data(run).train.cache.clear()
+        if self._data and "source" in vars(self._data) and isinstance(self.points[run.point].model, RP):
+            self._data.train.cache.clear()
         # A Trainer is a reference cycle that holds its model and graph, and the collector counts objects, not bytes.
         if time.monotonic() - self._collected >= COLLECT_SECONDS:
             gc.collect()
@@ -91,11 +91,13 @@ class Runner:
         key = digest([point.describe(), run.split, run.seed, test, test and self.save])
         entry = self.folder / "journal" / f"{key}.json" if self.folder and point.describable else None
         if entry and entry.exists():
-            saved = json.loads(entry.read_text())
+            saved = json.loads(entry.read_text(encoding="utf-8"))
             if saved["data"] == _fingerprint(data, test, features=saved["data"]["features"] is not None):
                 return saved["record"]
         try:
             record = self._fit(run, data, test)
+        except WriteError:
+            raise
         except GdynError as error:
             return {"error": str(error)}
         if entry:

@@ -1,0 +1,8 @@
+"""Ships `configs/` inside the package, which `pyproject.toml` can only do with a list of every subpackage."""
+
+from setuptools import find_packages, setup
+
+setup(
+    packages=[*find_packages(include=["lightning_gdyn*"]), "lightning_gdyn.configs"],
+    package_dir={"lightning_gdyn": "lightning_gdyn", "lightning_gdyn.configs": "configs"},
+)
