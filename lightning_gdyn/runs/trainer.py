@@ -73,7 +73,7 @@ def quiet_lightning() -> Iterator[None]:
     levels = [logger.level for logger in loggers]
     with warnings.catch_warnings():
         for message in EXPECTED_WARNINGS:
-            warnings.filterwarnings("ignore", f".*{message}")
+            warnings.filterwarnings("ignore", f"(?s).*{message}")
         for logger in loggers:
             logger.setLevel(logging.WARNING)
         try:
