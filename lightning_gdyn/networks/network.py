@@ -18,6 +18,7 @@ from lightning_gdyn.networks.divided import divided_outputs
 from lightning_gdyn.networks.dropout import dropout, relu_dropout_
 from lightning_gdyn.networks.field import Field
 from lightning_gdyn.networks.linear import Linear
+from lightning_gdyn.runtime.memory import keep_freed_memory
 from lightning_gdyn.settings import Configurable
 
 ACTIVATIONS: dict[str, Any] = {
@@ -102,6 +103,7 @@ class Network(Configurable, nn.Module, ABC):
         network = type(self)(**copy.deepcopy(self.init_args))
         network.init_args = self.init_args  # The copies may be trained, so the next fit starts from the originals.
         network.build(inputs, outputs)
+        keep_freed_memory()
         return network
 
     def assign_outputs(self, columns: Tensor) -> None:

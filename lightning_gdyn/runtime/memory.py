@@ -38,6 +38,14 @@ def empty(shape: Sequence[int], like: Tensor) -> Tensor:
     return torch.frombuffer(raw, dtype=like.dtype, offset=start, count=math.prod(shape)).view(shape).detach()
 
 
+def keep_freed_memory() -> None:
+    """Let the allocator keep up to 60 MiB between epochs, whose page faults otherwise take a quarter of the time.
+
+    glibc keeps twice the largest block under 32 MiB that has been freed (see `mallopt`). This one is never touched.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
 def looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """`table[indices]`, without the int64 copy of the indices that NumPy would make."""
     return torch.from_numpy(table).index_select(0, torch.from_numpy(indices)).numpy()

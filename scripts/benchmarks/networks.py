@@ -2,6 +2,7 @@
 
 import dataclasses
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,9 +29,42 @@ GRAPHS = {
     "physics": ("--data Coauthor --data.name Physics", 64, 2, 50),
     "actor": ("--data Actor", 64, 2, 100),
     "computers": ("--data Amazon --data.name Computers", 64, 2, 40),
+    "tolokers": ("--data Heterophilous --data.name tolokers", 64, 2, 60),
+    "minesweeper": ("--data Heterophilous --data.name minesweeper", 64, 2, 150),
     "arxiv": ("--data benchmarks.networks.ArxivWithFeatures --data.name ogbn-arxiv", 256, 3, 10),
 }
 PEER_SECONDS = 2
+DEEP = dict(hidden=32, layers=12, root_weight=True, linear_head=True, norm="batch", dropout=0.2)
+
+
+class RootedConv(nn.Module):
+    """A convolution beside a linear layer on the node's own state, as Luo et al. (2024) write it."""
+
+    def __init__(self, convolution: pyg.GCNConv, root: torch.Tensor) -> None:
+        super().__init__()
+        self.convolution, self.root = convolution, nn.Parameter(root.data.T.contiguous())
+
+    def forward(self, x: torch.Tensor, adjacency: torch.Tensor) -> torch.Tensor:
+        return self.convolution(x, adjacency) + functional.linear(x, self.root)
+
+
+def peer_layer(ours: networks.Network, index: int) -> nn.Module:
+    linear, kind = ours.linears[index], type(ours).__name__
+    if kind == "GCNII" and linear.bias is None:
+        layer = pyg.GCN2Conv(ours.hidden, ours.teleport, ours.theta, index, normalize=False)
+        layer.weight1.data = linear.weight.data.clone()
+        return layer
+    if kind == "SAGE":
+        layer = pyg.SAGEConv(*linear.weight.shape, aggr="sum")  # The matrix holds the mean's weights.
+        inner, layer.lin_r.weight.data = layer.lin_l, linear.root.data.T.contiguous()
+    else:
+        convolves = kind in ("GCN", "JKNet") and index < ours.layers
+        layer = inner = (
+            pyg.GCNConv(*linear.weight.shape, normalize=False) if convolves else nn.Linear(*linear.weight.shape)
+        )
+    getattr(inner, "lin", inner).weight.data = linear.weight.data.T.contiguous()
+    inner.bias.data = linear.bias.data.clone()
+    return RootedConv(layer, linear.root) if kind == "GCN" and linear.root is not None else layer
 
 
 class PeerNetwork(nn.Module):
@@ -38,49 +72,40 @@ class PeerNetwork(nn.Module):
 
     def __init__(self, ours: networks.Network) -> None:
         super().__init__()
-        self.kind, self.layers = type(ours).__name__, nn.ModuleList()
-        for index, linear in enumerate(ours.linears):
-            shape, last = linear.weight.shape, index == len(ours.linears) - 1
-            if self.kind == "GCNII" and linear.bias is None:
-                layer = pyg.GCN2Conv(shape[0], ours.teleport, ours.theta, index, normalize=False)
-                layer.weight1.data = linear.weight.data.clone()
-            else:
-                convolves = self.kind == "GCN" or (self.kind == "JKNet" and not last)
-                layer = pyg.GCNConv(*shape, normalize=False) if convolves else nn.Linear(*shape)
-                getattr(layer, "lin", layer).weight.data = linear.weight.data.T.contiguous()
-                layer.bias.data = linear.bias.data.clone()
-            self.layers.append(layer)
+        self.kind, self.dropout = type(ours).__name__, ours.dropout
+        self.layers = nn.ModuleList(peer_layer(ours, index) for index in range(len(ours.linears)))
+        self.norms = nn.ModuleList(nn.BatchNorm1d(ours.hidden) for _ in ours.norms)
         self.last = pyg.APPNP(ours.hops, ours.teleport, normalize=False) if self.kind == "APPNP" else None
 
     def forward(self, x: torch.Tensor, adjacency: torch.Tensor) -> torch.Tensor:
         kept = []
-        for layer in self.layers:
+        for index, layer in enumerate(self.layers):
             if isinstance(layer, pyg.GCN2Conv):
                 x = layer(x, kept[0], adjacency)
-            elif isinstance(layer, pyg.GCNConv):
-                x = layer(x, adjacency)
-            else:
+            elif isinstance(layer, nn.Linear):
                 x = layer(torch.cat(kept, 1) if self.kind == "JKNet" else x)
+            else:
+                x = layer(x, adjacency)
             if layer is not self.layers[-1]:
-                x = functional.dropout(x.relu(), 0.5, self.training)
+                x = functional.dropout((self.norms[index](x) if self.norms else x).relu(), self.dropout, self.training)
                 kept += [x] if self.kind in ("GCNII", "JKNet") else []
         return self.last(x, adjacency) if self.last else x
 
 
-def network_case(model: str, name: str, peer_model: str | None = None) -> Case:
+def network_case(model: str, name: str, peer_model: str | None = None, **settings: Any) -> Case:
+    """With `settings` it is a deep network, whose epochs are longer."""
     graph, hidden, layers, epochs = GRAPHS[name]
-    layers = {"SGC": 1, "GCNII": 8}.get(model, layers)
-    epochs = 200 if model == "SGC" else epochs
+    title, epochs = ("deep-" + model, 40) if settings else (model, 200 if model == "SGC" else epochs)
+    settings = {"hidden": hidden, "layers": {"SGC": 1, "GCNII": 8}.get(model, layers), "input_dropout": 0} | settings
 
     def build(data) -> networks.Network:
         torch.manual_seed(0)
-        network = getattr(networks, peer_model or model)(hidden=hidden, layers=layers)
-        network.build(data.graph.host_features().shape[1], data.task.width)
-        return network.eval()
+        network = getattr(networks, peer_model or model)(**settings)
+        return network.fresh(data.graph.host_features().shape[1], data.task.width).eval()
 
     def ours(device: str) -> Timing:
         key = "--model.backbone" if model == "PMLP" else "--model"
-        options = f"{key}.hidden {hidden} {key}.layers {layers} {key}.input_dropout 0 --model.patience null"
+        options = " ".join(f"{key}.{setting} {value}" for setting, value in settings.items()) + " --model.patience null"
         metrics = gdyn_fit(f"--model {model} {options} --trainer.max_epochs {epochs} {graph}", device)
         peak = peak_bytes()
         # Dropout draws differ between the sides, so they are compared on the outputs of the same weights.
@@ -91,7 +116,7 @@ def network_case(model: str, name: str, peer_model: str | None = None) -> Case:
 
     def peer(device: str) -> Timing:
         data = load(graph)
-        adjacency, x = csr(data, device), data.graph.features()
+        adjacency, x = csr(data, device, **build(data).adjacency.init_args), data.graph.features()
         x = (x.csr.to_dense() if isinstance(x, SparseMatrix) else x).to(device)
         for _ in range(2 if model == "SGC" else 0):  # As `SGConv(cached=True)` does.
             x = adjacency @ x
@@ -111,7 +136,7 @@ def network_case(model: str, name: str, peer_model: str | None = None) -> Case:
             ticks.append(clock(device))
         return Timing(float(np.median([end - start for start, end in pairwise(ticks)])), outputs.cpu().numpy())
 
-    return Case(f"{model.lower()}-epoch-{name}", "epoch", ours, peer, 1e-5, 2 if name in ("cora", "pubmed") else 1)
+    return Case(f"{title.lower()}-epoch-{name}", "epoch", ours, peer, 1e-5, 2 if name in ("cora", "pubmed") else 1)
 
 
 CASES = [
@@ -121,5 +146,7 @@ CASES = [
         for name in ("cora", "pubmed", "physics", "arxiv")
     ),
     *(network_case(model, name) for model in ("MLP", "GCN", "GCNII", "JKNet") for name in ("actor", "computers")),
+    *(network_case("SAGE", name) for name in ("cora", "pubmed", "minesweeper", "tolokers")),
+    *(network_case(model, "minesweeper", **DEEP) for model in ("GCN",)),
     network_case("PMLP", "arxiv", peer_model="GCN"),
 ]
