@@ -24,7 +24,7 @@ class IdealKernel(Kernel):
         self.task = task
 
     def bind(self, rows: View, columns: View) -> Operator:
-        return Factored(targets(rows, self.task), targets(columns, self.task))
+        return LowRank(targets(rows, self.task), targets(columns, self.task))
 
 
 class BayesOptimal(Kernel):
@@ -52,8 +52,8 @@ def targets(view: View, task: Task) -> Tensor:
     return torch.where(values.isnan(), values.nanmean(0).nan_to_num(0), values)
 
 
-class Factored(Operator):
-    """left · rightᵀ."""
+class LowRank(Operator):
+    """The matrix left · rightᵀ, for factors [rows, r] and [columns, r]."""
 
     def __init__(self, left: Tensor, right: Tensor) -> None:
         self.left, self.right, self.shape = left, right, (len(left), len(right))

@@ -5,13 +5,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from lightning_gdyn.analysis.ideal import Factored
+from lightning_gdyn.analysis.ideal import LowRank
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import View
 from lightning_gdyn.kernels import Dense, Kernel
 
-# A kernel is formed unasked if it has at most this many entries, and takes a second or two, or less than this many
-# columns of products would.
+# A kernel is stored without being asked to if it has at most CHEAP_ENTRIES, and forming it costs at most CHEAP_COST
+# multiply-adds (a second or two) or no more than a product with CHEAP_COLUMNS columns.
 CHEAP_ENTRIES = 1 << 25
 CHEAP_COST = 6e10
 CHEAP_COLUMNS = 256
@@ -45,7 +45,7 @@ class KernelMatrix:
 
     def centered(self, rows: slice = slice(None)) -> Tensor:
         """Some rows of H · K · H, for H = I − 1 · 1ᵀ / m."""
-        if isinstance(self.operator, Factored):
+        if isinstance(self.operator, LowRank):
             left, right = self.operator.centered
             return left[rows] @ right.T
         row_means, column_means = self._means
@@ -63,7 +63,7 @@ class KernelMatrix:
 
     @cached_property
     def _means(self) -> tuple[Tensor, Tensor]:
-        """Of the rows [m, 1]; and of the columns, less that of the whole [m]."""
+        """The mean of each row [m, 1], and the mean of each column less the mean of the whole matrix [m]."""
         rows = self.dense.mean(1, keepdim=True)
         return rows, (rows[:, 0] if self.symmetric else self.dense.mean(0)) - rows.mean()
 

@@ -18,7 +18,7 @@ from lightning_gdyn.kernels import AdjacencyPower, Kernel
 from lightning_gdyn.tasks import Task
 
 GRAPH_KERNEL = AdjacencyPower(4)
-"""That of a two-layer GCN (theorem 5)."""
+"""A⁴, the graph's part in the kernel of a two-layer GCN (theorem 5)."""
 
 
 class Alignments(NamedTuple):
@@ -46,13 +46,13 @@ def alignment(
     """⟨K, L⟩ / (‖K‖ · ‖L‖) on the rows of `view`. It is NaN if either is zero, as a constant kernel is once centred.
 
     Args:
-        first: K. If one of the two has a few large eigenvalues, as an NTK has, the estimate is best with it here.
-        second: L.
-        view: The m nodes.
+        first: The kernel K. If one of the two has a few large eigenvalues, as an NTK has, put it here.
+        second: The kernel L.
+        view: The m nodes to compare them on.
         centered: Take the row and column means out of both first (Cortes et al. 2012).
         exact: Form both m × m matrices, or estimate from products. By default it is exact where that is cheap.
         probes: For an estimate, how many random vectors. It costs twice as many columns of products.
-        seed: Fixes them.
+        seed: Fixes the random vectors.
     """
     pair = _matrices(view, first, second)
     return Sketch(pair, centered, exact, probes, seed).alignment(*pair)

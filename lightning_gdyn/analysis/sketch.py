@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_gdyn.analysis.ideal import Factored
+from lightning_gdyn.analysis.ideal import LowRank
 from lightning_gdyn.analysis.matrix import ROUNDINGS, KernelMatrix, row_blocks
 from lightning_gdyn.errors import require
 from lightning_gdyn.runtime.cache import Cache
@@ -49,8 +49,8 @@ class Sketch:
     Args:
         matrices: The kernels, the one with the steepest spectrum first.
         centered: Compare H · K · H, not K.
-        exact: By default, if every kernel is cheap to form.
-        probes: The error falls at least as its square root.
+        exact: Whether to form the kernels whole. By default they are if all are cheap to form.
+        probes: The number of random columns. The error falls at least as its square root.
         seed: Fixes the probes.
     """
 
@@ -133,7 +133,7 @@ class Sketch:
             bits = torch.from_numpy(rng.integers(2, size=(first.size, columns), dtype=np.int8))
             return bits.to(first.like).mul_(2).sub_(1)
 
-        factors = [each.operator.right for each in self.matrices if isinstance(each.operator, Factored)]
+        factors = [each.operator.right for each in self.matrices if isinstance(each.operator, LowRank)]
         spanned = [first @ self._center(signs(self.probes // 2)), *(f for f in factors if f.shape[1] <= EXACT_RANK)]
         basis, probes = torch.linalg.qr(self._center(torch.cat(spanned, 1))).Q, signs(self.probes)
         return self._center(torch.cat([basis, probes.addmm_(basis, basis.T @ probes, alpha=-1)], 1))

@@ -1,4 +1,4 @@
-"""Watching a network's NTK while it trains."""
+"""Tracking a network's NTK while it trains."""
 
 import logging
 from pathlib import Path
@@ -11,8 +11,8 @@ from torch import Tensor
 
 from lightning_gdyn.analysis import EmpiricalNTK, Estimate, KernelMatrix, risk_bound
 from lightning_gdyn.analysis.ntk import Reduction
-from lightning_gdyn.callbacks.ntk_views import OtherGraph, all_labelled_nodes, seen_nodes, under
-from lightning_gdyn.callbacks.ntk_watch import Watch
+from lightning_gdyn.callbacks.ntk_probe import NTKProbe
+from lightning_gdyn.callbacks.ntk_views import OtherGraph, all_labelled_nodes, seen_nodes, with_other_edges
 from lightning_gdyn.data import Perturbation
 from lightning_gdyn.errors import require
 from lightning_gdyn.files import replacing
@@ -33,15 +33,15 @@ class NTKTracker(Configurable, Callback):
     It works on a copy of the weights, in `eval` mode with message passing on, and changes nothing about training.
 
     Args:
-        every_n_epochs: How often.
+        every_n_epochs: The number of epochs between measurements.
         labels: Measure on the training and validation nodes, or on `all` that have a label, as figure 3 does.
         graphs: By name, more graphs to run the same weights on. A `Perturbation` is compared with the original graph's
             kernel; a DataModule or `Edges` on the same nodes, with its own.
         reduction: How the outputs are combined; see `EmpiricalNTK`.
-        graph_kernel: What stands for the graph.
+        graph_kernel: The kernel that stands for the graph in the alignments.
         centered: Centre kernels before comparing them.
         per_layer: Log each layer's alignments too.
-        eigenvalues: How many of the largest to log.
+        eigenvalues: How many of the largest eigenvalues to log.
         drift: Log the distance from the NTK before training.
         heat_map_nodes: How many nodes the heat map and the snapshots show; 0 for neither.
         snapshots: Save the weights and that block of the NTK each time: in this folder, or if `True` in the run's.
@@ -76,7 +76,7 @@ class NTKTracker(Configurable, Callback):
         self.per_layer, self.eigenvalues, self.drift = per_layer, eigenvalues, drift
         self.heat_map_nodes, self.snapshots = heat_map_nodes, snapshots
         self.history: list[dict[str, Any]] = []
-        self._watches: dict[str, Watch] = {}
+        self._probes: dict[str, NTKProbe] = {}
         self._initial_weights: dict[str, Tensor] | None = None
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
@@ -102,7 +102,7 @@ class NTKTracker(Configurable, Callback):
             self._track(trainer, pl_module.network, epoch)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self._watches.clear()
+        self._probes.clear()
         rows = [row for row in self.history if not row["graph"]]
         for name in ("kernel_target", "kernel_graph") if rows else ():
             first, last = (f"{Estimate(row[name])} in epoch {row['epoch']}" for row in (rows[0], rows[-1]))
@@ -118,11 +118,11 @@ class NTKTracker(Configurable, Callback):
         data, placement = model.data, model.placement.alone()
         own = (seen_nodes(data) if self.labels == "seen" else all_labelled_nodes(data)).to(placement)
         graph = KernelMatrix(self.graph_kernel, own)
-        self._watches = {"": Watch(own, model.task, graph, initial, self.centered, self.heat_map_nodes)}
+        self._probes = {"": NTKProbe(own, model.task, graph, initial, self.centered, self.heat_map_nodes)}
         for name, other in self.graphs.items():
-            view = under(other, own, data.graph.num_nodes)
+            view = with_other_edges(other, own, data.graph.num_nodes)
             reference = graph if isinstance(other, Perturbation) else KernelMatrix(self.graph_kernel, view)
-            self._watches[name] = Watch(view, model.task, reference, initial, self.centered, self.heat_map_nodes)
+            self._probes[name] = NTKProbe(view, model.task, reference, initial, self.centered, self.heat_map_nodes)
         self._bound = Estimate(risk_bound(data.train.to(placement), model.task))
 
     def _track(self, trainer: Trainer, network: Network, epoch: int) -> None:
@@ -131,21 +131,21 @@ class NTKTracker(Configurable, Callback):
         ntk, blocks = EmpiricalNTK(network, self.reduction), {}
         layers = ntk.per_layer() if self.per_layer else {}
         boards = [logger.experiment for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
-        device = self._watches[""].view.graph.placement.device
+        device = self._probes[""].view.graph.placement.device
         # A foreign network may draw random numbers even in `eval` mode.
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            for name, watch in self._watches.items():
+            for name, probe in self._probes.items():
                 prefix = f"ntk/{name}/" if name else "ntk/"
-                kernel = watch.start if watch.start and not epoch else KernelMatrix(ntk, watch.view)
-                found = watch.measure(kernel, layers, self.eigenvalues)
+                kernel = probe.start if probe.start and not epoch else KernelMatrix(ntk, probe.view)
+                found = probe.measure(kernel, layers, self.eigenvalues)
                 values = _scalars(found if name else found | {"risk_bound": self._bound})
                 self.history.append({"epoch": epoch, "graph": name} | values)
                 for logger in trainer.loggers:
                     logger.log_metrics({prefix + key: value for key, value in values.items()}, epoch)
                 if self.heat_map_nodes and (boards or self.snapshots):
-                    blocks[name] = watch.block(kernel, ntk).cpu()
+                    blocks[name] = probe.block(kernel, ntk).cpu()
                     for board in boards:
-                        board.add_image(f"{prefix}heat_map", watch.heat_map(blocks[name]), epoch)
+                        board.add_image(f"{prefix}heat_map", probe.heat_map(blocks[name]), epoch)
         if self.snapshots:
             self._save(trainer, epoch, {"weights": ntk.network.cpu().state_dict(), "kernels": blocks})
 
@@ -153,7 +153,7 @@ class NTKTracker(Configurable, Callback):
         # `trainer.log_dir` would wait for the other processes, which do not come here.
         run = (trainer.logger and trainer.logger.log_dir) or trainer.default_root_dir
         folder = Path(run, "ntk") if isinstance(self.snapshots, bool) else Path(str(self.snapshots))
-        sample = self._watches[""].sample
+        sample = self._probes[""].sample
         with replacing(folder / f"epoch-{epoch:06}.pt") as draft, draft.open("wb") as file:
             torch.save(snapshot | {"ids": torch.from_numpy(sample.ids), "labels": sample.labels.cpu()}, file)
 

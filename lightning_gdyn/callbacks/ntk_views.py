@@ -28,7 +28,7 @@ def all_labelled_nodes(data: GraphData) -> View:
     return _by_label(View(graph, rows, torch.from_numpy(data.problem.labels[rows])))
 
 
-def under(other: OtherGraph, view: View, num_nodes: int) -> View:
+def with_other_edges(other: OtherGraph, view: View, num_nodes: int) -> View:
     """`view` with other edges among the `num_nodes` nodes of the whole graph."""
     if isinstance(other, Perturbation):
         return View(other.with_settings(apply_to="both").graph(view.graph, "training"), view.rows, view.labels)

@@ -1,5 +1,6 @@
 """Bringing what earlier releases stored up to date, so that it gives the scores that it gave."""
 
+import re
 from typing import Any
 
 from lightning_gdyn.estimators.fitted import State
@@ -34,5 +35,7 @@ def fill_format_1_defaults(config: Any, quantity: bool, many_classes: bool) -> N
         settings |= {"center": None if quantity or many_classes else False, "average": False if quantity else None}
     elif path == "lightning_gdyn.models.LP":
         settings["average"] = None if many_classes else False
+    elif re.fullmatch(r"lightning_gdyn\.((models|networks)\.(MLP|GCN|SGC|APPNP|GCNII|JKNet)|networks\.Plugin)", path):
+        settings["class_order"] = "numbered"
     elif path == "lightning_gdyn.data.Tables":
         settings["weight_unit"] = 1.0

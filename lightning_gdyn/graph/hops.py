@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import cycle, pairwise
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array, eye_array
 from torch import Tensor
 from torch.nn import functional
@@ -99,11 +100,15 @@ class Hops(Operator):
     def dense(self, like: Tensor) -> Tensor:
         """While there are fewer walks than entries, multiplying the sparse matrices out beats dense products."""
         product, *later = (matrix.host for matrix in self.matrices if isinstance(matrix, SparseMatrix))
-        for hop in later:
-            if np.diff(product.indptr)[hop.indices].sum() > self.shape[0] * self.shape[1]:
+        for done, hop in enumerate(later, 1):
+            walks, entries = np.diff(product.indptr)[hop.indices].sum(), self.shape[0] * self.shape[1]
+            # A walk costs SciPy as much as dozens of dense entries, so go on densely if no factor is too tall for it.
+            if walks > entries / 16 and self._most_nodes <= 2 * self.shape[0]:
+                return Chain(self.matrices[done:]) @ torch.from_numpy(product.toarray()).to(like)
+            if walks > entries:
                 return super().dense(like)
             product = hop @ product
-        return like.new_tensor(product.toarray())
+        return torch.from_numpy(product.toarray()).to(like)
 
 
 def restarting_walk(hop: Operator, start: Tensor, alpha: float) -> Iterator[Tensor]:

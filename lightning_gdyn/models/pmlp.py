@@ -13,7 +13,7 @@ class PMLP(TrainedModel):
     message passing, like `test`.
 
     Args:
-        backbone: The network.
+        backbone: The network whose weights are trained.
     """
 
     trains_with_graph = False

@@ -13,8 +13,8 @@ class APPNP(Network):
     """Z ← (1 − α) · A · Z + α · H, K times from Z = H = MLP(X). The hops cost O(K · edges · outputs).
 
     Args:
-        hops: K.
-        teleport: α. At 0 it is the Aᴷ · MLP(X) of theorem 6 and of the PMLP poster.
+        hops: K, the number of propagation steps.
+        teleport: α, the share of H in each step. At 0 it is the Aᴷ · MLP(X) of theorem 6 and of the PMLP poster.
     """
 
     hops = 10

@@ -12,6 +12,7 @@ from lightning_gdyn.graph.edges import NoEdges
 from lightning_gdyn.graph.graph import Features
 from lightning_gdyn.graph.hops import hop_matrix
 from lightning_gdyn.graph.receptive import is_all, receptive_field
+from lightning_gdyn.networks.diffusion import Diffusion
 from lightning_gdyn.runtime.cache import Cache
 
 # Sparse features are propagated ahead only if the dense result has at most this many entries per non-zero.
@@ -27,14 +28,14 @@ class Field:
     as `earlier[: len(h)]`.
 
     Args:
-        view: Whose rows are wanted.
+        view: The nodes whose outputs are wanted.
         adjacency: How A is normalised.
         hops: How many times the network propagates.
         whole: Keep every node of the graph, for layers that take statistics over the nodes.
-        widen: Do so anyway if few would be dropped: all such fields then share one A and one Aᵏ · X.
+        widen: Keep every node also if few would be dropped, since all whole fields share one A and one Aᵏ · X.
 
     Attributes:
-        hops: As asked, or 0 where message passing is off.
+        hops: The number of hops, which is 0 where message passing is off.
         nodes: For k from 0 to `hops`, the nodes that are left after k hops. On several devices, features and
             activations hold only this process's own among them.
         share: How the view's rows are divided among the devices.
@@ -70,11 +71,7 @@ class Field:
 
     def diffuse(self, h: Tensor, teleport: float) -> Tensor:
         """Z ← (1 − α) · A · Z + α · h from Z = h, through all the hops."""
-        z = h
-        for hop in range(self.hops):
-            z = self.propagate(z, hop)
-            z = z.lerp(h[: len(z)].to(z.dtype), teleport) if teleport else z
-        return z
+        return Diffusion([self.matrix(hop) for hop in range(self.hops)], teleport) @ h if self.hops else h
 
     def propagated_features(self, hops: int) -> Tensor | None:
         """Aᵏ · X, worked out once; or `None` if X is sparse and that would be costlier to use."""

@@ -18,8 +18,8 @@ class GCNII(Network):
 
     Args:
         layers: The number of convolutions.
-        teleport: α.
-        theta: θ.
+        teleport: α, the share of the first layer's output H₀ in each convolution.
+        theta: θ, which sets how far each convolution is from the identity.
     """
 
     def __init__(self, layers: int = 8, teleport: float = 0.1, theta: float = 0.5, **kwargs: Any) -> None:

@@ -43,12 +43,13 @@ class Network(Configurable, nn.Module, ABC):
     Args:
         hidden: The width of the hidden layers.
         layers: The number of linear layers.
-        activation: After each hidden layer.
-        dropout: The rate after each hidden layer.
-        input_dropout: The rate on the features.
-        norm: Before each activation. `standardize` is batch normalisation with no affine terms or running statistics.
+        activation: The function applied after each hidden layer.
+        dropout: The dropout rate after each hidden layer.
+        input_dropout: The dropout rate on the features.
+        norm: The normalisation before each activation. `standardize` is batch normalisation with no affine terms
+            or running statistics.
         residual: Add each hidden layer's input to its output, from the second on.
-        bias: Whether linear layers have one.
+        bias: Whether linear layers add a bias.
         adjacency: How A is normalised.
         class_order: Which class gets which of the random first weights. `canonical` goes by the training nodes, so
             that renaming classes changes no result. `numbered` goes by the classes' numbers, as other libraries do.

@@ -34,7 +34,7 @@ class Plugin(Network):
         class_order: Which class gets which of the random first weights; see `Network`.
     """
 
-    hops = 1  # Some; it does its own.
+    hops = 1  # Any positive number will do: the module passes its own messages.
     divisible = False
     given: type[nn.Module] | nn.Module
 
@@ -117,5 +117,6 @@ def _redrawn(instance: nn.Module) -> nn.Module:
 def _inputs(field: Field) -> tuple[Tensor, Tensor, Tensor | None]:
     graph, x = field.graph, field.features
     with torch.inference_mode(False):
-        x = graph.cache.get("dense features", x.csr.to_dense) if isinstance(x, SparseMatrix) else x
-        return x, *graph.cache.get("edge index", lambda: edge_index(graph.edges.undirected, graph.placement))
+        dense = graph.cache.get("dense features", x.csr.to_dense) if isinstance(x, SparseMatrix) else x
+        edges, weights = graph.cache.get("edge index", lambda: edge_index(graph.edges.undirected, graph.placement))
+    return dense, edges, weights

@@ -13,7 +13,7 @@ class SGC(Network):
     """MLP(Aᴷ · X). Where Aᴷ · X is kept, an epoch costs what the MLP's does.
 
     Args:
-        hops: K.
+        hops: K, how many times the features are propagated.
         layers: One gives the linear GNN of corollary 7; the PMLP poster uses two.
     """
 

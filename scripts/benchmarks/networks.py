@@ -34,7 +34,8 @@ GRAPHS = {
     "arxiv": ("--data benchmarks.networks.ArxivWithFeatures --data.name ogbn-arxiv", 256, 3, 10),
 }
 PEER_SECONDS = 2
-DEEP = dict(hidden=32, layers=12, root_weight=True, linear_head=True, norm="batch", dropout=0.2)
+# The network of configs/best/minesweeper_network.yaml.
+DEEP = {"layers": 12, "hidden": 32, "root_weight": True, "linear_head": True, "norm": "batch", "dropout": 0.1}
 
 
 class RootedConv(nn.Module):
@@ -95,7 +96,7 @@ class PeerNetwork(nn.Module):
 def network_case(model: str, name: str, peer_model: str | None = None, **settings: Any) -> Case:
     """With `settings` it is a deep network, whose epochs are longer."""
     graph, hidden, layers, epochs = GRAPHS[name]
-    title, epochs = ("deep-" + model, 40) if settings else (model, 200 if model == "SGC" else epochs)
+    title, epochs = ("deep-" + model, 100) if settings else (model, 200 if model == "SGC" else epochs)
     settings = {"hidden": hidden, "layers": {"SGC": 1, "GCNII": 8}.get(model, layers), "input_dropout": 0} | settings
 
     def build(data) -> networks.Network:
@@ -147,6 +148,6 @@ CASES = [
     ),
     *(network_case(model, name) for model in ("MLP", "GCN", "GCNII", "JKNet") for name in ("actor", "computers")),
     *(network_case("SAGE", name) for name in ("cora", "pubmed", "minesweeper", "tolokers")),
-    *(network_case(model, "minesweeper", **DEEP) for model in ("GCN",)),
+    network_case("GCN", "minesweeper", **DEEP),
     network_case("PMLP", "arxiv", peer_model="GCN"),
 ]

@@ -13,7 +13,7 @@ from pytorch_lightning import Callback, Trainer
 
 from lightning_gdyn import networks
 from lightning_gdyn.callbacks import NTKTracker
-from lightning_gdyn.callbacks.ntk_views import OtherGraph, under
+from lightning_gdyn.callbacks.ntk_views import OtherGraph, with_other_edges
 from lightning_gdyn.data import SBM, GraphData, Perturbation, Planetoid, WebKB
 from lightning_gdyn.errors import require
 from lightning_gdyn.models import PMLP, TrainedModel
@@ -132,7 +132,7 @@ class _TestScores(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         test = pl_module.data.test.to(pl_module.placement)
-        self._views = {name: under(other, test, test.graph.num_nodes) for name, other in self.graphs.items()}
+        self._views = {name: with_other_edges(other, test, test.graph.num_nodes) for name, other in self.graphs.items()}
         self._score(pl_module, 0)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from lightning_gdyn.analysis.jacobian import Jacobian, Steps
-from lightning_gdyn.analysis.layer_inputs import DenseInputs, by_strips, first_inputs, hop_matrices, product
+from lightning_gdyn.analysis.ntk.jacobian import Jacobian, WeightChanges
+from lightning_gdyn.analysis.ntk.layer_inputs import DenseInputs, by_strips, field_matrices, first_inputs
 from lightning_gdyn.graph import View
 from lightning_gdyn.graph.operators import CALL_COST, READ_COST, SPARSE_COST
 from lightning_gdyn.networks import APPNP, GCN, MLP, SGC, Network
+from lightning_gdyn.networks.tall import product
 
 # Not their subclasses, which may compute anything.
 ARCHITECTURES = (MLP, SGC, APPNP, GCN)
@@ -26,8 +27,17 @@ def is_structured(network: Network, view: View) -> bool:
     return plain and network.norm != "standardize" and not (deep or extended)
 
 
-class Trace:
-    """One pass through φ, on the u nodes that P reads, keeping what goes into and comes out of each layer."""
+class ForwardPass:
+    """One pass through a network of the form P · φ(Q · X), which keeps what goes into and comes out of each layer.
+
+    Attributes:
+        spread: Multiplies by P, the hops after the last weights.
+        before: The number of hops in Q, before the first weights.
+        nodes: u, the number of nodes that P reads and that φ therefore runs on.
+        inputs: What each linear layer is given.
+        outputs: What each linear or normalisation layer gives, by the layer's name.
+        last: The outputs of φ, [u, c].
+    """
 
     def __init__(self, network: Network, view: View) -> None:
         self.network, self.size = network, len(view)
@@ -39,7 +49,7 @@ class Trace:
         elif isinstance(network, GCN) and field.hops == 2:
             before, self.spread = 1, lambda h: field.outputs(field.propagate(h, 1))
         self.before, self.nodes = before, len(field.nodes[before])
-        self.spread_cost = sum(SPARSE_COST * hop.host.nnz for hop in hop_matrices(field)[before:])
+        self.spread_cost = sum(SPARSE_COST * hop.host.nnz for hop in field_matrices(field)[before:])
         self.inputs = [first_inputs(field, before)]
         self.outputs: dict[str, Tensor] = {}
         with torch.inference_mode(False), torch.enable_grad(), ExitStack() as hooks:
@@ -66,14 +76,14 @@ class Trace:
         """P · H for the last layer's inputs H."""
         return self.spread(self.inputs[-1].dense())
 
-    def input_gram(self, layer: int, other: "Trace") -> Tensor:
-        """[u, u′]. The first layer's does not depend on the weights, so the view keeps it."""
+    def input_gram(self, layer: int, other: "ForwardPass") -> Tensor:
+        """X · X′ᵀ [u, u′] for a layer's inputs. The first layer's does not depend on the weights, and is kept."""
         build = partial(self.inputs[layer].gram, other.inputs[layer])
         version = (self.before, other.before, other.field)  # Networks that hop at different places share a field.
         return self.field.cache.get("input gram", build, version) if layer == 0 else build()
 
     def normalized(self, layer: int) -> Tensor:
-        """What the scale of a normalisation layer multiplies."""
+        """A normalisation layer's outputs before its own scale and shift, [u, width]."""
         norm = self.network.norms[layer]
         plain = {name: torch.full_like(value, name == "weight") for name, value in norm.named_parameters()}
         return functional_call(norm, plain, self.outputs[f"linears.{layer}"].detach())
@@ -84,49 +94,50 @@ class StructuredJacobian(Jacobian):
     P · (X · Xᵀ ⊙ G · Gᵀ) · Pᵀ to the kernel: O(u² · (a + b)) where J itself would cost O(u² · a · b).
 
     Attributes:
-        weights: For each such layer by name, its number and G.
-        plain: For the other parameters, whose J is [uᵢ ⊗ v]ᵢ for one v: the uᵢ as [rows, a], and v.
+        weights: For the weight matrix of each such layer, by name: the layer's number and its G.
+        plain: For each other parameter, by name: the factors U [rows, a] and v of its Jacobian U ⊗ v. These are the
+            biases, the scales of normalisation layers and the last layer's weights.
     """
 
-    def __init__(self, trace: Trace, names: list[str], direction: Tensor) -> None:
-        self.trace, self.size = trace, trace.size
+    def __init__(self, layers: ForwardPass, names: list[str], direction: Tensor) -> None:
+        self.layers, self.size = layers, layers.size
         found = torch.autograd.grad(
-            trace.last, list(trace.outputs.values()), direction.expand_as(trace.last), retain_graph=True
+            layers.last, list(layers.outputs.values()), direction.expand_as(layers.last), retain_graph=True
         )
-        gradients, one = dict(zip(trace.outputs, found, strict=True)), direction.new_ones(1)
+        gradients, one = dict(zip(layers.outputs, found, strict=True)), direction.new_ones(1)
         self.weights: dict[str, tuple[int, Tensor]] = {}
         self.plain: dict[str, tuple[Tensor, Tensor]] = {}
         for name in names:
             group, number, role = name.split(".")
             layer, gradient = int(number), gradients[f"{group}.{number}"]
-            last = layer == len(trace.inputs) - 1
+            last = layer == len(layers.inputs) - 1
             if role == "bias" and last:  # A GCN adds it after the last hop, and APPNP before.
-                spread = trace.spread if isinstance(trace.network, APPNP) else lambda ones: ones[: self.size]
-                self.plain[name] = spread(direction.new_ones(trace.nodes, 1)), direction
+                spread = layers.spread if isinstance(layers.network, APPNP) else lambda ones: ones[: self.size]
+                self.plain[name] = spread(direction.new_ones(layers.nodes, 1)), direction
             elif role == "bias":
-                self.plain[name] = trace.spread(gradient), one
+                self.plain[name] = layers.spread(gradient), one
             elif group == "norms":
-                self.plain[name] = trace.spread(gradient * trace.normalized(layer)), one
+                self.plain[name] = layers.spread(gradient * layers.normalized(layer)), one
             elif last and layer:
-                self.plain[name] = trace.readout, direction
+                self.plain[name] = layers.readout, direction
             else:
                 self.weights[name] = layer, gradient.contiguous()
-        widths = [(trace.inputs[layer], gradient.shape[1]) for layer, gradient in self.weights.values()]
-        self.cost = CALL_COST + trace.spread_cost + sum(rows.numel() for rows, _ in self.plain.values())
-        self.cost += sum((inputs.cost + READ_COST * trace.nodes) * width for inputs, width in widths)
-        self.entries = trace.nodes + sum(inputs.entries * width for inputs, width in widths)
+        widths = [(layers.inputs[layer], gradient.shape[1]) for layer, gradient in self.weights.values()]
+        self.cost = CALL_COST + layers.spread_cost + sum(rows.numel() for rows, _ in self.plain.values())
+        self.cost += sum((inputs.cost + READ_COST * layers.nodes) * width for inputs, width in widths)
+        self.entries = layers.nodes + sum(inputs.entries * width for inputs, width in widths)
 
-    def pull(self, x: Tensor) -> Steps:
-        steps = {name: (rows.T @ x)[..., None] * v for name, (rows, v) in self.plain.items()}
-        gathered = self.trace.gather(x) if self.weights else x
+    def vjp(self, x: Tensor) -> WeightChanges:
+        changes = {name: (rows.T @ x)[..., None] * v for name, (rows, v) in self.plain.items()}
+        gathered = self.layers.gather(x) if self.weights else x
         for name, (layer, gradient) in self.weights.items():
-            steps[name] = self.trace.inputs[layer].pull(gathered, gradient)
-        return steps
+            changes[name] = self.layers.inputs[layer].vjp(gathered, gradient)
+        return changes
 
-    def push(self, steps: Steps) -> Tensor:
-        parts = [rows @ (steps[name] @ v) for name, (rows, v) in self.plain.items()]
+    def jvp(self, changes: WeightChanges) -> Tensor:
+        parts = [rows @ (changes[name] @ v) for name, (rows, v) in self.plain.items()]
         for name, (layer, gradient) in self.weights.items():
-            parts.append(self.trace.spread(self.trace.inputs[layer].push(steps[name], gradient)))
+            parts.append(self.layers.spread(self.layers.inputs[layer].jvp(changes[name], gradient)))
         return sum(parts[1:], parts[0])
 
     def gram(self, other: Jacobian) -> Tensor:
@@ -141,7 +152,7 @@ class StructuredJacobian(Jacobian):
 
     def _weights_gram(self, other: "StructuredJacobian") -> Tensor:
         """P · Σ (X · X′ᵀ ⊙ G · G′ᵀ) · P′ᵀ. The sum is formed a strip at a time, and spread at once."""
-        left, right = self.trace, other.trace
+        left, right = self.layers, other.layers
         layers = [
             (right.input_gram(layer, left), other.weights[name][1], gradient)
             for name, (layer, gradient) in self.weights.items()
@@ -156,7 +167,7 @@ class StructuredJacobian(Jacobian):
 
     def gram_needs(self, other: Jacobian) -> tuple[float, int]:
         assert isinstance(other, StructuredJacobian)
-        nodes, others = self.trace.nodes, other.trace.nodes
-        cost = sum(self.trace.inputs[layer].cost + gradient.numel() for layer, gradient in self.weights.values())
-        entries = (len(self.weights) + 3) * nodes * others + other.trace.inputs[0].filled
-        return CALL_COST + others * (cost + 2 * self.trace.spread_cost + nodes), entries
+        nodes, others = self.layers.nodes, other.layers.nodes
+        cost = sum(self.layers.inputs[layer].cost + gradient.numel() for layer, gradient in self.weights.values())
+        entries = (len(self.weights) + 3) * nodes * others + other.layers.inputs[0].filled
+        return CALL_COST + others * (cost + 2 * self.layers.spread_cost + nodes), entries

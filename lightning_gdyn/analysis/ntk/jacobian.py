@@ -15,8 +15,8 @@ from lightning_gdyn.runtime.memory import empty
 # Columns go through a Jacobian in groups whose activations have about this many entries.
 GROUP_ENTRIES = 1 << 22
 
-Steps = dict[str, Tensor]
-"""For each parameter by name, k changes to it."""
+WeightChanges = dict[str, Tensor]
+"""A batch of k changes to each parameter, by the parameter's name."""
 
 
 class Jacobian(ABC):
@@ -24,8 +24,8 @@ class Jacobian(ABC):
 
     Attributes:
         size: The number of rows.
-        cost: The multiply-adds of `pull` or `push`, for each column.
-        entries: The numbers that they hold meanwhile, for each column.
+        cost: The multiply-adds that `vjp` or `jvp` takes for each column.
+        entries: How many numbers either holds in memory for each column.
     """
 
     size: int
@@ -33,12 +33,12 @@ class Jacobian(ABC):
     entries: int
 
     @abstractmethod
-    def pull(self, x: Tensor) -> Steps:
-        """Jᵀ · x for x [rows, k]."""
+    def vjp(self, x: Tensor) -> WeightChanges:
+        """Jᵀ · x for x [rows, k]: the change to the weights that each column of x asks for."""
 
     @abstractmethod
-    def push(self, steps: Steps) -> Tensor:
-        """J · steps, [rows, k]."""
+    def jvp(self, changes: WeightChanges) -> Tensor:
+        """J · changes as [rows, k]: how each change to the weights moves the outputs."""
 
     @abstractmethod
     def gram(self, other: "Jacobian") -> Tensor:
@@ -62,17 +62,20 @@ class Linearization:
         with torch.inference_mode(False), torch.enable_grad():
             return self.network.outputs(self.view)
 
-    def pull(self, cotangents: Tensor) -> Steps:
-        """From [k, rows, c], by k backward passes at once."""
+    def vjp(self, cotangents: Tensor) -> WeightChanges:
+        """The gradients of the parameters for k cotangents [k, rows, c] of the outputs, in one batched pass."""
         return dict(zip(self.names, _backward([self.outputs], self.parameters, [cotangents]), strict=True))
 
-    def push(self, steps: Steps) -> Tensor:
-        """To [k, rows, c]. The backward pass is linear in its cotangent, so its own backward pass is the transpose."""
+    def jvp(self, changes: WeightChanges) -> Tensor:
+        """How k changes to the weights move the outputs, [k, rows, c].
+
+        The backward pass is linear in its cotangent, so differentiating it gives its transpose, which is J.
+        """
         cotangent, gradients = self._recorded_backward
-        return _backward(list(gradients.values()), [cotangent], [steps[name] for name in gradients])[0]
+        return _backward(list(gradients.values()), [cotangent], [changes[name] for name in gradients])[0]
 
     @cached_property
-    def _recorded_backward(self) -> tuple[Tensor, Steps]:
+    def _recorded_backward(self) -> tuple[Tensor, WeightChanges]:
         with torch.inference_mode(False), torch.enable_grad():
             cotangent = torch.zeros_like(self.outputs, requires_grad=True)
             gradients = torch.autograd.grad(
@@ -96,17 +99,17 @@ class Linearization:
 
 
 class AutogradJacobian(Jacobian):
-    """Products cost about a backward pass a column. `gram` stores J, from a backward pass for each row."""
+    """The Jacobian of any network. A product costs about one backward pass a column, and `gram` one for each row."""
 
     def __init__(self, linearization: Linearization, direction: Tensor) -> None:
         self.linearization, self.direction, self.size = linearization, direction, len(linearization.view)
         self.cost, self.entries = linearization.needs
 
-    def pull(self, x: Tensor) -> Steps:
-        return self.linearization.pull(x.T[..., None] * self.direction)
+    def vjp(self, x: Tensor) -> WeightChanges:
+        return self.linearization.vjp(x.T[..., None] * self.direction)
 
-    def push(self, steps: Steps) -> Tensor:
-        return (self.linearization.push(steps) @ self.direction).T
+    def jvp(self, changes: WeightChanges) -> Tensor:
+        return (self.linearization.jvp(changes) @ self.direction).T
 
     def gram(self, other: Jacobian) -> Tensor:
         assert isinstance(other, AutogradJacobian)
@@ -124,8 +127,10 @@ class AutogradJacobian(Jacobian):
         for start in range(0, self.size, chunk):
             view = View(whole.view.graph, whole.view.rows[start : start + chunk])
             part = AutogradJacobian(Linearization(whole.network, whole.names, view), self.direction)
-            steps = part.pull(torch.eye(len(view)).to(self.direction))
-            torch.cat([step.reshape(len(view), -1) for step in steps.values()], 1, out=matrix[start : start + chunk])
+            changes = part.vjp(torch.eye(len(view)).to(self.direction))
+            torch.cat(
+                [change.reshape(len(view), -1) for change in changes.values()], 1, out=matrix[start : start + chunk]
+            )
         return matrix
 
 

@@ -5,13 +5,13 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from lightning_gdyn.analysis.jacobian import GROUP_ENTRIES, Jacobian
+from lightning_gdyn.analysis.ntk.jacobian import GROUP_ENTRIES, Jacobian
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.kernels import Operator
 from lightning_gdyn.runtime.memory import allowed_bytes, empty, require_memory
 
 
-class Tangent(Operator):
+class NTKOperator(Operator):
     """Σₖ Jₖ · J′ₖᵀ over the directions k; or, if `full`, every Jₖ · J′ₗᵀ, interleaved node by node.
 
     A product never forms a matrix. A block comes from the Jacobians' `gram` or from products: the route `jacobian`
@@ -38,13 +38,13 @@ class Tangent(Operator):
 
     def _product(self, x: Tensor) -> Tensor:
         if not self.full:
-            terms = (left.push(right.pull(x)) for left, right in zip(self.left, self.right, strict=True))
+            terms = (left.jvp(right.vjp(x)) for left, right in zip(self.left, self.right, strict=True))
             return sum(terms, next(terms))
-        pulled = (right.pull(x[output :: self.blocks]) for output, right in enumerate(self.right))
-        steps = next(pulled)
-        for more in pulled:
-            steps = {name: step + more[name] for name, step in steps.items()}
-        return torch.stack([left.push(steps) for left in self.left], 1).flatten(0, 1)
+        parts = (right.vjp(x[output :: self.blocks]) for output, right in enumerate(self.right))
+        changes = next(parts)
+        for more in parts:
+            changes = {name: change + more[name] for name, change in changes.items()}
+        return torch.stack([left.jvp(changes) for left in self.left], 1).flatten(0, 1)
 
     def cost(self, width: int) -> float:
         return width * sum(jacobian.cost for jacobian in self.left + self.right)

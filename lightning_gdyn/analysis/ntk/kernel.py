@@ -8,9 +8,9 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from lightning_gdyn.analysis.jacobian import AutogradJacobian, Jacobian, Linearization
-from lightning_gdyn.analysis.structured import ARCHITECTURES, StructuredJacobian, Trace, is_structured
-from lightning_gdyn.analysis.tangent import Tangent
+from lightning_gdyn.analysis.ntk.jacobian import AutogradJacobian, Jacobian, Linearization
+from lightning_gdyn.analysis.ntk.operator import NTKOperator
+from lightning_gdyn.analysis.ntk.structured import ARCHITECTURES, ForwardPass, StructuredJacobian, is_structured
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement, View
 from lightning_gdyn.kernels import Kernel, Operator
@@ -34,8 +34,8 @@ class EmpiricalNTK(Kernel):
         route: `structured` is for MLP, SGC, APPNP and GCNs of up to two layers, and by far the fastest. For any
             network, `jacobian` forms a block from J [nodes, parameters], and `products` never stores J. They agree.
         outputs: The number of outputs of a network that has no weights yet.
-        seed: Fixes those weights.
-        checksum: Of the weights that were given. It is filled in, so that a config cannot pass others off as them.
+        seed: Fixes the weights of a network that has none yet.
+        checksum: Leave it out. It records the given weights, so that a config cannot pass others off as them.
     """
 
     symmetric = True
@@ -92,7 +92,7 @@ class EmpiricalNTK(Kernel):
             left = self._jacobians(network, names, rows, reduction, structured)
             same = rows.graph is columns.graph and rows.rows is columns.rows
             right = left if same else self._jacobians(network, names, columns, reduction, structured)
-        return Tangent(left, right, reduction == "full", rows.graph.placement, self.route)
+        return NTKOperator(left, right, reduction == "full", rows.graph.placement, self.route)
 
     def _takes_structured_route(self, network: Network, views: list[View], reduction: str) -> bool:
         possible = all(is_structured(network, view) for view in views)
@@ -115,8 +115,8 @@ class EmpiricalNTK(Kernel):
     def _jacobians(self, network: Network, names: list[str], view: View, reduction: str, structured: bool) -> list:
         build: Callable[[Tensor], Jacobian]
         if structured:
-            trace = Trace(network, view)
-            outputs, build = trace.last, lambda direction: StructuredJacobian(trace, names, direction)
+            layers = ForwardPass(network, view)
+            outputs, build = layers.last, lambda direction: StructuredJacobian(layers, names, direction)
         else:
             linearization = Linearization(network, names, view)
             outputs, build = linearization.outputs, lambda direction: AutogradJacobian(linearization, direction)

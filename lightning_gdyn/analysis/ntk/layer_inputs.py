@@ -11,18 +11,19 @@ from lightning_gdyn.analysis.matrix import row_blocks
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.operators import SPARSE_COST
 from lightning_gdyn.networks import Field
+from lightning_gdyn.networks.tall import product
 from lightning_gdyn.runtime.memory import empty
 
 STRIP_COLUMNS = 128
 
 
 class LayerInputs(ABC):
-    """X. The gradients G [u, b] at the layer's outputs are given with each product.
+    """The inputs X [u, a] of a linear layer on u nodes. Each product is given the gradients G [u, b] at its outputs.
 
     Attributes:
         cost: The multiply-adds of X · v for one column v.
-        entries: What `pull` and `push` hold, in numbers for each of their k · b columns.
-        filled: What `dense` allocates.
+        entries: How many numbers `vjp` and `jvp` hold in memory for each of their k · b columns.
+        filled: How many numbers `dense` has to allocate.
     """
 
     cost: float
@@ -31,21 +32,22 @@ class LayerInputs(ABC):
 
     @abstractmethod
     def dense(self) -> Tensor:
-        """X itself."""
+        """X as a dense tensor [u, a]."""
 
     @abstractmethod
     def times(self, x: Tensor) -> Tensor:
         """X · x."""
 
     @abstractmethod
-    def pull(self, x: Tensor, gradient: Tensor) -> Tensor:
+    def vjp(self, x: Tensor, gradient: Tensor) -> Tensor:
         """For each column v of x [u, k], the change Xᵀ · diag(v) · G to the weights, side by side: [a, k · b]."""
 
     @abstractmethod
-    def push(self, steps: Tensor, gradient: Tensor) -> Tensor:
-        """For each change W in steps [a, k · b], the row sums of (X · W) ⊙ G: [u, k]."""
+    def jvp(self, changes: Tensor, gradient: Tensor) -> Tensor:
+        """For each change W in changes [a, k · b], the row sums of (X · W) ⊙ G: [u, k]."""
 
     def gram(self, other: "LayerInputs") -> Tensor:
+        """X · X′ᵀ as [u, u′]."""
         return self.times(other.dense().T)
 
 
@@ -61,18 +63,18 @@ class DenseInputs(LayerInputs):
     def times(self, x: Tensor) -> Tensor:
         return product(self.values, x)
 
-    def pull(self, x: Tensor, gradient: Tensor) -> Tensor:
-        steps = x.new_zeros(self.values.shape[1], x.shape[1] * gradient.shape[1])
-        for rows in self._blocks(steps):
-            steps.addmm_(self.values[rows].T, _scaled(x[rows], gradient[rows]))
-        return steps
+    def vjp(self, x: Tensor, gradient: Tensor) -> Tensor:
+        changes = x.new_zeros(self.values.shape[1], x.shape[1] * gradient.shape[1])
+        for rows in self._blocks(changes):
+            changes.addmm_(self.values[rows].T, _scaled(x[rows], gradient[rows]))
+        return changes
 
-    def push(self, steps: Tensor, gradient: Tensor) -> Tensor:
-        return torch.cat([_summed(self.values[rows] @ steps, gradient[rows]) for rows in self._blocks(steps)])
+    def jvp(self, changes: Tensor, gradient: Tensor) -> Tensor:
+        return torch.cat([_summed(self.values[rows] @ changes, gradient[rows]) for rows in self._blocks(changes)])
 
-    def _blocks(self, steps: Tensor) -> list[slice]:
+    def _blocks(self, changes: Tensor) -> list[slice]:
         # A matrix product needs a few hundred rows to run at full speed, however wide it is.
-        return row_blocks(len(self.values), min(steps.shape[1], 256), steps)
+        return row_blocks(len(self.values), min(changes.shape[1], 256), changes)
 
 
 class SparseInputs(LayerInputs):
@@ -93,11 +95,11 @@ class SparseInputs(LayerInputs):
         x = other.dense()
         return by_strips(lambda rows: self.times(x[rows].T), (len(self.factors[-1]), len(x)), x)
 
-    def pull(self, x: Tensor, gradient: Tensor) -> Tensor:
+    def vjp(self, x: Tensor, gradient: Tensor) -> Tensor:
         return _through([factor.T for factor in reversed(self.factors)], _scaled(x, gradient))
 
-    def push(self, steps: Tensor, gradient: Tensor) -> Tensor:
-        return _summed(self.times(steps), gradient)
+    def jvp(self, changes: Tensor, gradient: Tensor) -> Tensor:
+        return _summed(self.times(changes), gradient)
 
 
 def first_inputs(field: Field, hops: int) -> LayerInputs:
@@ -106,16 +108,12 @@ def first_inputs(field: Field, hops: int) -> LayerInputs:
     if kept is not None:
         return DenseInputs(kept)
     assert isinstance(field.features, SparseMatrix)
-    return SparseInputs(field.features, hop_matrices(field)[:hops])
+    return SparseInputs(field.features, field_matrices(field)[:hops])
 
 
-def hop_matrices(field: Field) -> list[SparseMatrix]:
-    """The hops of a field that is not divided among devices."""
+def field_matrices(field: Field) -> list[SparseMatrix]:
+    """The matrix of each hop, for a field that is not divided among devices."""
     return cast(list[SparseMatrix], [field.matrix(hop) for hop in range(field.hops)])
-
-
-def product(left: Tensor, right: Tensor) -> Tensor:
-    return torch.mm(left, right, out=empty((len(left), right.shape[1]), right))
 
 
 def by_strips(strip: Callable[[slice], Tensor], shape: tuple[int, int], like: Tensor) -> Tensor:

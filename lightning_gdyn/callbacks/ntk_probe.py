@@ -19,8 +19,8 @@ STRIPE_PIXELS = 6
 
 
 @dataclass
-class Watch:
-    """What stays the same from one measurement to the next.
+class NTKProbe:
+    """Measures NTKs on one set of nodes, and keeps the kernels that they are compared with.
 
     Attributes:
         view: The labelled nodes, sorted by class, on the graph that the network runs on.
@@ -39,6 +39,7 @@ class Watch:
     sample_size: int
 
     def measure(self, kernel: KernelMatrix, layers: dict[str, EmpiricalNTK], eigenvalues: int) -> dict[str, Estimate]:
+        """The alignments, drift and largest eigenvalues of `kernel`, and each layer's alignments, by name."""
         start = [self.start] if self.start else []
         sketch = Sketch([kernel, self.graph, self._target, *start], self.centered, exact=None)
         found = Alignments.of(sketch, kernel, self.graph, self._target)._asdict()
@@ -92,5 +93,5 @@ class Watch:
 
     @cached_property
     def start(self) -> KernelMatrix | None:
-        """The matrix of `initial`."""
+        """The NTK before training on these nodes, if its drift is wanted."""
         return KernelMatrix(self.initial, self.view) if self.initial else None
