@@ -18,6 +18,7 @@ from lightning_gdyn.sources.pyg_export import to_pyg
 from lightning_gdyn.sources.source import Source
 from lightning_gdyn.sources.splits import Split, split_by_fraction, split_per_class
 from lightning_gdyn.tasks import Metric, Task
+from lightning_gdyn.tasks.metric_names import as_metric
 from lightning_gdyn.tasks.task import TaskKind
 
 
@@ -35,7 +36,8 @@ class Dataset(Configurable, ABC):
             nodes, and test sees everything.
         features: `identity` replaces the features by one-hot vectors, held sparse.
         task: By default worked out from the labels.
-        metric: By default accuracy for multiclass, ROC-AUC for binary and multilabel, RMSE for regression.
+        metric: A metric or its name. By default accuracy for multiclass, ROC-AUC for binary and multilabel, and RMSE
+            for regression.
         perturbation: Edges to drop or add, and training labels to hide.
         weight_unit: The edge weight that counts as 1, which is the weight of a self-loop. By default it is the median
             weight, so the unit that weights were measured in does not matter.
@@ -51,7 +53,7 @@ class Dataset(Configurable, ABC):
         inductive: bool = False,
         features: Literal["given", "identity"] = "given",
         task: TaskKind | None = None,
-        metric: Metric | None = None,
+        metric: Metric | str | None = None,
         perturbation: Perturbation = Perturbation(),
         weight_unit: float | None = None,
     ) -> None:
@@ -65,7 +67,7 @@ class Dataset(Configurable, ABC):
         self.split, self.train_fraction, self.val_fraction = split, train_fraction, val_fraction
         self.train_per_class, self.val_per_class = train_per_class, val_per_class
         self.inductive, self.features, self.perturbation = inductive, features, perturbation
-        self.requested_kind, self.metric, self.weight_unit = task, metric, weight_unit
+        self.requested_kind, self.metric, self.weight_unit = task, as_metric(metric), weight_unit
 
     @abstractmethod
     def read(self) -> Source:

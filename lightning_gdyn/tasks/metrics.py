@@ -20,6 +20,8 @@ class Metric(Configurable, ABC):
     higher_is_better = True
     ranks = False
     """Whether only the order of each column's scores counts, and not their size."""
+    balance = 0.0
+    """The metric is best served by the class whose chance, over its frequency to this power, is highest."""
 
     @property
     def sign(self) -> int:
@@ -89,6 +91,19 @@ class RMSE(Metric):
             return (errors.square().sum(-2) / counts).sqrt().nanmean(-1)
 
         return score
+
+
+class MAE(Metric):
+    """The mean absolute error over the known values, averaged over the columns."""
+
+    name = "mae"
+    higher_is_better = False
+
+    def bind(self, labels: Tensor) -> Scorer:
+        require(labels.ndim == 2, "MAE scores quantities, not classes; use Accuracy, or the task regression.")
+        unknown = labels.isnan()
+        counts = (~unknown).sum(0)
+        return lambda scores: ((scores - labels).double().masked_fill(unknown, 0).abs().sum(-2) / counts).nanmean(-1)
 
 
 def _area(scores: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
