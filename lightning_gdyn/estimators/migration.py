@@ -4,8 +4,21 @@ import re
 from typing import Any
 
 from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.tasks import Task
 
 FORMAT = 2
+# What these change shows in the data's checksums, which a sweep's journal holds too.
+NEWER_DATA_SETTINGS = (
+    "weight_unit",
+    "text",
+    "keep",
+    "missing",
+    "edge_type",
+    "bipartite",
+    "time",
+    "day_first",
+    "legacy",
+)
 
 
 def migrate(checkpoint: State) -> None:
@@ -39,3 +52,31 @@ def fill_format_1_defaults(config: Any, quantity: bool, many_classes: bool) -> N
         settings["class_order"] = "numbered"
     elif path == "lightning_gdyn.data.Tables":
         settings["weight_unit"] = 1.0
+
+
+def as_in_format_1(config: Any, task: Task | None = None) -> Any:
+    """`config` as release 0.1.0 described it, which is how that release's sweeps named their folders and runs.
+
+    A newer setting is dropped only where it does what was done then, so a run whose result has changed matches none.
+    Without a `task`, it is taken to be one class among many, for which the fewest defaults have changed.
+    """
+    if isinstance(config, list):
+        return [as_in_format_1(item, task) for item in config]
+    if not isinstance(config, dict):
+        return config
+    config = {key: as_in_format_1(value, task) for key, value in config.items()}
+    path = str(config.get("class_path"))
+    if not path.startswith("lightning_gdyn."):
+        return config
+    quantity = bool(task and task.kind == "regression")
+    many_classes = not task or (task.kind == "multiclass" and task.width > 2)
+    as_then = [("center", False), ("average", False), ("class_order", "numbered")]
+    as_then += [(name, False) for name in ("linear_input", "linear_head", "root_weight")]
+    if many_classes or quantity:
+        as_then.append(("center", None))
+    if many_classes or (path.endswith(".RP") and not quantity):
+        as_then.append(("average", None))
+    settings = {name: value for name, value in config["init_args"].items() if (name, value) not in as_then}
+    if path.startswith("lightning_gdyn.data."):
+        settings = {name: value for name, value in settings.items() if name not in NEWER_DATA_SETTINGS}
+    return {"class_path": path.replace("sources.Perturbation", "data.Perturbation"), "init_args": settings}

@@ -59,7 +59,7 @@ def sweep(
     if all(point.data is base.data for point in points):
         _ = base.data.source  # Kept on the caller's DataModule, for their next sweep or fit.
     seeds, splits = numbers(seeds, 0, "seeds"), numbers(splits, base.data.split, "splits")
-    return search(points, seeds, splits, Path(out) if out else None, group=group)
+    return search(points, seeds, splits, Path(out).expanduser() if out else None, group=group)
 
 
 def search(

@@ -12,6 +12,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.migration import as_in_format_1
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.command import Command
 from lightning_gdyn.runs.trainer import quiet_lightning
@@ -53,8 +54,19 @@ class SweepCommand(Command):
         data = data or self.points[0].data
         self.splits = numbers(options.splits, data.split, "--sweep.splits")
         name = folder_name(f"sweep-{type(model).__name__ if model else 'models'}-{data.title}")
-        tag = digest([[point.describe() for point in self.points], self.seeds, self.splits])[:6]
-        self.folder = Path(out or Path(root or ".", f"{name}-{tag}"))
+        self.folder = Path(out).expanduser() if out else self._own_folder(Path(root or ".").expanduser(), name)
+
+    def _own_folder(self, root: Path, name: str) -> Path:
+        """The folder named after the settings; or the one that release 0.1.0 left, if its results still hold."""
+
+        def named(descriptions: list[Any]) -> Path:
+            return root / f"{name}-{digest([descriptions, self.seeds, self.splits])[:6]}"
+
+        described = [point.describe() for point in self.points]
+        earlier = named(as_in_format_1(described))
+        if earlier.is_dir() and earlier == named(as_in_format_1(described, self.points[0].data.with_settings().task)):
+            return earlier
+        return named(described)
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         """As for `fit`, but the grid may name the model and the data."""

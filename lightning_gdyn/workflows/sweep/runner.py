@@ -14,8 +14,10 @@ from typing import Any
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import GdynError, WriteError
+from lightning_gdyn.estimators.migration import as_in_format_1
 from lightning_gdyn.models import RP
 from lightning_gdyn.runs import fit
+from lightning_gdyn.runtime.failures import plain_failures
 from lightning_gdyn.runtime.output import write_text
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.settings import describe
@@ -88,22 +90,31 @@ class Runner:
     def _record(self, run: Run, test: bool) -> Record:
         """The run's metrics; or its `error`, which is not recorded, so the run is tried again on resuming."""
         point, data = self.points[run.point], self.data(run)
-        key = digest([point.describe(), run.split, run.seed, test, test and self.save])
-        entry = self.folder / "journal" / f"{key}.json" if self.folder and point.describable else None
-        if entry and entry.exists():
-            saved = json.loads(entry.read_text(encoding="utf-8"))
-            if saved["data"] == _fingerprint(data, test, features=saved["data"]["features"] is not None):
-                return saved["record"]
         try:
+            with plain_failures():
+                entries = self._journal_entries(run, data, test)
+                for entry in filter(Path.exists, entries):
+                    saved = json.loads(entry.read_text(encoding="utf-8"))
+                    if saved["data"] == _fingerprint(data, test, features=saved["data"]["features"] is not None):
+                        return saved["record"]
             record = self._fit(run, data, test)
         except WriteError:
             raise
         except GdynError as error:
             return {"error": str(error)}
-        if entry:
+        if entries:
             fingerprint = _fingerprint(data, test, features=data.graph.has_features and "features" in point.model.reads)
-            write_text(entry, json.dumps({"data": fingerprint, "record": record}))
+            write_text(entries[0], json.dumps({"data": fingerprint, "record": record}))
         return record
+
+    def _journal_entries(self, run: Run, data: GraphData, test: bool) -> list[Path]:
+        """Where the run is recorded, and where release 0.1.0 recorded it if its result is the same."""
+        point = self.points[run.point]
+        if not (self.folder and point.describable):
+            return []
+        descriptions = [point.describe(), as_in_format_1(point.describe(), data.task)]
+        keys = [digest([each, run.split, run.seed, test, test and self.save]) for each in descriptions]
+        return [self.folder / "journal" / f"{key}.json" for key in keys]
 
     def _fit(self, run: Run, data: GraphData, test: bool) -> Record:
         point = self.points[run.point]
