@@ -152,7 +152,7 @@ def test_typed_columns():
     )
     ids, labels, classes, _, features = content(Tables([(2**63 - 1, 5), (5, 6)], nodes, task="multiclass"))
     assert (ids, labels, classes) == (["5", "6", str(2**63 - 1)], [-1, 0, 1], ["0", "3"])
-    expected = [[0, 0, 1], [0, 1, 0], [1, 0, 0], [0, 1, 0], [0, 1.5**0.5, -(1.5**0.5)], [0, 1, 1]]
+    expected = [[0, 0, 1], [1, 0, 0], [0, 1, 0], [0, 1.5**0.5, -(1.5**0.5)], [0, 1, 1]]
     np.testing.assert_allclose(np.transpose(features), expected, atol=1e-6)
 
 
@@ -179,10 +179,10 @@ def test_columns_that_are_no_features_are_named():
     columns = names, dates, ["same"] * count, [""] * count, range(count), [1, 2, 3] * 10, [4, 5] * 15
     data = path_of("ab" * 15, *columns, skip="x4", categorical=["X5"])
     assert data.source.summary[-1] == (
-        "Features: 1 categorical (x5); 1 numeric (x6); skipped x0 (text that seldom repeats); skipped x1 (dates not "
-        "written as 2024-01-31); skipped x2 (constant); skipped x3 (empty); skipped x4 (as asked)."
+        "Features: 2 numeric (x1, x6); 1 categorical (x5); skipped x0 (names that seldom repeat); "
+        "skipped x2 (constant); skipped x3 (empty); skipped x4 (as asked)."
     )
-    assert data.graph.host_features().shape == (count, 4)
+    assert data.graph.host_features().shape == (count, 5)
 
 
 @pytest.mark.parametrize(
@@ -216,12 +216,12 @@ def test_many_nodes_with_a_row_per_label_are_multilabel():
         (EDGES, NODES + "\n7,45,Lyon,spam\n", {}, "nodes.csv, row 8: node '7' has 'spam' .* but 'ham' in row 3"),
         (EDGES, NODES + "7,46,Lyon,ham\n", {}, "nodes.csv, row 7: node '7' has '46' for age, but '45' in row 3"),
         (EDGES, NODES.replace("Lyon,ham", "Lyon,Spam", 1), {}, "nodes.csv, row 3: the label 'Spam' looks like 'spam'"),
-        ("1.0,2.0\n", "id,label\n1,a\n2,b\n", {}, "nodes.csv, row 2: neither '1' nor any other id .* like '1.0'"),
+        ("n1,n2\nn2,n3\n", "id,label\n1,a\n2,b\n", {}, "nodes.csv, row 2: neither '1' nor any other id .* like 'n1'"),
         (EDGES.encode("cp1252"), NODES, {}, "edges.csv, row 4: the byte 0xeb is not utf-8.*--encoding"),
         (EDGES, NODES, {"encoding": "klingon"}, "no encoding klingon"),
         ("# A\n\n" + EDGES + "\n7\n", NODES, {}, "edges.csv, row 9: '7' has 1 cell, and other rows have 3"),
         (EDGES + ",7,1\n", NODES, {}, "edges.csv, row 6: source is blank"),
-        (EDGES + "7,NA,-1\n", NODES, {}, "edges.csv, row 6: weight .* '-1'"),
+        (EDGES + "7,NA,\n", NODES, {}, "edges.csv, row 6: weight .* a blank"),
         ('a,b,weight\n7,NA,"1,200"\n7,007,3\n', NODES, {}, "edges.csv, row 2: the comma in '1,200'.*--decimal"),
         (EDGES, NODES.replace("45", "about 45"), {}, "nodes.csv, row 3: age holds numbers, and 'about 45'"),
         (EDGES, NODES.replace("45", "inf"), {}, "nodes.csv, row 3: age holds numbers, and 'inf'"),
@@ -232,7 +232,7 @@ def test_many_nodes_with_a_row_per_label_are_multilabel():
         (EDGES, NODES, {"id": 9}, "no column 9.* give --id a name"),
         (EDGES, NODES, {"split_column": "city"}, "nodes.csv, row 2: 'Orléans' is not a split"),
         (EDGES, NODES, {"task": "regression"}, "nodes.csv, row 2: label holds numbers, and 'spam'"),
-        (EDGES, NODES.replace("spam", "ham"), {}, "Every label in label of nodes.csv is 'ham'"),
+        (EDGES, NODES.replace("spam", "ham"), {}, "Every label is 'ham'"),
         (EDGES, NODES.replace("spam", "").replace("ham", ""), {}, "no labels in label of nodes.csv"),
         ("", NODES, {}, "edges.csv is empty"),
         ("source,target\n", NODES, {}, "edges.csv has a header and no rows"),
@@ -240,7 +240,7 @@ def test_many_nodes_with_a_row_per_label_are_multilabel():
 )
 def test_an_ambiguous_file_is_refused(edges, nodes, options, message):
     with pytest.raises(GdynError, match=message) as refusal:
-        _ = tables(edges, nodes, **options).source
+        _ = tables(edges, nodes, **options).problem
     assert "\n" not in str(refusal.value)
 
 
@@ -260,9 +260,7 @@ def test_a_file_that_cannot_be_read_is_named(name):
 
 def test_the_limits(monkeypatch):
     with pytest.raises(GdynError, match=r"10,001 classes .* limit of 10,000"):
-        _ = path_of([f"c{node}" for node in range(10_001)]).source
-    with pytest.raises(GdynError, match="1,001 categories, past the limit of 1,000"):
-        _ = path_of("ab" * 1001, [f"c{node // 2}" for node in range(2002)]).source
+        _ = path_of([f"c{node}" for node in range(10_001)], task="multiclass").source
     monkeypatch.setattr("lightning_gdyn.sources.tables.targets.total_bytes", lambda device: 100)
     with pytest.raises(GdynError, match="5 nodes with 2 classes need"):
         _ = tables().source
@@ -284,7 +282,7 @@ def test_an_inductive_fit_learns_nothing_of_the_test_nodes():
 def test_a_class_of_test_nodes_alone_changes_only_the_test_score(labels, kind):
     def fitted(last):
         parts = ["train"] * 6 + ["val"] * 5 + ["test"]
-        data = path_of([*(labels * 6)[:11], last], range(12), parts, split_column="x1", metric=Accuracy())
+        data = path_of([*(labels * 6)[:11], last], np.sqrt(range(12)), parts, split_column="x1", metric=Accuracy())
         return fit(GCN(), data, save=False, max_epochs=3)
 
     known, unknown = fitted("d"), fitted("a")
@@ -310,7 +308,7 @@ def test_a_network_takes_only_tables_that_are_scaled_as_its_own():
 
 @pytest.mark.parametrize("model", ["RP", "GCN --trainer.max_epochs 3 --data.inductive true"])
 def test_a_checkpoint_finds_its_tables_from_any_folder(gdyn, monkeypatch, model):
-    path_of("a" * 15 + "b" * 15, range(30))
+    path_of("a" * 15 + "b" * 15, np.sqrt(range(30)))
     fitted = gdyn(
         "fit --data Tables --data.edges edges.csv --data.nodes nodes.csv --data.label 3 --data.metric Accuracy "
         f"--model {model}"

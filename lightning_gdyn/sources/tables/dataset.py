@@ -1,22 +1,26 @@
 """A user's tables as a data set."""
 
 import logging
+from dataclasses import fields, replace
 from functools import cached_property
 from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from lightning_gdyn.errors import require
+from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Graph
 from lightning_gdyn.sources.dataset import Dataset
 from lightning_gdyn.sources.labels import CLASS_KINDS
+from lightning_gdyn.sources.problem import Problem
 from lightning_gdyn.sources.source import Source
+from lightning_gdyn.sources.tables.options import Options
 from lightning_gdyn.tasks.task import TaskKind
 
 if TYPE_CHECKING:
+    from lightning_gdyn.sources.tables.encoder import Encoder
     from lightning_gdyn.sources.tables.reading import TableSource
 
 log = logging.getLogger(__name__)
@@ -28,13 +32,15 @@ class Tables(Dataset):
     A column is given by its name, in any letter case, or by its number: from 1, or from −1 backwards.
 
     Args:
-        edges: A CSV, TSV or Parquet file, perhaps gzipped. In Python also a frame, a SciPy matrix or a NetworkX graph.
-        nodes: A file or a frame. A NetworkX graph's own attributes serve by default.
+        edges: A CSV, TSV, Parquet or Excel file, a folder of Parquet files, or GraphML, GML, GEXF, Pajek or Matrix
+            Market. In Python also a frame, an array, a SciPy matrix or a NetworkX graph.
+        nodes: A file or a frame, or several, which are joined on their ids. A graph's own attributes serve by default.
         label: The column of labels: by default `label`, `target` or `class`, else the last. A blank is unlabelled.
-        id: The column of ids: by default `id`, else the first.
-        source: The column where each edge starts: by default `source`, else the first.
-        target: The column where each edge ends: by default `target`, else the second.
-        weight: The column of edge weights: by default `weight`, if there is one.
+            In Python, `False` says that there is none.
+        id: The column of ids: by default `id`, else the first, unless the edges hold another's values.
+        source: The column where each edge starts: by default `source`, else the first that holds ids.
+        target: The column where each edge ends: by default `target`, else the second that holds ids.
+        weight: The column of edge weights: by default `weight`, if there is one. Negative ones are a relation apart.
         directed: Keep the edges' directions, for the kernels and networks that ask for them.
         split_column: The column that says train, val or test: by default `split`, if there is one.
         skip: Columns that are not features, separated by commas.
@@ -42,9 +48,19 @@ class Tables(Dataset):
         encoding: Of the text files that have no byte-order mark.
         delimiter: Between cells; by default the one that fits the file.
         decimal: The decimal mark, where numbers such as 1,234 leave it open.
+        text: Columns to read as text, word by word, separated by commas.
+        keep: Columns that are features although they look like a leak, a mask or an id, separated by commas.
+        missing: The labels that mean "unlabelled", separated by commas, or `none`. By default `unknown`, `?` and the
+            like, and −1 among class numbers.
+        edge_type: The column that names each edge's relation.
+        bipartite: Whether the two ends are two kinds of node, whose equal ids are not the same node.
+        time: The column of dates or numbers that says when each node came. It is not a feature.
+        day_first: Whether 01/02/2024 is in February, where the dates leave it open.
+        legacy: Read the tables as version 0.1.0 did, for its checkpoints: no text, and no guess is checked.
     """
 
     source: "TableSource"
+    _encoder: "Encoder | None" = None
 
     def __init__(
         self,
@@ -62,6 +78,14 @@ class Tables(Dataset):
         encoding: str = "utf-8",
         delimiter: str | None = None,
         decimal: Literal[".", ","] | None = None,
+        text: list[str | int] | str | int | None = None,
+        keep: list[str | int] | str | int | None = None,
+        missing: list[str | int] | str | int | None = None,
+        edge_type: str | int | None = None,
+        bipartite: bool | None = None,
+        time: str | int | None = None,
+        day_first: bool | None = None,
+        legacy: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -72,12 +96,48 @@ class Tables(Dataset):
         )
         require(decimal in (None, ".", ","), f"decimal must be . or , and is {decimal!r}.")
         # Absolute, so that a checkpoint finds its tables from any folder.
-        self.edges, self.node_table = _absolute(edges), _absolute(nodes)
-        self.init_args |= {"edges": self.edges, "nodes": self.node_table}
-        self.label, self.id, self.source_column, self.target_column = label, id, source, target
-        self.weight, self.directed, self.split_column = weight, directed, split_column
-        self.skip, self.categorical = _columns(skip), _columns(categorical)
-        self.encoding, self.delimiter, self.decimal = encoding, delimiter, decimal
+        self.edges, self.node_tables, self.directed = _absolute(edges), _node_tables(nodes), directed
+        self.init_args |= {
+            "edges": self.edges,
+            "nodes": self.node_tables[0] if len(self.node_tables) == 1 else self.node_tables or None,
+        }
+        self.options = Options(
+            label=label,
+            id=id,
+            source=source,
+            target=target,
+            weight=weight,
+            edge_type=edge_type,
+            time=time,
+            split_column=split_column,
+            directed=directed,
+            bipartite=bipartite,
+            task=self.requested_kind,
+            missing=None if missing is None else [str(name) for name in _names(missing)],
+            skip=_names(skip),
+            keep=_names(keep),
+            categorical=_names(categorical),
+            text=_names(text),
+            encoding=encoding,
+            delimiter=delimiter,
+            decimal=decimal,
+            day_first=day_first,
+            legacy=legacy,
+        )
+
+    def with_encoder(self, encoder: "Encoder") -> Self:
+        """The same tables, read as `encoder` read earlier ones: into the same features, relations and classes.
+
+        New classes are numbered after the others, and there need be no labels. An option that is given here wins.
+        """
+        other = super().with_settings()
+        other._encoder = encoder
+        return other
+
+    def with_settings(self, **changes: Any) -> Self:
+        other = super().with_settings(**changes)
+        other._encoder = self._encoder
+        return other
 
     @property
     def title(self) -> str:
@@ -85,28 +145,52 @@ class Tables(Dataset):
 
     @property
     def input_files(self) -> list[Path]:
-        return [table for table in (self.edges, self.node_table) if isinstance(table, Path)]
+        return [table for table in (self.edges, *self.node_tables) if isinstance(table, Path)]
 
     def read(self) -> Source:
         from lightning_gdyn.sources.tables.reading import read_tables  # pandas and Arrow are slow to import.
 
-        source = read_tables(self)
+        options = self.options
+        if self._encoder:
+            names = [each.name for each in fields(options)]
+            given = {name: value for name in names if (value := getattr(options, name)) != getattr(Options(), name)}
+            options = replace(self._encoder.options, **given)
+        source = read_tables(self.edges, self.node_tables, options, self._encoder)
         log.info("\n".join(source.summary))
         for note in source.notes:
             log.warning(note)
         return source
 
+    @cached_property
+    def problem(self) -> Problem:
+        if self.source.kind in (*CLASS_KINDS, "multilabel") and len(classes := self.source.columns or []) == 1:
+            raise GdynError(
+                f"Every label is {classes[0]!r}. Label another class too, name another column with --label, "
+                "or give --missing none if a class was taken for unlabelled."
+            )
+        return replace(super().problem, source=self._scaled)
+
+    @cached_property
+    def _scaled(self) -> "TableSource":
+        """In an inductive run, features take their scales, categories and words from the training nodes alone."""
+        if not self.inductive or self.features != "given":
+            return self.source
+        scaled = self.source.scaled_by(self.nodes.train)
+        require(
+            scaled.features or not self.source.features, "No feature varies among the training nodes. Label more nodes."
+        )
+        return scaled
+
     def _graph(self) -> Graph:
-        """In an inductive run, features take their scales and categories from the training nodes alone."""
-        if self.inductive and self.features == "given":
-            return self.source.scaled_by(self.nodes.train).graph
-        return super()._graph()
+        return self._scaled.graph if self.features == "given" else super()._graph()
 
     @cached_property
     def _scored(self) -> np.ndarray:
         """A mask of the source's columns, less the classes that only test nodes have, provided that two are left."""
         seen = self.source.labels[np.concatenate([self.nodes.train, self.nodes.val])]
         width = len(self.source.columns or ())
+        if self._encoder or not width:
+            return np.ones(width, bool)
         found = np.bincount(seen, minlength=width) > 0 if self.source.kind in CLASS_KINDS else (seen == 1).any(0)
         return found if found.sum() >= 2 else np.ones(width, bool)
 
@@ -136,7 +220,14 @@ def _absolute(table: Any) -> Any:
     return Path(table).expanduser().absolute() if isinstance(table, str | PathLike) else table
 
 
-def _columns(choice: list[str | int] | str | int | None) -> list[str | int]:
+def _node_tables(nodes: Any) -> list[Any]:
+    """One table, a list of them, or the names of several files with commas between."""
+    if isinstance(nodes, str) and "," in nodes and not Path(nodes).expanduser().exists():
+        nodes = _names(nodes)
+    return [_absolute(table) for table in (nodes if isinstance(nodes, list | tuple) else [nodes]) if table is not None]
+
+
+def _names(choice: list[str | int] | str | int | None) -> list[str | int]:
     if choice is None or isinstance(choice, list | tuple):
         return list(choice or [])
     return [name.strip() for name in str(choice).split(",")]

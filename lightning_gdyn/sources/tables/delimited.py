@@ -1,6 +1,5 @@
 """CSV and its kin, as columns of text."""
 
-import codecs
 import csv
 import io
 import re
@@ -11,28 +10,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from charset_normalizer.utils import identify_sig_or_bom
 
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.sources.tables.ragged import with_labels_joined
 from lightning_gdyn.sources.tables.sheet import Column, Sheet, blanked, counted, shown
 
 DELIMITERS = "\t;,|"
-# UTF-32's mark starts with UTF-16's, so it goes first.
-MARKS = {
-    codecs.BOM_UTF32: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 HEAD_LINES = 200
 BLOCK_BYTES = 1 << 24
 # `#python` may be an id, so a comment needs a space.
 COMMENT = re.compile(r"\s*(#+|%+)(\s|$)|```|%%|sep=.$")
+LONE_ID = re.compile(r"(?m)^ *([^\s#%\"]+) *(?=\r?$)")
+NUMBER_LIST = re.compile(r"\d+(,\d+){2,}")
 DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|[\d.]+,(\d\d?|\d{4,}))")
 
 
 def decode(content: bytearray, title: str, encoding: str) -> str:
     """A byte-order mark says its file's encoding, so the two files may differ."""
-    encoding = next((name for mark, name in MARKS.items() if content.startswith(mark)), encoding)
+    encoding = (identify_sig_or_bom(bytes(content[:8]))[0] or encoding).replace("_", "-")
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except LookupError as error:
@@ -45,14 +41,26 @@ def decode(content: bytearray, title: str, encoding: str) -> str:
         ) from error
 
 
-def read_delimited(text: str, title: str, delimiter: str | None) -> Sheet:
-    """Every row from the first that is as wide as most, with the spaces round each cell removed."""
+def read_delimited(text: str, title: str, delimiter: str | None, of_nodes: bool = False) -> Sheet:
+    """Every row from the first that is as wide as most, with the spaces round each cell removed.
+
+    In a table `of_nodes`, a line may also hold an id and any number of labels.
+    """
     lines = list(islice(io.StringIO(text[:BLOCK_BYTES], newline=""), HEAD_LINES))
     body = {number: line for number, line in enumerate(lines) if line.strip() and not COMMENT.match(line.rstrip())}
     require(body, f"{title} is empty. Export it again.")
     delimiter = delimiter or _delimiter(list(body.values()))
     head = {number: _cells(line, delimiter) for number, line in body.items()}
     width = _usual_width(list(head.values()))[0]
+    may_be_ragged = of_nodes and (width == 2 or len({len(cells) for cells in head.values()} - {1}) > 1)
+    if may_be_ragged and (joined := with_labels_joined(text, delimiter)):
+        sheet = read_delimited(joined, title, "\t")
+        sheet.notes.append(f"{title}: each line is read as an id and its labels.")
+        return sheet
+    if of_nodes and delimiter == " " and {line.count(" ") for line in body.values()} == {width - 1} and '"' not in text:
+        return read_delimited(text.replace(" ", "\t"), title, "\t", width == 2)
+    if of_nodes and delimiter in " \t" and width == 2 and LONE_ID.search(text):
+        return _with_blank_labels(text, title, delimiter)
     # A header may lack the separators that end every row, or have some of its own.
     used = max(_used(cells) for cells in head.values() if len(cells) == width)
     start = next(number for number, cells in head.items() if len(cells) == width or _used(cells) == used)
@@ -67,9 +75,24 @@ def read_delimited(text: str, title: str, delimiter: str | None) -> Sheet:
     sheet = _parse(text, title, delimiter, width, start)
     if above := [line.strip() for line in lines[:start] if line.strip()]:
         sheet.notes.append(f"{title}: skipped {counted(len(above), 'row')} above the table, from {shown(above[0])}.")
-    if any(DECIMAL_COMMA.fullmatch(cell.strip()) for cells in head.values() for cell in cells):
+        if COMMENT.match(above[-1]) and len(cells := _cells(above[-1].lstrip("#% "), delimiter)) == width:
+            sheet.comment = [cell.strip() for cell in cells]
+    sheet.above = {number + 1: cells[0].strip() for number, cells in head.items() if number < start}
+    columns = zip(*(cells for cells in head.values() if len(cells) == width), strict=True)
+    if any(map(_has_decimal_commas, columns)):
         sheet.decimal = ","
     return sheet
+
+
+def _with_blank_labels(text: str, title: str, delimiter: str) -> Sheet:
+    """An editor trims the space or tab after the id of an unlabelled node."""
+    return read_delimited(LONE_ID.sub(rf'\1{delimiter}""', text), title, delimiter)
+
+
+def _has_decimal_commas(cells: tuple[str, ...]) -> bool:
+    """A list of tags such as 3,14 does not show the decimal mark, if longer lists stand beside it."""
+    cells = tuple(cell.strip() for cell in cells)
+    return any(map(DECIMAL_COMMA.fullmatch, cells)) and not any(map(NUMBER_LIST.fullmatch, cells))
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -1,138 +1,201 @@
-"""The other columns of the nodes, as features."""
+"""The ways in which a column becomes features. Each is plain data, so that it can be saved."""
 
-import contextlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from scipy.sparse import csc_array, hstack, issparse
+from scipy.sparse import csr_array
 
-from lightning_gdyn.errors import require
-from lightning_gdyn.graph.graph import HostFeatures
-from lightning_gdyn.sources.tables.nodes import Nodes
-from lightning_gdyn.sources.tables.numbers import read_numbers, require_numbers
-from lightning_gdyn.sources.tables.sheet import Column, encoded, filled, in_order
+from lightning_gdyn.sources.tables import values as read
+from lightning_gdyn.sources.tables.dates import read_dates
+from lightning_gdyn.sources.tables.nodes import Rows
+from lightning_gdyn.sources.tables.scales import fit_scale, scaled
+from lightning_gdyn.sources.tables.values import Values
 
-MAX_CATEGORIES = 1000
-# A column of numbers with a few words in it is a mistake; with more words than this share, it is categories.
-STRAY_WORDS = 0.25
-# Columns with fewer non-zeros than this share are not centred, so that counts of words stay sparse.
-SPARSE_SHARE = 0.15
-LOCAL_DATE = r"^\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}\b"
+MAX_CATEGORIES = 10_000
+MAX_WORDS = 30_000
 
 
-@dataclass
-class Feature(ABC):
-    """A column's value for each node, [n], NaN for a gap."""
+class Entries(NamedTuple):
+    """The non-zeros of a sparse block."""
 
-    kind: ClassVar[str]
+    rows: np.ndarray
+    columns: np.ndarray
     values: np.ndarray
 
+
+@dataclass(frozen=True)
+class Feature(ABC):
+    """How the column called `name` becomes a block of the feature matrix."""
+
+    kind: ClassVar[Literal["number", "category", "text", "vector"]]
+    name: str
+
+    @property
     @abstractmethod
-    def encode(self, seen: np.ndarray) -> list[np.ndarray | csc_array]:
-        """Blocks [n, k], scaled by and chosen from the nodes `seen` alone."""
+    def width(self) -> int:
+        """The number of columns in the block."""
+
+    @abstractmethod
+    def read(self, rows: Rows, column: int) -> Values:
+        """The column's values in another table."""
+
+    @abstractmethod
+    def fit(self, values: Values, seen: np.ndarray) -> Self:
+        """The same, with the scales, categories or words of the nodes `seen`."""
+
+    @abstractmethod
+    def encode(self, values: Values) -> np.ndarray | Entries:
+        """The block [n, width]."""
 
 
-@dataclass
-class Quantity(Feature):
-    """Standardised, with the mean in a gap and a column that marks the `blanks`. Flags and counts keep their zeros."""
+@dataclass(frozen=True)
+class Number(Feature):
+    """A scaled number, which is 0 in a gap; then a column that marks the gaps, if there were any.
 
-    kind = "numeric"
-    blanks: np.ndarray
+    Attributes:
+        varying: The components that are not constant. A single number has only the component 0.
+        scales: The `Scale` of each of those.
+        marks_gaps: Whether the last column marks the gaps.
+        decimal: The decimal mark, for a later cell such as 1,234 that does not show it.
+    """
 
-    def encode(self, seen: np.ndarray) -> list[np.ndarray | csc_array]:
-        sample = self.values[seen]
-        sample = sample[~np.isnan(sample)]
-        blocks = [self.blanks] if self.blanks[seen].any() and len(sample) else []
-        if len(sample) and sample.min() < sample.max():
-            scaled, sample = self.values / abs(sample).max(), sample / abs(sample).max()
-            if np.count_nonzero(sample) > SPARSE_SHARE * len(sample) and not ((sample == 0) | (sample == 1)).all():
-                scaled = (scaled - sample.mean()) / sample.std()
-            blocks.insert(0, np.where(np.isnan(scaled), 0, scaled))
-        return [block.astype(np.float32)[:, None] for block in blocks]
+    kind = "number"
+    varying: list[int] = field(default_factory=list)
+    scales: list[list[float]] = field(default_factory=list)
+    marks_gaps: bool = False
+    decimal: str | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.varying) + self.marks_gaps
+
+    def read(self, rows: Rows, column: int) -> Values:
+        return read.numbers(rows, column, self.decimal)
+
+    def fit(self, values: Values, seen: np.ndarray) -> Self:
+        scales = {index: scale for index, row in enumerate(values.by_node.T) if (scale := fit_scale(row[seen]))}
+        marks_gaps = bool(values.gaps[seen].any() and not values.gaps[seen].all())
+        return replace(self, varying=list(scales), scales=list(map(list, scales.values())), marks_gaps=marks_gaps)
+
+    def encode(self, values: Values) -> np.ndarray:
+        block = np.empty((len(values.by_node), self.width), np.float32)
+        block[:, : len(self.varying)] = scaled(values.by_node[:, self.varying], self._scales)
+        block[np.isnan(block)] = 0
+        block[:, len(self.varying) :] = values.gaps[:, None]
+        return block
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        return np.reshape(self.scales, (-1, 5))
 
 
+@dataclass(frozen=True)
+class Date(Number):
+    """A date, as a number of seconds."""
+
+    day_first: bool | None = None
+
+    def read(self, rows: Rows, column: int) -> Values:
+        dates = read_dates(rows.sheet, column, self.day_first, required=True)
+        assert dates
+        return Values.of(rows, column, dates.seconds)
+
+
+@dataclass(frozen=True)
+class Vector(Number):
+    """A list of `length` numbers, such as an embedding."""
+
+    kind = "vector"
+    length: int = 0
+
+    def read(self, rows: Rows, column: int) -> Values:
+        return read.vectors_of_length(rows, column, self.length)
+
+
+@dataclass(frozen=True)
 class Category(Feature):
-    """One-hot. A gap, or a category that no seen node has, is all zeros."""
+    """One-hot over `names`. A gap, or any other category, is all zeros."""
 
-    kind = "categorical"
+    kind = "category"
+    names: list[str] = field(default_factory=list)
 
-    def encode(self, seen: np.ndarray) -> list[np.ndarray | csc_array]:
-        known = np.unique(self.values[seen])
-        known = known[~np.isnan(known)]
-        rows = np.flatnonzero(np.isin(self.values, known))
-        places = (rows.astype(np.int32), np.searchsorted(known, self.values[rows]).astype(np.int32))
-        return [csc_array((np.ones(len(rows), np.float32), places), (len(self.values), len(known)))]
+    @property
+    def width(self) -> int:
+        return len(self.names)
 
+    def read(self, rows: Rows, column: int) -> Values:
+        return read.categories(rows, column)
 
-def feature_matrix(features: list[Feature], seen: np.ndarray) -> HostFeatures:
-    """[n, d], sparse where many categories make it so."""
-    blocks = [block for feature in features for block in feature.encode(seen)]
-    require(sum(block.shape[1] for block in blocks), "No feature varies among the training nodes. Label more nodes.")
-    one_hot = sum(block.shape[1] for block in blocks if issparse(block))
-    if SPARSE_SHARE * one_hot > len(blocks):
-        return hstack([csc_array(block) for block in blocks]).tocsr()
-    columns = [(block.toarray() if isinstance(block, csc_array) else block).T for block in blocks]
-    return np.ascontiguousarray(np.concatenate(columns).T)
+    def fit(self, values: Values, seen: np.ndarray) -> Self:
+        counts = np.bincount(values.codes(seen)[1], minlength=len(values.names))
+        return replace(self, names=[values.names[code] for code in _commonest(counts, 1, MAX_CATEGORIES)])
 
+    def encode(self, values: Values) -> Entries:
+        rows, codes = values.codes()
+        columns = self._columns(values.names)[codes]
+        return Entries(rows[columns >= 0], columns[columns >= 0], np.ones(np.count_nonzero(columns >= 0), np.float32))
 
-def read_feature(nodes: Nodes, column: int, categorical: bool) -> list[Feature] | str:
-    """A column's features, or why it has none."""
-    sheet, cells = nodes.sheet, nodes.sheet.columns[column]
-    if cells.null_count == len(cells):
-        return "empty"
-    if sheet.names and not sheet.names[column]:
-        return "unnamed"
-    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
-        vectors = _vectors(cells)
-        return "not numbers or text" if vectors is None else [_quantity(nodes, column, row) for row in vectors.T]
-    if not categorical:
-        values, words = read_numbers(sheet, column)
-        if words.sum() <= STRAY_WORDS * (words | ~np.isnan(values)).sum():
-            cure = f"Correct it or leave it blank, or give --categorical or --skip {sheet.flag(column)}."
-            require_numbers(sheet, column, values, words, cure)
-            varies = not (values == values[0]).all() and not np.isnan(values).all()
-            return [_quantity(nodes, column, values)] if varies else "constant"
-        with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            moments = cells if pa.types.is_timestamp(cells.type) else cells.cast(pa.timestamp("us"))
-            return [_quantity(nodes, column, moments.cast(pa.int64()).to_numpy().astype(np.float64))]
-        if pc.all(pc.match_substring_regex(sheet.text(column), LOCAL_DATE)).as_py():
-            return "dates not written as 2024-01-31"
-    return _category(nodes, column, categorical)
+    def _columns(self, names: Sequence[str]) -> np.ndarray:
+        """Each name's column, or −1."""
+        return np.array([self._column_of.get(name, -1) for name in names], np.int32)
+
+    @cached_property
+    def _column_of(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.names)}
 
 
-def _quantity(nodes: Nodes, column: int, values: np.ndarray) -> Feature:
-    values = nodes.gather(column, values)
-    return Quantity(values, np.isnan(values) & nodes.listed)
+@dataclass(frozen=True)
+class Code(Category):
+    """Numbers that serve as categories, such as postcodes."""
+
+    decimal: str | None = None
+
+    def read(self, rows: Rows, column: int) -> Values:
+        return read.numbers(rows, column, self.decimal).as_categories()
 
 
-def _category(nodes: Nodes, column: int, requested: bool) -> list[Feature] | str:
-    sheet = nodes.sheet
-    codes, values = encoded(sheet.text(column))
-    if len(values) == 1 and codes.min() == 0:
-        return "constant"
-    if not requested and len(values) > max(20, (codes >= 0).sum() / 2):
-        return "text that seldom repeats"
-    require(
-        len(values) <= MAX_CATEGORIES,
-        f"{sheet.name(column)} of {sheet.title} has {len(values):,} categories, past the limit of {MAX_CATEGORIES:,}. "
-        f"Merge some, or give --skip {sheet.flag(column)}.",
-    )
-    codes = in_order(codes, values)[0]
-    return [Category(nodes.gather(column, np.where(codes < 0, np.nan, codes)))]
+@dataclass(frozen=True)
+class Text(Category):
+    """tf-idf over the words `names`: (1 + log count) · idf, with each row at length 1.
+
+    The words are those in at least two of the m texts but not in all, and idf = 1 + log((1 + m) / (1 + its texts)).
+    """
+
+    kind = "text"
+    idf: list[float] = field(default_factory=list)
+
+    def read(self, rows: Rows, column: int) -> Values:
+        return read.texts(rows, column)
+
+    def fit(self, values: Values, seen: np.ndarray) -> Self:
+        assert values.counts is not None
+        counts, codes = values.counts, values.codes(seen)[1]
+        holds = csr_array((np.ones_like(counts.data), counts.indices, counts.indptr), counts.shape)
+        texts_with = np.bincount(codes, minlength=counts.shape[0]) @ holds
+        kept = _commonest(np.where(texts_with < len(codes), texts_with, 0), 2, MAX_WORDS)
+        idf = 1 + np.log((1 + len(codes)) / (1 + texts_with[kept]))
+        return replace(self, names=[values.names[word] for word in kept], idf=idf.tolist())
+
+    def encode(self, values: Values) -> Entries:
+        assert values.counts is not None
+        nodes, codes = values.codes()
+        counts = values.counts[codes]
+        columns = self._columns(values.names)[counts.indices]
+        known = columns >= 0
+        rows, columns = np.repeat(nodes, np.diff(counts.indptr))[known], columns[known]
+        weights = (1 + np.log(counts.data[known], dtype=np.float64)) * self._idf[columns]
+        return Entries(rows, columns, (weights / np.sqrt(np.bincount(rows, weights**2))[rows]).astype(np.float32))
+
+    @cached_property
+    def _idf(self) -> np.ndarray:
+        return np.array(self.idf)
 
 
-def _vectors(cells: Column) -> np.ndarray | None:
-    """Lists of numbers that are all as long, such as embeddings: [rows, k]."""
-    kind = getattr(cells.type, "value_type", pa.null())
-    if not (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
-        return None
-    lengths = pc.list_value_length(cells).drop_null().unique().to_pylist()
-    if len(lengths) > 1:
-        return None
-    vectors = np.full((len(cells), lengths[0]), np.nan)
-    vectors[filled(cells)] = pc.list_flatten(cells).to_numpy().reshape(len(cells) - cells.null_count, lengths[0])
-    return vectors
+def _commonest(counts: np.ndarray, least: int, limit: int) -> np.ndarray:
+    """At most `limit` items with a count of `least` or more, ascending. Items that tie go or stay together."""
+    beaten = np.partition(counts, -limit - 1)[-limit - 1] if len(counts) > limit else 0
+    return np.flatnonzero((counts >= least) & (counts > beaten))

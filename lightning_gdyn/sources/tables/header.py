@@ -6,14 +6,16 @@ import numpy as np
 import pyarrow.compute as pc
 
 from lightning_gdyn.sources.tables.numbers import is_gap, is_number
-from lightning_gdyn.sources.tables.sheet import Column, Sheet, counted, filled, folded, shown
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, counted, filled, folded, plain_name, shown
 
 TOP_ROWS = 12
 
 Row = list[str]
 
 
-def find_header(sheet: Sheet, keys: Sequence[int], names_it: Callable[[Row], bool], ids: Sequence[Column]) -> None:
+def find_header(
+    sheet: Sheet, keys: Sequence[int], names_it: Callable[[Row], bool], ids: Sequence[Column], legacy: bool = False
+) -> None:
     """Move a text file's header, if it has one, to `sheet.names`, and drop the titles above it.
 
     Args:
@@ -21,6 +23,7 @@ def find_header(sheet: Sheet, keys: Sequence[int], names_it: Callable[[Row], boo
         keys: The columns that should hold ids.
         names_it: Whether a row, in lower case, holds names that are expected of the header.
         ids: The columns of ids in the other file.
+        legacy: Whether a row that starts with `#` can only be a title or data.
     """
     if sheet.names:
         return
@@ -35,10 +38,19 @@ def find_header(sheet: Sheet, keys: Sequence[int], names_it: Callable[[Row], boo
         first, *rest = top[index]
         return (first.startswith("#") or not any(rest)) and not names_a_node(index)
 
-    header = next((index for index, row in enumerate(top) if names_it([folded(cell) for cell in row])), None)
+    header = next(
+        (index for index, row in enumerate(top) if names_it([*map(folded if legacy else plain_name, row)])), None
+    )
     if header is None or any(map(names_a_node, range(header))):
         first = next((index for index in range(len(top)) if not is_title(index)), 0)
         header = first if top and not names_a_node(first) and _reads_as_names(sheet, top, first, keys) else None
+        if header is None and top and not legacy:
+            if top[0] == ["", *map(str, range(len(top[0]) - 1))] and len(top[0]) > 2:  # An unnamed frame's.
+                header = 0
+            elif first and top[first - 1][0].startswith("#") and _could_be_names(top[first - 1]):
+                header = first - 1
+            elif not first and sheet.comment and _could_be_names(sheet.comment):
+                sheet.names = sheet.comment
     # With no header below it, a lone word is a node without a label.
     titles = header if header is not None else next((i for i in range(first) if " " not in top[i][0]), first)
     if titles:
@@ -48,6 +60,10 @@ def find_header(sheet: Sheet, keys: Sequence[int], names_it: Callable[[Row], boo
     if header is not None:
         sheet.names = top[header]
         _drop_repeats(sheet)
+
+
+def _could_be_names(row: Row) -> bool:
+    return all(cell and not is_number(cell) and ":" not in cell for cell in row)
 
 
 def _holds(column: Column, cell: str) -> bool:

@@ -7,28 +7,39 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lightning_gdyn.sources.tables.sheet import Sheet, counted, encoded, filled, folded, in_order
+from lightning_gdyn.sources.tables.sheet import (
+    Column,
+    Sheet,
+    as_text,
+    counted,
+    encoded,
+    filled,
+    folded,
+    in_order,
+    matches,
+    shown,
+)
 
 TOTALS = ("total", "totals", "grand total", "sum")
+# As pandas, a spreadsheet and `numpy.savetxt` write a whole number that was stored as a float.
+WHOLE_FLOAT = r"^-?\d+([.,]0+|\.\d{15,}e\+\d\d)$"
 
 
 @dataclass
-class Nodes:
-    """Every node of either table, numbered in the sorted order of their ids.
+class Rows:
+    """A table whose rows describe numbered nodes.
 
     Attributes:
         sheet: The table of nodes.
         key: Its column of ids.
         ids: Each node's id, [n].
         of_row: The node that each row of `sheet` describes.
-        pairs: The ends of each edge, [2, e].
     """
 
     sheet: Sheet
     key: int
     ids: np.ndarray
     of_row: np.ndarray
-    pairs: np.ndarray
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -39,28 +50,56 @@ class Nodes:
         return np.bincount(self.of_row, minlength=len(self)) > 0
 
     def gather(self, column: int, values: np.ndarray, cure: str = "Keep one of the rows.") -> np.ndarray:
-        """Values by row, NaN where blank, as values by node [n]. A node's rows must not disagree."""
-        rows = np.flatnonzero(~np.isnan(values))
-        nodes, gathered = self.of_row[rows], np.full(len(self), np.nan)
+        """Values by row, NaN where blank, as values by node, [n] or [n, k]. A node's rows must not disagree."""
+        gathered = np.full((len(self), *values.shape[1:]), np.nan)
+        if np.count_nonzero(self.listed) == len(values):
+            gathered[self.of_row] = values
+            return gathered
+        blank = np.isnan(values).reshape(len(values), -1)
+        rows = np.flatnonzero(~blank.all(1))
+        nodes = self.of_row[rows]
         gathered[nodes[::-1]] = values[rows[::-1]]
-        if len(clashes := rows[gathered[nodes] != values[rows]]):
+        differ = (gathered[nodes] != values[rows]).reshape(blank[rows].shape) & ~blank[rows]
+        if len(clashes := rows[differ.any(1)]):
             sheet, row = self.sheet, clashes[0]
             first = rows[nodes == self.of_row[row]][0]
+            where = sheet.at(first) if sheet.parts else f"row {sheet.rows[first]}"
             sheet.refuse(
                 row,
                 f"node {sheet.cell(row, self.key)} has {sheet.cell(row, column)} for {sheet.name(column)}, "
-                f"but {sheet.cell(first, column)} in row {sheet.rows[first]}. {cure}",
+                f"but {sheet.cell(first, column)} in {where}. {cure}",
             )
         return gathered
 
 
-def number_nodes(nodes: Sheet, key: int, edges: Sheet, ends: tuple[int, int]) -> Nodes:
+@dataclass
+class Nodes(Rows):
+    """Every node of the tables, numbered in the sorted order of their ids, and the ends of each edge, [2, e]."""
+
+    pairs: np.ndarray
+
+
+def whole_ids(text: Column) -> Column:
+    """`2.0` is `2`, where a whole column is written so."""
+    if not len(text) or not matches(text[:1], WHOLE_FLOAT)[0] or not matches(text, WHOLE_FLOAT).all():
+        return text
+    if not matches(text, "e").any():
+        return pc.replace_substring_regex(text, r"[.,]0+$", "")
+    return as_text(pc.replace_substring(text, ",", ".").cast(pa.float64()))
+
+
+def read_ids(sheet: Sheet, column: int, prefix: str = "", legacy: bool = False) -> Column:
+    """A column of ids as text, each after `prefix`."""
+    if sheet.columns[column].null_count:
+        row = int(filled(sheet.columns[column]).argmin())
+        sheet.refuse(row, f"{sheet.name(column)} is blank. Give the node's id, or delete the row.")
+    ids = sheet.text(column) if legacy else whole_ids(sheet.text(column))
+    return pc.binary_join_element_wise(prefix, ids, "") if prefix else ids
+
+
+def number_nodes(nodes: Sheet, key: int, edges: Sheet, ends: tuple[int, int], legacy: bool) -> Nodes:
     """One pass of hashing over the ids of both tables, which are compared as text."""
     places = [(nodes, key), (edges, ends[0]), (edges, ends[1])]
-    for sheet, column in places:
-        if sheet.columns[column].null_count:
-            row = int(filled(sheet.columns[column]).argmin())
-            sheet.refuse(row, f"{sheet.name(column)} is blank. Give the node's id, or delete the row.")
     chunks = [chunk for sheet, column in places for chunk in sheet.text(column).chunks]
     codes, ids = in_order(*encoded(pa.chunked_array(chunks, pa.string())))
     found = Nodes(nodes, key, ids.to_numpy(False), codes[: len(nodes)], codes[len(nodes) :].reshape(2, -1))
@@ -68,8 +107,27 @@ def number_nodes(nodes: Sheet, key: int, edges: Sheet, ends: tuple[int, int]) ->
         place = int((codes == broken).argmax())
         sheet, row = (nodes, place) if place < len(nodes) else (edges, (place - len(nodes)) % len(edges))
         sheet.refuse(row, "an id holds a line break. Look for a stray quote.")
+    if not legacy and not found.listed.all():
+        _refuse_lost_zeros(found, ids, edges)
     _compare(found, edges, ends)
     return found
+
+
+def _refuse_lost_zeros(nodes: Nodes, ids: pa.Array, edges: Sheet) -> None:
+    """A spreadsheet drops leading zeros, so `7` among the edges may be the listed `007`, or a node of its own."""
+    if not pc.any(pc.starts_with(ids, "0")).as_py():
+        return
+    bare = pc.utf8_ltrim(ids, "0")
+    known = bare.filter(pa.array(nodes.listed))
+    twins = pc.and_(pc.is_in(bare, known), pc.ascii_is_decimal(ids)).to_numpy(zero_copy_only=False) & ~nodes.listed
+    if twins.any():
+        node = int(twins.argmax())
+        twin = nodes.ids[nodes.listed][pc.index(known, bare[node]).as_py()]
+        edges.refuse(
+            int((nodes.pairs == node).any(0).argmax()),
+            f"{shown(nodes.ids[node])} is not in {nodes.sheet.title}, but {shown(twin)} is. Write the leading zeros "
+            "alike in both files; or, if these are two nodes, give each a row.",
+        )
 
 
 def _compare(nodes: Nodes, edges: Sheet, ends: tuple[int, int]) -> None:

@@ -1,185 +1,150 @@
-"""From two tables to a graph."""
+"""From the user's tables to a graph."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from os import PathLike
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import issparse
 
-from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Edges
+from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.sources.labels import labelled
 from lightning_gdyn.sources.source import Source
-from lightning_gdyn.sources.tables import opening
-from lightning_gdyn.sources.tables.features import Feature, feature_matrix, read_feature
-from lightning_gdyn.sources.tables.header import find_header
-from lightning_gdyn.sources.tables.nodes import Nodes, number_nodes
-from lightning_gdyn.sources.tables.numbers import read_numbers, require_numbers
-from lightning_gdyn.sources.tables.sheet import Sheet, counted, folded, is_position, listed
-from lightning_gdyn.sources.tables.targets import read_parts, read_split, read_targets
+from lightning_gdyn.sources.tables.edges import read_edges
+from lightning_gdyn.sources.tables.encoder import Encoder
+from lightning_gdyn.sources.tables.features import Feature
+from lightning_gdyn.sources.tables.legacy import legacy_columns, legacy_matrix
+from lightning_gdyn.sources.tables.loading import open_tables
+from lightning_gdyn.sources.tables.nodes import Nodes
+from lightning_gdyn.sources.tables.options import Options
+from lightning_gdyn.sources.tables.roles import find_label, match_tables, read_split, read_times
+from lightning_gdyn.sources.tables.selection import KIND_NAMES, features_line, select_features
+from lightning_gdyn.sources.tables.sheet import listed
+from lightning_gdyn.sources.tables.targets import Targets, no_targets, read_targets
+from lightning_gdyn.sources.tables.values import Values
 
-if TYPE_CHECKING:
-    from lightning_gdyn.sources.tables.dataset import Tables
-
-# Columns with these names need no option, wherever they stand.
-END_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
-ID_NAMES = ("id", "node_id", "node")
-LABEL_NAMES = ("label", "labels", "target", "class")
+# From the nodes whose values may set the scales, to the encoder and what loads the features.
+Fit: TypeAlias = Callable[[np.ndarray], tuple[Encoder | None, Callable[[], HostFeatures] | None]]
 
 
 @dataclass
 class TableSource(Source):
-    """A source that keeps its columns unscaled too, and tells the user what was read and what was left out."""
+    """A source that was read from tables.
+
+    Attributes:
+        encoder: How they were read, by which further rows can be read alike. The legacy reading has none.
+        fit_features: Scales the features anew.
+        summary: What was read, for the user.
+        notes: What was skipped or assumed, for the user.
+    """
 
     scaled_by_nodes = True
 
-    raw_features: list[Feature] = field(default_factory=list)
+    encoder: Encoder | None = None
+    fit_features: Fit | None = None
     summary: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def scaled_by(self, seen: np.ndarray) -> "TableSource":
-        """The same, with the features' scales and categories taken from the nodes `seen` alone."""
-        features = self.raw_features
-        return replace(self, features=(lambda: feature_matrix(features, seen)) if features else None)
+        """The same, with the features' scales, categories and words taken from the nodes `seen` alone."""
+        assert self.fit_features
+        encoder, features = self.fit_features(seen)
+        return replace(self, encoder=encoder, features=features, feature_blocks=encoder.blocks if encoder else ())
 
 
-def read_tables(tables: "Tables") -> TableSource:
-    edge_sheet, node_sheet = _sheets(tables)
-    key = _column(node_sheet, tables.id, "--id", ID_NAMES, 0)
-    usual = next((pair for pair in END_NAMES if None not in [edge_sheet.named([name]) for name in pair]), ())
-    ends = (
-        _column(edge_sheet, tables.source_column, "--source", usual[:1], 0),
-        _column(edge_sheet, tables.target_column, "--target", usual[1:], 1),
+def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earlier: Encoder | None) -> TableSource:
+    """Read the tables; with an `earlier` encoder, into its features, relations and classes."""
+    edge_sheet, node_sheets = open_tables(edge_table, node_tables, options)
+    nodes, ends, prefixes = match_tables(edge_sheet, node_sheets, options, earlier)
+    sheet = nodes.sheet
+    weight = edge_sheet.named(["weight"]) if options.weight is None and not earlier else None
+    weight = weight if options.weight is None else edge_sheet.find(options.weight, "--weight")
+    edge_type = None if options.edge_type is None else edge_sheet.find(options.edge_type, "--edge_type")
+    edges, relations, edge_line = read_edges(
+        edge_sheet, nodes, ends, weight, edge_type, options.directed, earlier.relations if earlier else None
     )
-    require(ends[0] != ends[1], f"Both ends of the edges are {edge_sheet.name(ends[0])}. Give --source and --target.")
-    nodes = number_nodes(node_sheet, key, edge_sheet, ends)
-    edges, edge_line = _edges(tables, edge_sheet, ends, nodes)
     edge_sheet.columns.clear()
 
-    split = _column(node_sheet, tables.split_column, "--split_column", ["split"], None)
-    if split is not None and tables.split_column is None and (read_parts(nodes, split) == -1).any():
-        split = None
-    others = [index for index in range(len(node_sheet.columns)) if index not in (key, split)]
-    in_use = [index for index in others if node_sheet.columns[index].null_count < len(node_sheet)]
-    named = [index for index in others if node_sheet.names and node_sheet.names[index]]
-    require(named or in_use, f"There are no labels in {node_sheet.title}. Add a column, and label some nodes.")
-    label = _column(node_sheet, tables.label, "--label", LABEL_NAMES, (named or in_use)[-1])
-    require(label != key, f"{node_sheet.name(key)} cannot hold both the ids and the labels. Give --id and --label.")
-    labels, kind, classes = read_targets(nodes, label, tables.requested_kind)
-    features, feature_line = _features(tables, nodes, [index for index in others if index != label])
+    split_column, split = read_split(nodes, options)
+    time, times = read_times(nodes, options)
+    others = [column for column in range(len(sheet.columns)) if column not in (nodes.key, split_column, time)]
+    test = np.zeros(len(nodes), bool)
+    test[split.test if split else []] = True
+    label = find_label(nodes, others, node_sheets, options, earlier)
+    former = (earlier.kind, earlier.classes) if earlier and earlier.kind and earlier.classes else None
+    targets = no_targets(nodes, former) if label is None else read_targets(nodes, label, options, test, former)
+    known = labelled(targets.labels, targets.kind)
+    others = [column for column in others if column != label]
 
-    source = TableSource(edges, labels, None, [] if split is None else [read_split(nodes, split)], kind, classes)
-    known = ~np.isnan(labels.reshape(len(nodes), -1)[:, 0]) if labels.dtype.kind == "f" else labels >= 0
-    of_classes = "" if kind == "regression" else f" with {len(classes):,} classes ({listed(classes)})"
-    source.ids, source.raw_features = nodes.ids, features
-    source.summary = [
-        f"Nodes: {len(nodes):,}, named by {node_sheet.name(key)} of {node_sheet.title}"
-        + ("." if split is None else f" and split by {node_sheet.name(split)}."),
+    node_names = {"id": nodes.key, "label": label, "time": time}
+    edge_names = {"source": ends[0], "target": ends[1], "weight": weight, "edge_type": edge_type}
+    chosen: dict[str, Any] = {role: sheet.name(at) for role, at in node_names.items() if at is not None}
+    chosen |= {role: edge_sheet.name(at) for role, at in edge_names.items() if at is not None}
+    settled = replace(options, **chosen, bipartite=any(prefixes))
+    encoder = Encoder(settled, [], prefixes, list(relations), targets.kind, targets.columns)
+    fit, feature_line = _features(nodes, others, options, encoder, earlier, known, test)
+
+    summary = [
+        f"Nodes: {len(nodes):,}, named by {sheet.name(nodes.key)} of {sheet.title}"
+        + ("" if time is None else f", timed by {sheet.name(time)}")
+        + ("." if split_column is None else f" and split by {sheet.name(split_column)}."),
         edge_line,
-        f"Labels: {known.sum():,} given in {node_sheet.name(label)}; {kind}{of_classes}.",
+        "Labels: none." if label is None else _labels_line(targets, known.sum(), sheet.name(label)),
         feature_line,
     ]
-    source.notes = node_sheet.notes + edge_sheet.notes
+    source = TableSource(
+        edges, targets.labels, None, [split] if split else [], targets.kind, targets.columns, nodes.ids
+    )
+    source.relations, source.times, source.fit_features = relations, times, fit
+    source.summary, source.notes = summary, sheet.notes + edge_sheet.notes
+    sheet.columns.clear()
     pa.default_memory_pool().release_unused()
     return source.scaled_by(np.arange(len(nodes)))
 
 
-def _sheets(tables: "Tables") -> tuple[Sheet, Sheet]:
-    """The edges and the nodes, each under its header."""
-
-    def opened(table: Any, title: str, index_is_id: bool = False) -> Sheet:
-        if isinstance(table, str | PathLike):
-            sheet = opening.open_file(table, tables.encoding, tables.delimiter)
-        else:
-            sheet = opening.from_frame(table, title, index_is_id)
-        require(len(sheet), f"There are no rows in {sheet.title}. Export it again.")
-        require(len(sheet.columns) > 1, f"{sheet.title} has one column, and needs two. Check it, or give --delimiter.")
-        sheet.decimal = tables.decimal or sheet.decimal
-        return sheet
-
-    given = tables.node_table
-    if given is None and opening.is_networkx(tables.edges):
-        given = opening.node_frame(tables.edges)
-    require(
-        tables.edges is not None and given is not None,
-        "Tables needs edges and nodes. If they were given in Python, only Python can give them again: pass `data`.",
-    )
-    # A matrix's rows are a frame's, unless the frame has ids.
-    names = {folded(str(name)) for name in getattr(given, "columns", ())}
-    by_index = len(names) == 1 or (issparse(tables.edges) and tables.id is None and names.isdisjoint(ID_NAMES))
-    nodes, edges = opened(given, "node table", by_index), opened(opening.edge_frame(tables.edges), "edge table")
-
-    def keys(sheet: Sheet, *choices: str | int | None) -> list[int]:
-        numbered = [sheet.numbered(str(choice)) for choice in choices]
-        return [usual if column is None else column for usual, column in enumerate(numbered)]
-
-    def names_any(row: list[str], *choices: str | int | None) -> bool:
-        return any(choice is not None and not is_position(choice) and folded(str(choice)) in row for choice in choices)
-
-    def names_edges(row: list[str]) -> bool:
-        asked = names_any(row, tables.source_column, tables.target_column, tables.weight)
-        return asked or any(set(pair) <= set(row) for pair in END_NAMES)
-
-    def names_nodes(row: list[str]) -> bool:
-        usual = row[0] in ID_NAMES or not (set(row).isdisjoint(ID_NAMES) or set(row).isdisjoint(LABEL_NAMES))
-        return usual or names_any(row, tables.id, tables.label, tables.split_column)
-
-    ends, key = keys(edges, tables.source_column, tables.target_column), keys(nodes, tables.id)
-    find_header(edges, ends, names_edges, [nodes.text(key[0])[1:]])
-    if not nodes.names:
-        find_header(nodes, key, names_nodes, [edges.text(end) for end in ends])
-    for sheet in (nodes, edges):
-        require(len(sheet), f"{sheet.title} has a header and no rows. Export it again.")
-    return edges, nodes
+def _labels_line(targets: Targets, count: int, name: str) -> str:
+    classes = targets.columns or []
+    of_classes = "" if targets.kind == "regression" else f" with {len(classes):,} classes ({listed(classes)})"
+    return f"Labels: {count:,} given in {name}; {targets.kind}{of_classes}."
 
 
-def _column(sheet: Sheet, choice: str | int | None, option: str, names: Any, otherwise: Any) -> Any:
-    """The column that the user chose, or else one with a usual name."""
-    found = sheet.named(names) if choice is None else sheet.find(choice, option)
-    return otherwise if found is None else found
+def _features(
+    nodes: Nodes,
+    columns: list[int],
+    options: Options,
+    encoder: Encoder,
+    earlier: Encoder | None,
+    known: np.ndarray,
+    test: np.ndarray,
+) -> tuple[Fit, str]:
+    """What gives the features, and a line on them. `encoder` has no features yet."""
+    if options.legacy:
+        found = legacy_columns(nodes, columns, options)
+        names = list(dict.fromkeys(column.name for column in found))
+        line = features_line({"as in version 0.1.0": names} if names else {}, {})
+        return partial(_fit_legacy, found, nodes.listed), line
+    if earlier:
+        encoder, values, used = replace(encoder, features=earlier.features), earlier.values(nodes), defaultdict(list)
+        for feature in encoder.features:
+            used[KIND_NAMES[feature.kind]].append(feature.name)
+        return partial(_encoded, encoder, values), features_line(used, {})
+    features, line = select_features(nodes, columns, options, known, test)
+    return partial(_fit, encoder, features), line
 
 
-def _edges(tables: "Tables", sheet: Sheet, ends: tuple[int, int], nodes: Nodes) -> tuple[Edges, str]:
-    column, weights = _column(sheet, tables.weight, "--weight", ["weight"], None), None
-    if column is not None:
-        weights = read_numbers(sheet, column)[0]
-        require_numbers(sheet, column, weights, ~(weights >= 0), "Give each edge a weight of 0 or more.")
-    edges = Edges.from_pairs(nodes.pairs, len(nodes), weights)
-    edges = edges if tables.directed else Edges.symmetric(edges.undirected)
-    count = edges.incoming.nnz // (1 if tables.directed else 2)
-    loops = nodes.pairs[0] == nodes.pairs[1]
-    void = loops if weights is None else loops | (weights == 0)
-    if void.any():
-        rows = counted(void.sum(), "row")
-        weightless = "" if weights is None else ", or with weight 0"
-        sheet.notes.append(f"{sheet.at(void.argmax())}: left out {rows} from a node to itself{weightless}.")
-    if repeats := len(sheet) - void.sum() - count:
-        largest = "" if weights is None else "; the largest weight counts"
-        sheet.notes.append(f"{sheet.title}: merged {counted(repeats, 'row')} into an edge listed before{largest}.")
-    unused = [sheet.name(index) for index in range(len(sheet.columns)) if index not in (*ends, column)]
-    return edges, (
-        f"Edges: {count:,}, {'directed' if tables.directed else 'undirected'}, "
-        f"from {sheet.name(ends[0])} to {sheet.name(ends[1])} of {sheet.title}"
-        + ("" if column is None else f", weighted by {sheet.name(column)}")
-        + (f"; skipped {listed(unused)}." if unused else ".")
+def _fit(encoder: Encoder, features: list[tuple[Feature, Values]], seen: np.ndarray) -> Any:
+    fitted = [(feature.fit(values, seen), values) for feature, values in features]
+    fitted = [(feature, values) for feature, values in fitted if feature.width]
+    return _encoded(
+        replace(encoder, features=[feature for feature, _ in fitted]), [values for _, values in fitted], seen
     )
 
 
-def _features(tables: "Tables", nodes: Nodes, columns: list[int]) -> tuple[list[Feature], str]:
-    sheet = nodes.sheet
-    skipped = {sheet.find(choice, "--skip") for choice in tables.skip}
-    categorical = {sheet.find(choice, "--categorical") for choice in tables.categorical}
-    features: list[Feature] = []
-    used, unused = defaultdict(list), defaultdict(list)
-    for column in columns:
-        read = "as asked" if column in skipped else read_feature(nodes, column, column in categorical)
-        if isinstance(read, str):
-            unused[read].append(sheet.name(column))
-        elif read:
-            features += read
-            used[read[0].kind].append(sheet.name(column))
-    parts = [f"{len(names):,} {kind} ({listed(names)})" for kind, names in used.items()] or ["none"]
-    parts += [f"skipped {listed(names)} ({reason})" for reason, names in unused.items()]
-    return features, f"Features: {'; '.join(parts)}."
+def _encoded(encoder: Encoder, values: list[Values], seen: np.ndarray) -> Any:
+    return encoder, partial(encoder.matrix, values) if values else None
+
+
+def _fit_legacy(columns: list[Any], listed: np.ndarray, seen: np.ndarray) -> Any:
+    return None, partial(legacy_matrix, columns, listed, seen) if columns else None

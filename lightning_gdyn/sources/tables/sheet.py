@@ -1,5 +1,6 @@
 """A table's cells, with what is needed to point at one in a message."""
 
+import re
 import shlex
 import unicodedata
 from collections.abc import Iterable
@@ -26,6 +27,9 @@ class Sheet:
         rows: Each row's number in the file, as a spreadsheet shows it.
         decimal: The decimal mark that the user gave, or that the file shows.
         notes: What was skipped or assumed, for the user to read.
+        above: The first cell of each row that was skipped for its number of cells, by the row's number.
+        comment: The cells of a comment just above the rows, if it has as many as they do. It may be their header.
+        parts: For tables that were joined, each one's title and number of rows.
     """
 
     title: str
@@ -34,6 +38,9 @@ class Sheet:
     rows: np.ndarray
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
+    above: dict[int, str] = field(default_factory=dict)
+    comment: list[str] = field(default_factory=list)
+    parts: list[tuple[str, int]] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -46,15 +53,25 @@ class Sheet:
         return shlex.quote((self.names and self.names[column]) or str(column + 1))
 
     def named(self, names: Iterable[str]) -> int | None:
-        """The first column that has one of `names`, in any letter case."""
-        header = [folded(name) for name in self.names]
-        return next((header.index(folded(name)) for name in names if folded(name) in header), None)
+        """The first column that has one of `names`, in any letter case and after any `#`, `~` or `:`."""
+        header = [plain_name(name) for name in self.names]
+        return next((header.index(plain_name(name)) for name in names if plain_name(name) in header), None)
+
+    def lookup(self, *choices: str | int | None) -> int | None:
+        """The column of the first of these names or numbers that the sheet has."""
+        for choice in (str(choice) for choice in choices if choice is not None):
+            column = self.names.index(choice) if choice in self.names else self.named([choice])
+            if column is not None or (column := self.numbered(choice)) is not None:
+                return column
+        return None
 
     def find(self, choice: str | int, option: str) -> int:
         """The column with this name, or this number: from 1, or from −1 backwards."""
         choice = str(choice)
         matches = [column for column, name in enumerate(self.names) if name == choice]
-        matches = matches or [column for column, name in enumerate(self.names) if folded(name) == folded(choice)]
+        matches = matches or [
+            column for column, name in enumerate(self.names) if plain_name(name) == plain_name(choice)
+        ]
         require(len(matches) < 2, f"{self.title} has {len(matches)} columns named {choice}. Give {option} a number.")
         if (column := matches[0] if matches else self.numbered(choice)) is not None:
             return column
@@ -65,6 +82,7 @@ class Sheet:
         )
 
     def numbered(self, choice: str) -> int | None:
+        choice = choice.removeprefix("column ")
         if not (is_position(choice) and 0 < abs(int(choice)) <= len(self.columns)):
             return None
         return int(choice) - 1 if int(choice) > 0 else len(self.columns) + int(choice)
@@ -88,7 +106,12 @@ class Sheet:
             self.keep(np.logical_or.reduce([filled(column) for column in self.columns]))
 
     def at(self, row: int) -> str:
-        return f"{self.title}, row {self.rows[row]}"
+        title = self.title
+        if self.parts:
+            title = self.parts[np.searchsorted(np.cumsum([rows for _, rows in self.parts]), row % len(self), "right")][
+                0
+            ]
+        return f"{title}, row {self.rows[row]}"
 
     def refuse(self, row: int, problem: str) -> NoReturn:
         raise GdynError(f"{self.at(row)}: {problem}")
@@ -96,6 +119,10 @@ class Sheet:
 
 def filled(column: Column) -> np.ndarray:
     return column.is_valid().to_numpy(zero_copy_only=False)
+
+
+def matches(text: Column, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy()
 
 
 def as_text(column: Column) -> Column:
@@ -148,8 +175,17 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
+def plain_name(name: str) -> str:
+    return folded(name).lstrip("#~: ") or folded(name)
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a column's name, in lower case: `user` and `id` for `userId` or `user_id`."""
+    return re.findall(r"[^\W\d_]+|\d+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
 def is_position(choice: str | int) -> bool:
-    return str(choice).removeprefix("-").isdecimal()
+    return str(choice).removeprefix("column ").removeprefix("-").isdecimal()
 
 
 def shown(text: str) -> str:

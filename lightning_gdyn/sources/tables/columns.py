@@ -1,0 +1,110 @@
+"""Telling numbers, dates, vectors, categories and text apart."""
+
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_gdyn.sources.tables import values as read
+from lightning_gdyn.sources.tables.dates import UnclearDateError, read_dates
+from lightning_gdyn.sources.tables.features import Category, Code, Date, Feature, Number, Text, Vector
+from lightning_gdyn.sources.tables.nodes import Rows
+from lightning_gdyn.sources.tables.numbers import STRAY_WORDS, require_numbers
+from lightning_gdyn.sources.tables.sheet import filled, matches, name_words
+from lightning_gdyn.sources.tables.values import Values
+
+# A column's features before they are fitted, each with its values; or the reason why it has none.
+Found: TypeAlias = list[tuple[Feature, Values]] | str
+
+CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "fips", "code", "id", "category", "type", "group"}
+FEW_CATEGORIES = 20
+# Text that seldom repeats is worth keeping if this share of the cells have a word in common with another.
+SHARING = 0.1
+# A category's name is seldom longer.
+SENTENCE_WORDS = 5
+HASH = r"^[0-9a-fA-F-]{16,}$"
+
+
+def guess_features(rows: Rows, column: int, day_first: bool | None) -> Found:
+    sheet = rows.sheet
+    cells, name = sheet.columns[column], sheet.name(column)
+    if not read.is_list(cells):
+        if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type) or pa.types.is_large_binary(cells.type):
+            return "not numbers or text"
+        if found := _numbers(rows, column):
+            return found
+        try:
+            if dates := read_dates(sheet, column, day_first):
+                return [(Date(name, day_first=dates.day_first), Values.of(rows, column, dates.seconds))]
+        except UnclearDateError as unclear:
+            sheet.notes.append(f"{unclear} Until then the column is left out.")
+            return "dates that need --day_first"
+    elif pa.types.is_nested(cells.type.value_type):
+        return "not numbers or text"
+    vectors = read.read_vectors(cells)
+    if vectors is not None and not _are_tags(vectors[filled(cells)]):
+        return [(Vector(name, length=vectors.shape[1]), Values.of(rows, column, vectors))]
+    if read.is_list(cells) and pa.types.is_floating(cells.type.value_type):
+        return "lists of unequal length"
+    return _categories_or_text(rows, column)
+
+
+def _numbers(rows: Rows, column: int) -> Found | None:
+    sheet = rows.sheet
+    cells, name = sheet.columns[column], sheet.name(column)
+    if cells.type == pa.string() and pc.mean(pc.binary_length(cells)).as_py() > 30:
+        return None
+    found = read.numbers_or_flags(sheet, column)
+    if found.words.sum() > STRAY_WORDS * (found.words | ~np.isnan(found.values)).sum():
+        return None
+    cure = f"Correct it or leave it blank, or give --categorical, --text or --skip {sheet.flag(column)}."
+    require_numbers(sheet, column, found.values, found.words, cure)
+    values = Values.of(rows, column, found.values)
+    features: list[tuple[Feature, Values]] = [(Number(name, decimal=found.mark), values)]
+    if _are_codes(values.by_node[~np.isnan(values.by_node)], name):
+        features.append((Code(name, decimal=found.mark), values.as_categories()))
+    return features
+
+
+def _are_codes(numbers: np.ndarray, name: str) -> bool:
+    """Codes repeat, and have a code's name or wide holes between them. A quantity that repeats fills its range.
+
+    Neither sign depends on the numbers' unit or offset.
+    """
+    distinct, counts = np.unique(numbers, return_counts=True)
+    if len(distinct) < 3 or np.count_nonzero(counts == 1) > 0.1 * len(numbers) or len(numbers) < 3 * len(distinct):
+        return False
+    steps = np.diff(distinct[(counts.cumsum() > 0.1 * len(numbers)) & (counts.cumsum() - counts < 0.9 * len(numbers))])
+    return not CODE_WORDS.isdisjoint(name_words(name)) or (len(steps) > 1 and steps.mean() > 2.19 * steps.min())
+
+
+def _are_tags(vectors: np.ndarray) -> bool:
+    """Lists of word numbers or tag numbers may happen to be equally long, but no list holds one twice."""
+    ordered = np.sort(vectors[:, :100])
+    return vectors.shape[1] > 3 and (ordered % 1 == 0).all() and (ordered >= 0).all() and np.diff(ordered).all()
+
+
+def _categories_or_text(rows: Rows, column: int) -> Found:
+    """Text has words that recombine. Names that repeat whole are categories."""
+    sheet, name = rows.sheet, rows.sheet.name(column)
+    words = read.texts(rows, column)
+    assert words.counts is not None
+    codes = words.codes()[1]
+    distinct, lengths = words.counts.shape[0], np.diff(words.counts.indptr)
+    repeats = distinct <= len(codes) / 2
+    text = Text(name).fit(words, np.arange(len(rows)))
+    in_several = np.bincount(words.counts.indices, minlength=1)
+    shared = np.count_nonzero((in_several > 1) & (in_several < distinct))
+    recombines = shared > 1 and 2 * shared > len(words.names) and len(words.names) < distinct
+    if repeats and lengths.mean() < SENTENCE_WORDS and not recombines and not read.is_list(sheet.columns[column]):
+        return [(Category(name), read.categories(rows, column))]
+    is_hash = not repeats and matches(read.as_words(sheet, column), HASH).sum() >= len(codes)
+    several_words = np.count_nonzero(lengths > 1) > distinct / 2 or recombines or read.is_list(sheet.columns[column])
+    if text.width and not is_hash and (several_words or distinct > FEW_CATEGORIES):
+        nodes_sharing = np.count_nonzero(np.bincount(text.encode(words).rows))
+        if nodes_sharing >= SHARING * len(codes):
+            return [(Text(name), words)]
+    if distinct <= FEW_CATEGORIES and distinct < len(codes):
+        return [(Category(name), read.categories(rows, column))]
+    return "names that seldom repeat"

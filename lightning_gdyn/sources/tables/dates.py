@@ -1,0 +1,94 @@
+"""Dates and times as people write them."""
+
+import contextlib
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from lightning_gdyn.errors import GdynError
+from lightning_gdyn.sources.tables.numbers import STRAY_WORDS, gaps
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, counted, filled, matches
+
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DAY, YEAR, CLOCK = r"\d\d?(st|nd|rd|th|\.)?", r"\d\d(\d\d)?", r"(,? |T| at )\d\d?:\d\d.{0,24}"
+YEAR_FIRST = rf"^\d{{4}}([-/.]\d\d?[-/.]\d\d?({CLOCK})?|-(0\d|1[012]))$"
+# A version such as 1.2.10 is no date.
+YEAR_LAST = rf"^(\d\d?[-/]\d\d?[-/]{YEAR}|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d)({CLOCK})?$"
+MONTH_NAMED = (
+    rf"(?i)^([a-z]{{3,9}},? )?(({DAY}[- /]?{MONTH},?[- /]?{YEAR}|{MONTH} ({DAY},? )?\d{{4}})({CLOCK})?"
+    rf"|{MONTH} +{DAY}{CLOCK})$"
+)
+TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+class UnclearDateError(GdynError):
+    """A column of dates that does not show whether the day or the month comes first."""
+
+
+class Dates(NamedTuple):
+    """Seconds since 1970 [rows], NaN where blank; and whether the day comes first, if the column shows it."""
+
+    seconds: np.ndarray
+    day_first: bool | None
+
+
+def read_dates(sheet: Sheet, column: int, day_first: bool | None, required: bool = False) -> Dates | None:
+    """A column's dates, in UTC if they have no zone. `None` if it holds something else, unless they are `required`."""
+    cells = sheet.columns[column]
+    for kind in (cells.type if pa.types.is_timestamp(cells.type) else pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return Dates(cells.cast(kind).cast(pa.int64()).to_numpy() / TICKS_PER_SECOND[kind.unit], day_first)
+    text = pc.replace_substring_regex(sheet.text(column), r"^(\d{4})[年년] ?(\d+)[月월] ?(\d+)[日일]", r"\1-\2-\3")
+    forms = [matches(text, pattern) for pattern in (YEAR_FIRST, YEAR_LAST, MONTH_NAMED)]
+    dated = np.logical_or.reduce(forms)
+    if not (required or dated.any()):
+        return None
+    written = filled(text) & ~gaps(text)
+    if not required and dated.sum() < (1 - STRAY_WORDS) * written.sum():
+        return None
+    if forms[1].any():
+        day_first = _day_first(sheet, column, text.filter(pa.array(forms[1])), day_first)
+    seconds = np.full(len(cells), np.nan)
+    for rows, starts_with_day in zip(forms, (False, bool(day_first), False), strict=True):
+        if rows.any():
+            seconds[rows] = _parsed(text.filter(pa.array(rows)), starts_with_day)
+    if (strays := written & np.isnan(seconds)).any():
+        row = int(strays.argmax())
+        sheet.notes.append(
+            f"{sheet.at(row)}: {sheet.cell(row, column)} is not a date; "
+            f"left {counted(strays.sum(), 'such cell')} of {sheet.name(column)} blank."
+        )
+    return Dates(seconds, day_first)
+
+
+def _day_first(sheet: Sheet, column: int, text: Column, given: bool | None) -> bool | None:
+    """A number past 12 settles the order, and so do full stops, as in 01.02.2024."""
+    parts = pc.extract_regex(text, r"^(?P<first>\d+).(?P<second>\d+)")
+    first, second = (pc.struct_field(parts, name).cast(pa.int64()).to_numpy() for name in ("first", "second"))
+    if (first > 12).any() != (second > 12).any():
+        return bool((first > 12).any())
+    if given is not None or (first == second).all():
+        return given
+    if matches(text, r"^\d+\.").all():
+        return True
+    raise UnclearDateError(
+        f"{sheet.title}: dates such as {text[int((first != second).argmax())].as_py()} in {sheet.name(column)} may "
+        "start with the day or the month. Give --day_first true or false."
+    )
+
+
+def _parsed(text: Column, day_first: bool) -> np.ndarray:
+    """Each distinct text is parsed once: quickly in the first one's format, and one by one where that fails."""
+    codes, distinct = pd.factorize(text.to_numpy())
+    seconds = np.full(len(distinct), np.nan)
+    with warnings.catch_warnings(action="ignore"):
+        for form in (guess_datetime_format(min(distinct), dayfirst=day_first), "mixed"):
+            if form and (left := np.isnan(seconds)).any():
+                moments = pd.to_datetime(distinct[left], format=form, dayfirst=day_first, utc=True, errors="coerce")
+                seconds[left] = (moments.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return seconds[codes]

@@ -1,0 +1,94 @@
+"""Matrices, arrays, NetworkX graphs and graph files, as frames of edges and nodes."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.io
+import scipy.sparse
+
+from lightning_gdyn.errors import GdynError, require
+
+NETWORKX_READERS = {
+    ".graphml": "read_graphml",
+    ".gml": "read_gml",
+    ".gexf": "read_gexf",
+    ".net": "read_pajek",
+    ".paj": "read_pajek",
+    ".pajek": "read_pajek",
+}
+GRAPH_SUFFIXES = (*NETWORKX_READERS, ".mtx", ".npy", ".npz")
+# How a node is drawn says nothing of the node.
+DRAWING = ("viz", "graphics", "LabelGraphics")
+
+
+def is_networkx(graph: Any) -> bool:
+    return hasattr(graph, "is_directed") and hasattr(graph, "adj")
+
+
+def is_adjacency(edges: Any) -> bool:
+    """A sparse matrix, or a square array. Three rows of three may be weighted edges, and two of two are pairs."""
+    if scipy.sparse.issparse(edges):
+        return True
+    if isinstance(edges, pd.DataFrame):
+        return len(edges) > 3 and edges.shape[0] == edges.shape[1] and list(edges.index) == list(edges.columns)
+    if not isinstance(edges, np.ndarray) or edges.shape != (len(edges),) * 2 or edges.dtype.kind not in "biuf":
+        return False
+    return len(edges) > 3 or (len(edges) == 3 and bool((edges == edges.T).all() or np.isin(edges, (0, 1)).all()))
+
+
+def edge_frame(edges: Any) -> Any:
+    """A matrix, a NetworkX graph, pairs [e, 2] or an edge index [2, e] as a frame; anything else as it is."""
+    if is_adjacency(edges):
+        require(edges.shape[0] == edges.shape[1], f"An adjacency matrix is square, and this is {list(edges.shape)}.")
+        names = edges.index.to_numpy() if isinstance(edges, pd.DataFrame) else np.arange(edges.shape[0])
+        entries = scipy.sparse.csr_array(edges).tocoo()
+        weights = {} if (entries.data == 1).all() else {"weight": entries.data}
+        return pd.DataFrame({"source": names[entries.row], "target": names[entries.col]} | weights)
+    if is_networkx(edges):
+        rows = [data | {"source": str(one), "target": str(other)} for one, other, data in edges.edges(data=True)]
+        return pd.DataFrame(rows).fillna({"weight": 1})
+    if isinstance(edges, np.ndarray):
+        require(edges.ndim == 2, f"An array of edges has shape [e, 2], [2, e] or [n, n], not {list(edges.shape)}.")
+        return pd.DataFrame(edges.T if len(edges) == 2 and edges.shape[1] > 2 else edges)
+    return pd.DataFrame(edges) if isinstance(edges, list) else edges
+
+
+def node_frame(graph: Any) -> pd.DataFrame:
+    """The nodes of a NetworkX graph, with their attributes."""
+    return pd.DataFrame([data for _, data in graph.nodes(data=True)], pd.Index(map(str, graph), name="id"))
+
+
+def read_graph(path: Path, suffix: str, ids: Collection[str]) -> tuple[Any, pd.DataFrame | None]:
+    """A graph file's edges, and its nodes if it lists them.
+
+    Such files number their nodes and may name them too. The `ids` of the user's table of nodes say which to go by.
+    """
+    import networkx as nx  # Slow to import, and tables do without.
+
+    try:
+        if suffix == ".npy":
+            return np.load(path), None
+        if suffix == ".npz":
+            return scipy.sparse.load_npz(path), None
+        if suffix == ".mtx":
+            frame = edge_frame(scipy.sparse.csr_array(scipy.io.mmread(path, spmatrix=False)))
+            frame[["source", "target"]] += "0" not in ids  # The file counts from 1, and SciPy from 0.
+            return frame, None
+        graph = getattr(nx, NETWORKX_READERS[suffix])(path, **{"label": None} if suffix == ".gml" else {})
+    except Exception as error:  # Each parser has errors of its own, from `KeyError` to `StopIteration`.
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split())[:100] or "it is damaged"
+        raise GdynError(f"Cannot read {path} ({reason}). Check the path and the file.") from error
+    edges, nodes = edge_frame(graph), node_frame(graph).drop(columns=list(DRAWING), errors="ignore")
+    require(len(edges), f"There are no edges in {path.name}. Export it again.")
+    namings = {"": pd.Series(nodes.index, nodes.index)}
+    for name in nodes.columns.intersection(["label", "id", "name"]):
+        if nodes[name].notna().all() and nodes[name].astype(str).is_unique:
+            namings[name] = nodes[name].astype(str)
+    # NetworkX writes a node's name as its label in GML, and an id of its own making.
+    usual = "label" if suffix == ".gml" else ""
+    names = namings[max(namings, key=lambda name: (namings[name].isin(ids).sum(), name == usual))]
+    edges = edges.assign(source=edges["source"].map(names), target=edges["target"].map(names))
+    return edges, nodes.drop(columns=list(namings)[1:]).set_axis(pd.Index(names, name="id"))

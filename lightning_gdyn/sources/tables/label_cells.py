@@ -1,0 +1,132 @@
+"""The cells of the column of labels, as the names of classes or as a quantity."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_gdyn.errors import GdynError
+from lightning_gdyn.sources.tables import missing
+from lightning_gdyn.sources.tables.nodes import Nodes
+from lightning_gdyn.sources.tables.numbers import UNKNOWN, read_numbers, require_numbers
+from lightning_gdyn.sources.tables.options import Options
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, counted, filled, listed, matches, name_words, nulled
+from lightning_gdyn.sources.whole_numbers import FEW_VALUES, meaning_of
+from lightning_gdyn.tasks.task import TaskKind
+
+QUANTITY_WORDS = {"count", "counts", "num", "n", "total", "age", "price", "amount", "views", "visits", "clicks"}
+QUANTITY_WORDS |= {"citations", "followers", "purchases", "orders", "sales", "revenue", "income", "salary", "cost"}
+CLASS_WORDS = {"class", "category", "code", "type", "kind", "group", "cluster", "community", "department", "dept", "id"}
+# Nodes without a row count as blanks, unless they are only a few stray ids.
+UNLISTED_SHARE = 0.05
+
+
+def read_label_cells(
+    nodes: Nodes, column: int, options: Options, kind: TaskKind | None, test: np.ndarray, classes: list[str] | None
+) -> Column | np.ndarray:
+    """Each row's class as text, null if unlabelled; or for a quantity its number, NaN if unlabelled.
+
+    Args:
+        nodes: The table of nodes.
+        column: Its column of labels.
+        options: The user's choices.
+        kind: The task, if it is known.
+        test: A mask [n] of the test nodes.
+        classes: Those of an earlier reading, which stay classes.
+    """
+    sheet = nodes.sheet
+    has_blanks = not np.isin(np.flatnonzero(nodes.listed), nodes.of_row[filled(sheet.columns[column])]).all()
+    if (unknown := _missing_words(sheet, column, options, has_blanks, classes)).any():
+        _note_missing(sheet, column, unknown)
+        has_blanks, sheet.columns[column] = True, nulled(sheet.columns[column], unknown)
+    values, words, _ = read_numbers(sheet, column)
+    known = ~np.isnan(values)
+    if not kind and known.sum() > 4 * words.sum():
+        evidence = known if options.legacy or test[nodes.of_row[known]].all() else known & ~test[nodes.of_row]
+        if _is_quantity(sheet, column, values[evidence], options):
+            sheet.notes.append(f"{sheet.name(column)} is read as a quantity; for classes, give --task multiclass.")
+            kind = "regression"
+    if kind == "regression":
+        require_numbers(sheet, column, values, words, "Correct it or leave it blank; for classes, give --task.")
+        return values
+    if words.any() or not known.any():
+        return sheet.text(column)
+    if (gaps := filled(sheet.columns[column]) & ~known).any():
+        has_blanks, row = True, int(gaps.argmax())
+        sheet.notes.append(f"{sheet.at(row)}: {sheet.cell(row, column)} among numbers is read as unlabelled.")
+    if (values == -1).any() and options.missing is None and not options.legacy:
+        has_blanks = has_blanks or nodes.listed.mean() < 1 - UNLISTED_SHARE
+        numbers = set(np.unique(values[known]).tolist())
+        if classes is not None or (kind == "binary" and len(numbers) in (2, 3)):
+            is_missing: bool | None = len(numbers) == 3 if classes is None else "-1" not in classes
+        else:
+            is_missing = missing.minus_one_is_missing(numbers, has_blanks)
+        if is_missing is None:
+            raise _unclear_minus_one(sheet, column, values)
+        if is_missing:
+            _note_missing(sheet, column, values == -1)
+            known &= values != -1
+    return pc.replace_substring_regex(nulled(sheet.text(column), ~known), r"^(-?\d+)[.,]0$", r"\1")
+
+
+def _missing_words(
+    sheet: Sheet, column: int, options: Options, has_blanks: bool, classes: list[str] | None
+) -> np.ndarray:
+    """A mask of the rows whose label is one that the user named as missing, or else a word such as `unknown`."""
+    cells = sheet.text(column)
+    if options.legacy:
+        return matches(cells, f"(?i)^({UNKNOWN})$") & (options.task is None)
+    if options.missing is None and sheet.columns[column].type != pa.string():
+        return np.zeros(len(cells), bool)
+    distinct = cells.unique().drop_null().to_pylist()
+    if options.missing is None:
+        found = missing.words_for_missing(distinct, has_blanks and classes is None)
+        found = [cell for cell in found if cell not in (classes or ())]
+    else:
+        found = missing.named_as_missing(distinct, options.missing)
+        if not found and classes is None and {name.lower() for name in options.missing} - {"none", "false", ""}:
+            sheet.notes.append(f"{sheet.title}: no label is {listed(options.missing)}, which --missing names.")
+    return pc.is_in(cells, pa.array(found, pa.string())).to_numpy()
+
+
+def _note_missing(sheet: Sheet, column: int, rows: np.ndarray) -> None:
+    names = sorted(sheet.text(column).filter(pa.array(rows)).unique().to_pylist())
+    sheet.notes.append(
+        f"{sheet.at(int(rows.argmax()))}: {listed(names)} is read as unlabelled, in {counted(rows.sum(), 'row')}; "
+        "--missing names such values, or none."
+    )
+
+
+def _unclear_minus_one(sheet: Sheet, column: int, values: np.ndarray) -> GdynError:
+    return GdynError(
+        f"{sheet.at(int((values == -1).argmax()))}: -1 in {sheet.name(column)} may be a label or may mean unlabelled. "
+        "Give --missing none if it is a label, or --missing -1."
+    )
+
+
+def _is_quantity(sheet: Sheet, column: int, values: np.ndarray, options: Options) -> bool:
+    """Fractions are a quantity. For whole numbers the column's name decides, or else their histogram."""
+    distinct = np.unique(values)
+    if (distinct != distinct.round()).any() or options.legacy:
+        counts_up = -1 <= distinct[0] <= 1 and distinct[-1] <= 1.5 * len(distinct) + 1
+        signs = (counts_up, len(values) >= 2 * len(distinct))
+        answer = (distinct != distinct.round()).any() or not (any if len(distinct) <= FEW_VALUES else all)(signs)
+    elif (words := name_words(sheet.name(column))) and words[-1] in CLASS_WORDS and words[0] not in QUANTITY_WORDS:
+        answer = False
+    elif len(distinct) > 2 and (not QUANTITY_WORDS.isdisjoint(words) or words[:2] == ["number", "of"]):
+        answer = True
+    elif matches(sheet.text(column), r"^0\d").any():
+        answer = False
+    else:
+        meaning = meaning_of(values[values != -1] if distinct[0] == -1 and len(distinct) > 3 else values)
+        if meaning == "unclear":
+            raise GdynError(
+                f"{sheet.name(column)} of {sheet.title} holds whole numbers from {distinct[0]:.0f} to "
+                f"{distinct[-1]:.0f}, which may be classes or a quantity. Give --task multiclass or --task regression."
+            )
+        answer = meaning == "quantity"
+    stands_out = (
+        distinct[0] == -1 and len(distinct) > 1 and distinct[1] >= 0 and (values == -1).sum() > 2 + len(values) / 10
+    )
+    if answer and stands_out and options.missing is None and not options.legacy:
+        raise _unclear_minus_one(sheet, column, read_numbers(sheet, column).values)
+    return bool(answer)

@@ -1,0 +1,163 @@
+"""The user's tables as sheets, each under its header."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.sources.tables import graphs, opening
+from lightning_gdyn.sources.tables.ends import END_NAMES, ID_NAMES
+from lightning_gdyn.sources.tables.header import find_header
+from lightning_gdyn.sources.tables.nodes import whole_ids
+from lightning_gdyn.sources.tables.options import Choice, Options
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, folded, is_position, plain_name, shown
+from lightning_gdyn.sources.tables.targets import LABEL_NAMES
+
+
+def open_tables(edges: Any, node_tables: list[Any], options: Options) -> tuple[Sheet, list[Sheet]]:
+    """The edges and each table of nodes. A graph file's own nodes come first."""
+    edges = opening.in_memory(edges)
+    if not node_tables and graphs.is_networkx(edges):
+        node_tables = [graphs.node_frame(edges)]
+    is_matrix = graphs.is_adjacency(edges) or isinstance(edges, np.ndarray)
+    sheets = [_open_nodes(opening.in_memory(table), is_matrix, options) for table in node_tables]
+    title, attributes = "edge table", None
+    if isinstance(edges, Path) and (suffix := opening.format_of(edges)) in graphs.GRAPH_SUFFIXES:
+        ids = {cell for sheet in sheets for cell in _likely_ids(sheet, options).to_pylist()}
+        title, (edges, attributes) = edges.name, graphs.read_graph(edges, suffix, ids)
+    require(
+        edges is not None and (sheets or attributes is not None),
+        "Give --nodes, the table with the labels."
+        if isinstance(edges, Path)
+        else "Tables needs edges and nodes. If they were given in Python, give them again there, as `data`.",
+    )
+    edge_sheet = _checked(_open(graphs.edge_frame(edges), title, options), 2)
+    _find_headers(edge_sheet, sheets, options)
+    if attributes is not None:
+        # The user's own table has the last word on a column that both have.
+        taken = {folded(name) for sheet in sheets for name in sheet.names}
+        attributes = attributes[[name for name in attributes if folded(name) not in taken]]
+        if len(attributes.columns) or not sheets:
+            sheets.insert(0, opening.from_frame(attributes, title))
+    return edge_sheet, sheets
+
+
+def open_new_rows(table: Any, title: str, options: Options, names: list[Choice]) -> Sheet:
+    """Further rows of a table whose columns had these `names`. There may be a single row, or none."""
+    if isinstance(table, pd.Series) or (isinstance(table, dict) and options.id in table):
+        is_one_row = isinstance(table, pd.Series) or np.ndim(table[options.id]) == 0
+        table = [dict(table)] if is_one_row else pd.DataFrame(table)
+    sheet = _open(graphs.edge_frame(opening.in_memory(table)), title, options)
+    expected = {plain_name(str(name)) for name in (*names, *ID_NAMES, *END_NAMES[0])}
+    if len(sheet) and not sheet.names:
+        had_header = not str(names[0]).startswith("column ")
+        if had_header or any(plain_name(str(cells[0])) in expected for cells in sheet.columns):
+            find_header(sheet, [0], lambda row: not expected.isdisjoint(row), [])
+    return sheet
+
+
+def _open(table: Any, title: str, options: Options, index_is_id: bool = False) -> Sheet:
+    if isinstance(table, Path):
+        sheet = opening.open_file(table, options, of_nodes=title == "node table")
+    else:
+        sheet = opening.from_frame(table, title, index_is_id)
+    sheet.decimal = options.decimal or sheet.decimal
+    return sheet
+
+
+def _open_nodes(table: Any, is_matrix: bool, options: Options) -> Sheet:
+    """A frame's index holds the ids if it has one column, or if it describes a matrix's rows and names no ids."""
+    if isinstance(table, np.ndarray) and table.ndim == 1:
+        table = pd.Series(table)
+    names = {folded(str(name)) for name in getattr(table, "columns", ())}
+    only_labels = len(names) == 1 and (options.label is not False and names.isdisjoint(ID_NAMES))
+    by_index = only_labels or (is_matrix and options.id is None and names.isdisjoint(ID_NAMES))
+    return _checked(_open(table, "node table", options, by_index), 1 if options.label is False else 2)
+
+
+def _checked(sheet: Sheet, width: int) -> Sheet:
+    require(len(sheet), f"There are no rows in {sheet.title}. Export it again.")
+    require(len(sheet.columns) >= width, f"{sheet.title} has one column, and needs two. Check it, or give --delimiter.")
+    return sheet
+
+
+def _likely_ids(sheet: Sheet, options: Options) -> Column:
+    """The column of ids in a table of nodes whose header may still be its first row."""
+    top = replace(sheet, names=sheet.names or [str(cells[0]) for cells in sheet.columns])
+    return whole_ids(sheet.text(top.lookup(options.id, *ID_NAMES) or 0))
+
+
+def _find_headers(edges: Sheet, node_sheets: list[Sheet], options: Options) -> None:
+    def keys(sheet: Sheet, *choices: Choice) -> list[int]:
+        numbered = [sheet.numbered(str(choice)) for choice in choices]
+        return [usual if column is None else column for usual, column in enumerate(numbered)]
+
+    def names_any(row: list[str], *choices: Choice) -> bool:
+        return any(choice and not is_position(choice) and plain_name(str(choice)) in row for choice in choices)
+
+    def names_edges(row: list[str]) -> bool:
+        asked = names_any(row, options.source, options.target, options.weight, options.edge_type)
+        return asked or any(set(pair) <= set(row) for pair in END_NAMES)
+
+    def names_nodes(row: list[str]) -> bool:
+        usual = row[0] in ID_NAMES or not (set(row).isdisjoint(ID_NAMES) or set(row).isdisjoint(LABEL_NAMES))
+        return usual or names_any(row, options.id, options.label, options.split_column, options.time)
+
+    ends = keys(edges, options.source, options.target)
+    listed_ids = [sheet.text(keys(sheet, options.id)[0])[1:] for sheet in node_sheets]
+    find_header(edges, ends, names_edges, listed_ids, options.legacy)
+    for sheet in node_sheets:
+        if not sheet.names:
+            linked = [edges.text(end) for end in ends]
+            find_header(sheet, keys(sheet, options.id), names_nodes, linked, options.legacy)
+            _refuse_nodes_above(sheet, [] if options.legacy else linked)
+    for sheet in (*node_sheets, edges):
+        require(len(sheet), f"{sheet.title} has a header and no rows. Export it again.")
+
+
+def _refuse_nodes_above(sheet: Sheet, linked: list[Column]) -> None:
+    """A row that starts with a node's id is never a title, however many cells it has."""
+    for row, first in sheet.above.items() if not sheet.names else ():
+        if any(pc.index(end, first).as_py() >= 0 for end in linked):
+            require(
+                pc.index(sheet.columns[0], first).as_py() >= 0,
+                f"{sheet.title}, row {row}: the row of node {shown(first)} does not have the {len(sheet.columns)} "
+                "cells of the other rows. Give each row as many.",
+            )
+
+
+def joined(sheets: list[Sheet], keys: list[int]) -> Sheet:
+    """The rows of several tables of nodes, one table below the other, with the ids first.
+
+    Columns of one name are one column, and a node's rows add to each other, as they do within a table.
+    """
+    cells: dict[str, dict[int, Column]] = {}
+    names: dict[str, str] = {}
+    for place, (sheet, key) in enumerate(zip(sheets, keys, strict=True)):
+        for column in sorted(range(len(sheet.columns)), key=lambda column: column != key):
+            name = sheet.name(column) if sheet.names else f"{sheet.title} {sheet.name(column)}"
+            if column == key or not sheet.names or sheet.names[column]:
+                slot = "" if column == key else folded(name)
+                names.setdefault(slot, name)
+                cells.setdefault(slot, {})[place] = sheet.columns[column]
+    columns = []
+    for parts in cells.values():
+        kinds = {part.type for part in parts.values()}
+        kind = kinds.pop() if len(kinds) == 1 else pa.string()
+        blanks = [pa.chunked_array([pa.nulls(len(sheet), kind)]) for sheet in sheets]
+        stacked = [parts.get(place, blank).cast(kind) for place, blank in enumerate(blanks)]
+        columns.append(pa.chunked_array([chunk for part in stacked for chunk in part.chunks], kind))
+    return Sheet(
+        " and ".join(dict.fromkeys(sheet.title for sheet in sheets)),
+        columns,
+        list(names.values()),
+        np.concatenate([sheet.rows for sheet in sheets]),
+        next((sheet.decimal for sheet in sheets if sheet.decimal), None),
+        [note for sheet in sheets for note in sheet.notes],
+        parts=[(sheet.title, len(sheet)) for sheet in sheets],
+    )
