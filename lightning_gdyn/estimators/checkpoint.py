@@ -12,7 +12,7 @@ from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import Fitted, State
 from lightning_gdyn.estimators.history import Snapshot
-from lightning_gdyn.estimators.migration import FORMAT, migrate
+from lightning_gdyn.estimators.migration import FORMAT, migrate, with_stored_reading
 from lightning_gdyn.files import replacing
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.settings import build, describe
@@ -67,7 +67,8 @@ def open_checkpoint(contents: State, device: str | torch.device = "cpu", dataset
     """The fitted model in a checkpoint, on `dataset` or else its own data. Only a network makes it import Lightning."""
     config = _renamed(contents["gdyn"]["config"], lightning=False)
     dtype = torch.float64 if str(config.get("trainer", {}).get("precision")).startswith("64") else torch.float32
-    problem = (dataset or build(config["data"], Dataset)).problem.to(Placement(torch.device(device), dtype))
+    dataset = with_stored_reading(dataset, contents) if dataset else build(config["data"], Dataset)
+    problem = dataset.problem.to(Placement(torch.device(device), dtype))
     return build(config["model"], Estimator).from_checkpoint(problem, contents)
 
 

@@ -1,9 +1,10 @@
 """Bringing what earlier releases stored up to date, so that it gives the scores that it gave."""
 
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.sources import Dataset
 from lightning_gdyn.tasks import Task
 
 FORMAT = 2
@@ -19,6 +20,8 @@ NEWER_DATA_SETTINGS = (
     "day_first",
     "legacy",
 )
+
+AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
 
 def migrate(checkpoint: State) -> None:
@@ -51,7 +54,13 @@ def fill_format_1_defaults(config: Any, quantity: bool, many_classes: bool) -> N
     elif re.fullmatch(r"lightning_gdyn\.((models|networks)\.(MLP|GCN|SGC|APPNP|GCNII|JKNet)|networks\.Plugin)", path):
         settings["class_order"] = "numbered"
     elif path == "lightning_gdyn.data.Tables":
-        settings["weight_unit"] = 1.0
+        settings |= {"weight_unit": 1.0, "legacy": True}
+
+
+def with_stored_reading(data: AnyDataset, checkpoint: State) -> AnyDataset:
+    """Tables that are given again for a checkpoint of 0.1.0, read as they were then; other data as it is."""
+    is_legacy = checkpoint["gdyn"]["config"]["data"].get("init_args", {}).get("legacy")
+    return data.with_settings(legacy=True) if is_legacy and data.init_args.get("legacy") is False else data
 
 
 def as_in_format_1(config: Any, task: Task | None = None) -> Any:

@@ -10,6 +10,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.estimators.checkpoint import read_checkpoint
+from lightning_gdyn.estimators.migration import with_stored_reading
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.settings import Configurable, import_class, require_saved
 
@@ -39,7 +40,8 @@ def stored_precision(path: str | PathLike) -> str | None:
 
 def as_it_was_read(data: GraphData, path: str | PathLike) -> GraphData:
     """`data` with its edge weights in the unit that the checkpoint's fit was told to use, if it was told one."""
-    saved = read_checkpoint(path)["gdyn"]
+    contents = read_checkpoint(path)
+    saved, data = contents["gdyn"], with_stored_reading(data, contents)
     unit = saved.get("weight_unit") or saved["config"]["data"]["init_args"].get("weight_unit")
     if unit is None or data.weight_unit or not data.source.edges.weighted:
         return data

@@ -11,8 +11,10 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Edges
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.sources.dataset import Dataset
+from lightning_gdyn.sources.labels import MAX_CLASSES
 from lightning_gdyn.sources.source import Source
 from lightning_gdyn.sources.splits import Split
+from lightning_gdyn.sources.whole_numbers import meaning_of
 
 
 class FromPyG(Dataset):
@@ -21,7 +23,8 @@ class FromPyG(Dataset):
     Args:
         data: With `edge_index` and `y` (−1 for an unknown class, NaN for an unknown value), and optionally `x`,
             `edge_weight`, and `train_mask`, `val_mask` and `test_mask`, each [n] or [n, splits]. Without masks it is
-            split at random. Without `y` a trained network can still predict on it.
+            split at random. Without `y` a trained network can still predict on it. Whole numbers stored as
+            floats are classes or a quantity according to their histogram.
     """
 
     def __init__(self, data: Any, **kwargs: Any) -> None:
@@ -45,7 +48,10 @@ class FromPyG(Dataset):
         edges = Edges.from_pairs(
             _array(self.data.edge_index), len(labels), None if weights is None else _array(weights)
         )
-        return Source(edges, labels, None if x is None else lambda: _features(x), self._splits(len(labels)))
+        splits = self._splits(len(labels))
+        if labels.dtype.kind == "f" and labels.size == len(labels) and not self.requested_kind:
+            labels = _classes_as_integers(labels, splits)
+        return Source(edges, labels, None if x is None else lambda: _features(x), splits)
 
     def _splits(self, num_nodes: int) -> list[Split]:
         given = [getattr(self.data, f"{part}_mask", None) for part in Split._fields]
@@ -59,6 +65,18 @@ class FromPyG(Dataset):
             Split.of(num_nodes, *(mask[:, index] if mask.ndim == 2 else mask for mask in masks))
             for index in range(count)
         ]
+
+
+def _classes_as_integers(labels: np.ndarray, splits: list[Split]) -> np.ndarray:
+    """Floats that are class numbers become integers, with −1 for unknown. Test labels have no say in it."""
+    nodes = np.unique(np.concatenate([part for split in splits for part in split[:2]])) if splits else ()
+    seen = labels[nodes] if len(nodes) else labels
+    values = np.unique(seen[~np.isnan(seen)])
+    if not len(values) or (values % 1).any() or values[0] < -1 or values[-1] >= MAX_CLASSES:
+        return labels
+    meaning = "unclear" if values.tolist() == [-1, 1] else meaning_of(seen[seen >= 0])
+    require(meaning != "unclear", "`y` holds whole numbers as floats, which may be classes or a quantity. Give `task`.")
+    return np.nan_to_num(labels, nan=-1).astype(np.int64) if meaning == "classes" else labels
 
 
 def _array(values: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from lightning_gdyn import evaluate
+from lightning_gdyn import Tables, evaluate
 from tests.cases import data_for
 
 FOLDER = Path(__file__).with_name("format_1")
@@ -40,3 +40,16 @@ def test_it_keeps_the_defaults_that_it_was_fitted_with(name):
     result = evaluate(FOLDER / f"{name}.ckpt", graph)
     assert result.metrics["test"] == pytest.approx(expected["test"])
     torch.testing.assert_close(result.scores[::12].float(), torch.tensor(expected["scores"]), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["rp", "gcn"])
+def test_its_tables_keep_the_features_that_it_was_fitted_on(name):
+    """The tables hold text, an outlier, local dates, a row number and a class `unknown`, now all read otherwise."""
+    folder = FOLDER / "tables"
+    files = {"edges": str(folder / "edges.csv"), "nodes": str(folder / "nodes.csv")}
+    contents = torch.load(folder / f"{name}.ckpt", weights_only=True)
+    contents["gdyn"]["config"]["data"]["init_args"] |= files
+    torch.save(contents, "moved.ckpt")
+    expected = torch.tensor(json.loads((folder / "expected.json").read_text())[name])
+    for data in (None, Tables(**files, train_fraction=0.6, inductive=name == "gcn")):
+        torch.testing.assert_close(evaluate("moved.ckpt", data).scores[::5].float(), expected, rtol=0, atol=1e-5)

@@ -23,6 +23,8 @@ FEW_CATEGORIES = 20
 SHARING = 0.1
 # A category's name is seldom longer.
 SENTENCE_WORDS = 5
+# The mean step between codes, in smallest steps. It is no simple fraction, so that rounding never decides.
+HOLES = np.e
 HASH = r"^[0-9a-fA-F-]{16,}$"
 
 
@@ -73,10 +75,13 @@ def _are_codes(numbers: np.ndarray, name: str) -> bool:
     Neither sign depends on the numbers' unit or offset.
     """
     distinct, counts = np.unique(numbers, return_counts=True)
-    if len(distinct) < 3 or np.count_nonzero(counts == 1) > 0.1 * len(numbers) or len(numbers) < 3 * len(distinct):
+    if len(distinct) < 3 or len(numbers) < 3 * len(distinct):
         return False
-    steps = np.diff(distinct[(counts.cumsum() > 0.1 * len(numbers)) & (counts.cumsum() - counts < 0.9 * len(numbers))])
-    return not CODE_WORDS.isdisjoint(name_words(name)) or (len(steps) > 1 and steps.mean() > 2.19 * steps.min())
+    if not CODE_WORDS.isdisjoint(name_words(name)):
+        return True
+    central = (counts.cumsum() > 0.1 * len(numbers)) & (counts.cumsum() - counts < 0.9 * len(numbers))
+    steps = np.diff(distinct[central])
+    return np.mean(counts == 1) <= 0.2 and len(steps) > 1 and steps.mean() > HOLES * steps.min()
 
 
 def _are_tags(vectors: np.ndarray) -> bool:

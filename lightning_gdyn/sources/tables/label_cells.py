@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.sources.tables import missing
 from lightning_gdyn.sources.tables.nodes import Nodes
-from lightning_gdyn.sources.tables.numbers import UNKNOWN, read_numbers, require_numbers
+from lightning_gdyn.sources.tables.numbers import UNKNOWN, is_number, read_numbers, require_numbers
 from lightning_gdyn.sources.tables.options import Options
 from lightning_gdyn.sources.tables.sheet import Column, Sheet, counted, filled, listed, matches, name_words, nulled
 from lightning_gdyn.sources.whole_numbers import FEW_VALUES, meaning_of
@@ -77,10 +77,16 @@ def _missing_words(
         return matches(cells, f"(?i)^({UNKNOWN})$") & (options.task is None)
     if options.missing is None and sheet.columns[column].type != pa.string():
         return np.zeros(len(cells), bool)
-    distinct = cells.unique().drop_null().to_pylist()
+    distinct = {each["values"]: each["counts"] for each in cells.drop_null().value_counts().to_pylist()}
     if options.missing is None:
         found = missing.words_for_missing(distinct, has_blanks and classes is None)
         found = [cell for cell in found if cell not in (classes or ())]
+        doubtful = [cell for cell in distinct if cell.lower() in ("none", "-", "-1")]
+        if doubtful and not (has_blanks or found or classes or all(map(is_number, distinct))):
+            name = doubtful[0]
+            sheet.notes.append(
+                f"{sheet.title}: {name} is read as a class; if it means unlabelled, give --missing={name}."
+            )
     else:
         found = missing.named_as_missing(distinct, options.missing)
         if not found and classes is None and {name.lower() for name in options.missing} - {"none", "false", ""}:

@@ -1,7 +1,7 @@
 """Which cells of the column of labels stand for "not known"."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from lightning_gdyn.sources.tables.numbers import UNKNOWN, is_number
 from lightning_gdyn.sources.tables.sheet import folded
@@ -13,23 +13,26 @@ NO_LABEL = re.compile(
 MINUS_ONE = re.compile(r"[-−]1([.,]0+)?")
 
 
-def named_as_missing(cells: Sequence[str], missing: Sequence[str]) -> list[str]:
+def named_as_missing(cells: Iterable[str], missing: Sequence[str]) -> list[str]:
     """Those of the distinct `cells` that the user named, in any letter case, and `9.0` for `9`."""
     keys = {_key(name) for name in missing}
     return [cell for cell in cells if _key(cell) in keys]
 
 
-def words_for_missing(cells: Sequence[str], has_blanks: bool) -> list[str]:
-    """`unknown`, `?`, a spreadsheet's errors and the like; and `-1` among words.
+def words_for_missing(counts: Mapping[str, int], has_blanks: bool) -> list[str]:
+    """Those of the distinct cells, given with their `counts`, that say `unknown`, `?`, `#N/A` or the like.
 
-    R writes `NA` for a blank. It is a class where real blanks exist, or among codes like it, such as `EU` and `AS`.
+    Where no cell is blank, also R's `NA`, unless it is among codes such as `EU` and `AS`; and a `-1` among words, if it
+    fills most of the column.
     """
-    found = [cell for cell in cells if NO_LABEL.fullmatch(folded(cell))]
-    others = [cell for cell in cells if cell not in found and cell != "NA" and not is_minus_one(cell)]
-    if "NA" in cells and not has_blanks and not all(len(cell) in (2, 3) and cell.isupper() for cell in others):
+    found = [cell for cell in counts if NO_LABEL.fullmatch(folded(cell))]
+    others = [cell for cell in counts if cell not in found and cell != "NA" and not is_minus_one(cell)]
+    if has_blanks:
+        return found
+    if "NA" in counts and not all(len(cell) in (2, 3) and cell.isalpha() and cell.isupper() for cell in others):
         found.append("NA")
-    if others and not any(map(is_number, others)):
-        found += filter(is_minus_one, cells)
+    if not any(map(is_number, others)) and others:
+        found += [cell for cell in counts if is_minus_one(cell) and 2 * counts[cell] >= sum(counts.values())]
     return found
 
 
