@@ -102,7 +102,7 @@ def _built(cls: type[nn.Module], options: dict[str, Any], inputs: int, outputs: 
 def _redrawn(instance: nn.Module) -> nn.Module:
     """A copy with new random weights, but for frozen layers and for parameters that no layer knows how to reset."""
     module = copy.deepcopy(instance)
-    frozen = [each for each in module.parameters() if not each.requires_grad]
+    frozen: list[Tensor] = [each for each in module.parameters() if not each.requires_grad]
     for layer in module.modules():
         if (own := list(layer.parameters())) and not any(each.requires_grad for each in own):
             frozen += layer.buffers()

@@ -8,6 +8,7 @@ With a few columns MKL wins, if they are laid out as it likes; otherwise it take
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 from lightning_gdyn.runtime.memory import HUGE_PAGE_BYTES, empty
 
@@ -43,7 +44,7 @@ def transposed_product(x: Tensor, y: Tensor) -> Tensor:
     """xᵀ · y as [a, b], for x [n, a] and y [n, b]."""
     if _convolves(x, y.shape[1]):
         shape = (x.shape[1], y.shape[1], 1, 1)
-        return torch.nn.grad.conv2d_weight(_image(y), shape, _image(x), dilation=DILATION)[..., 0, 0]
+        return conv2d_weight(_image(y), shape, _image(x), dilation=DILATION)[..., 0, 0]
     return (y.T @ x).T if y.shape[1] < min(FEW_COLUMNS, x.shape[1]) else x.T @ y
 
 
@@ -53,8 +54,8 @@ def _convolves(x: Tensor, columns: int) -> bool:
 
 
 def _has_fast_convolutions() -> bool:
-    backends = torch.backends
-    return backends.cpu.get_cpu_capability() == "AVX512" and backends.mkldnn.is_available() and backends.mkldnn.enabled
+    onednn = torch.backends.mkldnn
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and onednn.is_available() and bool(onednn.enabled)
 
 
 def _image(x: Tensor) -> Tensor:
