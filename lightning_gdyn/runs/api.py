@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -161,14 +161,24 @@ def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[tup
         with quiet_lightning(), requeue_on_signal():
             options = trainer_options | placement(trainer_options)
             first = is_first_process(options)
-            rank_zero_only.rank = int(not first)  # Lightning takes every task of `srun` but one for a helper.
-            with nullcontext() if first else logging_from(logging.ERROR):
+            with _as_rank_zero() if first else logging_from(logging.ERROR):
                 devices = options["devices"]
                 count = options["num_nodes"] * (len(devices) if isinstance(devices, list) else devices)
                 log.info(device_sentence(torch.device(options["accelerator"]), count))
                 yield options, first
     finally:
         model.group = ProcessGroup()
+
+
+@contextmanager
+def _as_rank_zero() -> Iterator[None]:
+    """Lightning's loggers write only at rank 0, and a later task of `srun` has a later rank even if it runs alone."""
+    gate: Any = rank_zero_only
+    before, gate.rank = gate.rank, 0
+    try:
+        yield
+    finally:
+        gate.rank = before
 
 
 def _metrics(

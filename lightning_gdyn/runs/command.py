@@ -6,9 +6,9 @@ import logging
 import re
 from typing import Any
 
+import torch
 import yaml
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, LRSchedulerCallable, OptimizerCallable
-from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
@@ -103,8 +103,9 @@ def run(name: str, args: list[str]) -> None:
     _report(result, config.get("out"))
 
 
-@rank_zero_only
 def _report(result: Result, out: str | None) -> None:
+    if torch.distributed.is_initialized() and torch.distributed.get_rank():
+        return
     if out is None:
         print(json.dumps(result.metrics))
     else:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from pytorch_lightning.accelerators import CPUAccelerator, CUDAAccelerator
 from pytorch_lightning.plugins.environments import SLURMEnvironment
+from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_gdyn.errors import GdynError, require
@@ -66,14 +67,14 @@ def placement(options: dict[str, Any]) -> dict[str, Any]:
         # Lightning's documented switch. Otherwise it would count processes by the job's reservation, and load any
         # `hpc_ckpt_N.ckpt` that lies in the root folder.
         os.environ["SLURM_JOB_NAME"] = "interactive"
-    strategy = options.get("strategy") or "auto"
-    if len(numbers) * machines > 1:
+    strategy, several = options.get("strategy") or "auto", len(numbers) * machines > 1
+    require(
+        strategy == "auto" or isinstance(strategy, GraphStrategy if several else GraphStrategy | SingleDeviceStrategy),
+        "Only GraphStrategy divides a graph among devices; drop --trainer.strategy.",
+    )
+    if several:
         require(not in_notebook, "Several devices need a script or the gdyn command. In a notebook, use devices=1.")
         strategy = GraphStrategy() if strategy == "auto" else strategy
-        require(
-            isinstance(strategy, GraphStrategy),
-            "Only GraphStrategy divides a graph among devices; drop --trainer.strategy.",
-        )
         if torch.distributed.is_initialized():  # An earlier run's processes live on, so Lightning must start no more.
             os.environ.setdefault("LOCAL_RANK", "0")
     devices = numbers if device.type == "cuda" else len(numbers)

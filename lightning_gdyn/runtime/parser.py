@@ -5,10 +5,12 @@ its table of options, and on how it parses a nested class. `tests/runs/test_refu
 """
 
 import re
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NoReturn
 
 from jsonargparse import ArgumentParser, Namespace
+from jsonargparse.typing import Path_fr
 
 from lightning_gdyn.errors import GdynError
 
@@ -33,6 +35,7 @@ REWORDED = {
     ("Expected an instantiatable class", "Not a valid subclass of", "argument of type 'NoneType'"): (
         "Name a class before its options: in YAML as `class_path`, with the options under `init_args`"
     ),
+    ("Expected a <class 'dict'>",): "Give a mapping, as in '{key: value}'",
     ("Unexpected config:",): "A config must be a YAML mapping, with keys such as `model` and `data`",
 }
 
@@ -84,10 +87,16 @@ class OneLineParser(ArgumentParser):
         return defaults
 
     def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
+        """A config is UTF-8 everywhere. jsonargparse would read it in the locale's encoding, such as cp1252."""
+        file = Path(path)
+        if not file.is_file() or file.read_bytes().isascii():
             return super().parse_path(path, *args, **kwargs)
+        try:
+            text = file.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError as error:
-            raise GdynError(f"{path} is not {error.encoding} text. Save it in that encoding.") from error
+            raise GdynError(f"{path} is not utf-8 text. Save it in that encoding.") from error
+        with Path_fr(file).relative_path_context():
+            return self.parse_string(text, file.name, *args, **kwargs)
 
     def instantiate(self, *args: Any, **kwargs: Any) -> Any:
         """Build the classes of a config. A constructor's own refusal comes through as it was written."""

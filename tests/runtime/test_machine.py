@@ -160,3 +160,18 @@ def test_a_console_in_cp1252_shows_help_with_equations(monkeypatch):
     with pytest.raises(SystemExit):
         cli.main(["fit", "--model.help", "RP"])
     assert rb"\u" in console.buffer.getvalue()
+
+
+READING = """
+from lightning_gdyn.runtime.parser import OneLineParser
+parser = OneLineParser()
+parser.add_argument("--config", action="config")
+parser.add_argument("--label")
+print(ascii(parser.parse_args(["--config", "saved.yaml"]).label))
+"""
+
+
+def test_a_config_is_utf_8_whatever_the_locale():
+    Path("saved.yaml").write_text("label: Ámbito", encoding="utf-8-sig")
+    plain = ENVIRONMENT | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert subprocess.check_output([sys.executable, "-c", READING], env=plain, text=True).strip() == ascii("Ámbito")

@@ -301,6 +301,7 @@ def test_each_model_in_a_grid_keeps_its_own_defaults(gdyn):
         ("--sweep.grid '{model.step_size: [1e30, 1e31]}'", "Every point of the grid failed"),
         ("--sweep.grid '{model.ridge: [0, 1]}' --data.val_fraction 0", "no validation nodes"),
         ("--sweep.grid '{model.ridge: [0, 1]}' --sweep.group model", "not among the grid's keys (model.ridge)"),
+        ("--sweep.grid 3", "--sweep.grid: Give a mapping"),
         ("--sweep.seeds 0", "count from 1"),
         ("--sweep.seeds 1000 --sweep.splits 1000", "limit"),
         ("--trainer.devices 0", "devices"),

@@ -76,9 +76,10 @@ class SweepResult:
         """A table with mean ± deviation: of each group's winner, or without groups of the best `limit` points."""
         if not self.groups:
             return self._points_markdown(limit)
-        metric = self.metrics["metric"]
-        rows = [[row["group"], row["chosen"], *_scores(row, metric)] for row in self._group_rows()]
-        return markdown_table(["Group", "Chosen", f"Validation {metric}", *SCORE_HEADINGS], rows)
+        metric, groups = self.metrics["metric"], list(self._group_rows())
+        names = [name for name in ("group", "chosen") if any(row[name] for row in groups)]
+        rows = [[*(row[name] for name in names), *_scores(row, metric)] for row in groups]
+        return markdown_table([*map(str.title, names), f"Validation {metric}", *SCORE_HEADINGS], rows)
 
     def write(self, folder: Path) -> None:
         write_table(self.table(), folder / "points.csv")
@@ -88,8 +89,8 @@ class SweepResult:
         config["data"]["init_args"]["split"] = first.split
         write_text(folder / "best.yaml", yaml.safe_dump(config | {"seed_everything": first.seed}, sort_keys=False))
         write_text(folder / "points.md", self._points_markdown())
-        for stale in ("groups.csv", "groups.md"):
-            (folder / stale).unlink(missing_ok=True)
+        for name in ("groups.csv", "groups.md"):
+            (folder / name).unlink(missing_ok=True)
         if self.groups:
             write_table(self.comparison(), folder / "groups.csv")
             write_text(folder / "groups.md", self.markdown())
