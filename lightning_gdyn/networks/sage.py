@@ -17,6 +17,10 @@ class SAGE(GCN):
     """
 
     def __init__(
-        self, *, root_weight: bool = True, adjacency: Adjacency = Adjacency("row", self_loops=False), **kwargs: Any
+        self,
+        *,
+        root_weight: bool = True,
+        adjacency: Adjacency = Adjacency(normalization="row", self_loops=False),
+        **kwargs: Any,
     ) -> None:
         super().__init__(root_weight=root_weight, adjacency=adjacency, **kwargs)

@@ -17,6 +17,7 @@ from lightning_gdyn.runs.api import evaluate, fit
 from lightning_gdyn.runs.checkpoint import stored_config, stored_precision
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.trainer import TRAINER_DEFAULTS, quiet_lightning
+from lightning_gdyn.runtime.isolation import require_seed
 from lightning_gdyn.runtime.output import check_output, write_table
 from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.settings import require_saved
@@ -73,8 +74,7 @@ class Command(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         super().parse_arguments(parser, args)
         require_saved([self.config.get("model"), self.config.get("data")])
-        seed = self.config.seed_everything
-        require(0 <= seed < 2**32, f"--seed_everything must lie between 0 and {2**32 - 1}, not {seed}.")
+        require_seed(self.config.seed_everything, "--seed_everything")
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         self.trainer_options = vars(self.config_init.trainer)

@@ -37,7 +37,7 @@ def isolated(seed: int | None = None) -> Iterator[None]:
         plain_failures(),
     ):
         if seed is not None:
-            require(0 <= seed < 2**32, f"seed must lie between 0 and {2**32 - 1}, not {seed}.")
+            require_seed(seed)
             random.seed(int(seed))
             np.random.seed(seed)
             torch.default_generator.manual_seed(int(seed))
@@ -45,6 +45,10 @@ def isolated(seed: int | None = None) -> Iterator[None]:
                 torch.cuda.manual_seed_all(seed)
             os.environ["PL_GLOBAL_SEED"] = str(seed)  # Lightning seeds again from this when it starts processes.
         yield
+
+
+def require_seed(seed: int, name: str = "seed") -> None:
+    require(0 <= seed < 2**32, f"{name} must lie between 0 and {2**32 - 1}, not {seed}.")
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from lightning_gdyn.models import GCN, MLP, RP, GraphModel
 from lightning_gdyn.runs.api import as_datamodule, fit
 from lightning_gdyn.runs.launch import device_of
 from lightning_gdyn.runtime.devices import device_sentence
-from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.isolation import isolated, require_seed
 from lightning_gdyn.runtime.output import check_output
 from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.runtime.quiet import logging_from
@@ -50,6 +50,7 @@ def diagnose(data: Any, seed: int = 0, **trainer_options: Any) -> Diagnosis:
         seed: Seeds the short fits, and the sample of labelled nodes on a large graph.
         trainer_options: For the Trainer of each fit, such as `accelerator`.
     """
+    require_seed(seed)
     data, rng = as_datamodule(data), np.random.default_rng(seed)
     require(len(data.val), "A diagnosis needs validation nodes. Hold some out, as --data.train_fraction 0.8 does.")
     task, (known, val) = data.task, _with_enough_validation(data.train, data.val, rng)
@@ -103,7 +104,6 @@ def command(name: str, args: list[str]) -> None:
     parser.add_argument("--seed", type=int, default=0, help="Seeds the short fits.")
     parser.add_argument("--accelerator", default="auto", choices=["auto", "cpu", "cuda"], help="Where they run.")
     options = parser.instantiate(parser.parse_args(args))
-    require(0 <= options.seed < 2**32, f"seed must lie between 0 and {2**32 - 1}, not {options.seed}.")
     check_output(options.out, [*options.data.input_files, *map(str, options.config or ())])
     diagnosis = diagnose(options.data, options.seed, accelerator=options.accelerator)
     print(diagnosis.verdict)

@@ -116,7 +116,11 @@ def test_a_normal_run_prints_only_its_own_lines():
     command = [sys.executable, "-m", "lightning_gdyn", *f"fit {MODELS['rp']} {DATA}".split()]
     run = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=True)
     assert json.loads(run.stdout)["test"] > 0.5
-    assert [line.split()[:2] for line in run.stderr.splitlines()] == [["SBM:", "300"], ["The", "run"]]
+    assert [line.split()[:2] for line in run.stderr.splitlines()] == [
+        ["Running", "on"],
+        ["SBM:", "300"],
+        ["The", "run"],
+    ]
 
 
 @pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
@@ -124,7 +128,7 @@ def test_a_normal_run_prints_only_its_own_lines():
 def test_no_command_raises_a_warning(gdyn, name):
     gdyn(f"fit {MODELS[name]} {DATA}")
     checkpoint = f"--ckpt_path runs/{name}-sbm-0/checkpoints/last.ckpt"
-    assert [len(gdyn(f"{each} {checkpoint}").err.splitlines()) for each in ("test", "predict", "fit")] == [0, 1, 2]
+    assert [len(gdyn(f"{each} {checkpoint}").err.splitlines()) for each in ("test", "predict", "fit")] == [1, 2, 3]
 
 
 def test_null_reaches_an_option_of_a_nested_class():

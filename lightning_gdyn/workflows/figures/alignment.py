@@ -18,7 +18,8 @@ from lightning_gdyn.data import SBM, GraphData, Perturbation, Planetoid, WebKB
 from lightning_gdyn.errors import require
 from lightning_gdyn.models import PMLP, TrainedModel
 from lightning_gdyn.runs import fit
-from lightning_gdyn.workflows.figures.figure import PaperFigure, require_positive, require_seed
+from lightning_gdyn.runtime.isolation import require_seed
+from lightning_gdyn.workflows.figures.figure import PaperFigure, require_positive
 
 Name = Literal["SBM", "Cora", "Texas"]
 

@@ -70,10 +70,6 @@ def require_positive(**options: Any) -> None:
         require(values.size and ((values > 0) & np.isfinite(values)).all(), f"{name} must be positive, not {value}.")
 
 
-def require_seed(seed: int) -> None:
-    require(0 <= seed < 2**32, f"seed must lie between 0 and {2**32 - 1}, not {seed}.")
-
-
 def shades(colormap: str, count: int, start: float = 0.0, stop: float = 1.0) -> np.ndarray:
     return matplotlib.colormaps[colormap](np.linspace(start, stop, count))
 

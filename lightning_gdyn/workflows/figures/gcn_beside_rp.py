@@ -22,12 +22,12 @@ from lightning_gdyn.networks import GCN
 from lightning_gdyn.propagation import Schedule, Stepwise, System
 from lightning_gdyn.propagation.step_size import safe_step_size
 from lightning_gdyn.propagation.system import fitting_operator
+from lightning_gdyn.runtime.isolation import require_seed
 from lightning_gdyn.workflows.figures.figure import (
     INK,
     PaperFigure,
     log_axis,
     require_positive,
-    require_seed,
 )
 
 MAX_WIDTH = 1 << 15

@@ -14,7 +14,8 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.graph import View
 from lightning_gdyn.models import GCN
 from lightning_gdyn.runs import fit
-from lightning_gdyn.workflows.figures.figure import PaperFigure, require_positive, require_seed
+from lightning_gdyn.runtime.isolation import require_seed
+from lightning_gdyn.workflows.figures.figure import PaperFigure, require_positive
 
 MAX_ROWS = 2000
 
