@@ -24,6 +24,7 @@ class FrozenSettingError(GdynError, AttributeError):
 class _FrozenOnceBuilt(ABCMeta):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         built = super().__call__(*args, **kwargs)
+        built.__post_init__()
         vars(built)["_frozen"] = True
         return built
 
@@ -47,6 +48,9 @@ class Configurable(metaclass=_FrozenOnceBuilt):
         names, defaults = _parameters(cls)
         object.__setattr__(self, "init_args", defaults | dict(zip(names, args, strict=False)) | kwargs)
         return self
+
+    def __post_init__(self) -> None:
+        """Called once the constructor has returned, when `init_args` are complete."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_frozen" in vars(self) and name in self.init_args:

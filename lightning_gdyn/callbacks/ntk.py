@@ -97,7 +97,7 @@ class NTKTracker(Configurable, Callback):
             self._track(trainer, pl_module.network, 0)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        epoch = pl_module.progress.step + 1  # The model counts this epoch after its callbacks have run.
+        epoch = trainer.current_epoch + 1
         if trainer.is_global_zero and epoch % self.every_n_epochs == 0:
             self._track(trainer, pl_module.network, epoch)
 

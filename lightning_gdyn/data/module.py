@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import torch
+import torchmetrics
 from pytorch_lightning import LightningDataModule
 
 from lightning_gdyn.data.batches import Batches
 from lightning_gdyn.errors import require
+from lightning_gdyn.graph import Placement, View
 from lightning_gdyn.sources import Dataset, Problem, Source
+from lightning_gdyn.tasks import Metric, TorchMetric
 
 
 class GraphData(Dataset, LightningDataModule):
@@ -14,19 +18,41 @@ class GraphData(Dataset, LightningDataModule):
 
     Args:
         batch_size: Train networks on shuffled batches of this many training nodes, not on all at once.
+        metric: What steps are chosen by: one of ours, or of torchmetrics. By default accuracy for multiclass, ROC-AUC
+            for binary and multilabel, and RMSE for regression.
+        metrics: More metrics to log and to report.
     """
 
-    def __init__(self, batch_size: int | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(
+        self,
+        batch_size: int | None = None,
+        metric: Metric | torchmetrics.Metric | None = None,
+        metrics: list[Metric | torchmetrics.Metric] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        monitored, *self.metrics = (
+            TorchMetric.of(each) if isinstance(each, torchmetrics.Metric) else each
+            for each in [metric, *(metrics or [])]
+        )
+        super().__init__(metric=monitored, **kwargs)
+        self.init_args |= {
+            name: value
+            for name, value in (("metric", monitored), ("metrics", self.metrics))
+            if value and name in self.init_args
+        }
         require(batch_size is None or batch_size > 0, f"batch_size must be at least 1, not {batch_size}.")
         self.batch_size = batch_size
+
+    def transfer_batch_to_device(self, batch: View, device: torch.device, dataloader_idx: int) -> View:
+        model: Any = self.trainer and self.trainer.lightning_module
+        with torch.inference_mode(False):  # The view is kept, and what that mode made would break later training.
+            return batch.to(getattr(model, "placement", Placement(device)))
 
     def train_dataloader(self) -> Batches:
         return Batches(self.train, self.batch_size)
 
-    def val_dataloader(self) -> Batches | list[Batches]:
-        # While fitting, models validate by themselves: Lightning's loop would cost more than a small graph's epoch.
-        return [] if self.trainer and self.trainer.state.fn == "fit" else Batches(self.val)
+    def val_dataloader(self) -> Batches:
+        return Batches(self.val)
 
     def test_dataloader(self) -> Batches:
         return Batches(self.test)

@@ -66,10 +66,13 @@ def read_checkpoint(path: str | PathLike) -> State:
 def open_checkpoint(contents: State, device: str | torch.device = "cpu", dataset: Dataset | None = None) -> Fitted:
     """The fitted model in a checkpoint, on `dataset` or else its own data. Only a network makes it import Lightning."""
     config = _renamed(contents["gdyn"]["config"], lightning=False)
-    dtype = torch.float64 if str(config.get("trainer", {}).get("precision")).startswith("64") else torch.float32
     dataset = with_stored_reading(dataset, contents) if dataset else build(config["data"], Dataset)
-    problem = dataset.problem.to(Placement(torch.device(device), dtype))
+    problem = dataset.problem.to(Placement(torch.device(device), stored_dtype(config)))
     return build(config["model"], Estimator).from_checkpoint(problem, contents)
+
+
+def stored_dtype(config: State) -> torch.dtype:
+    return torch.float64 if str(config.get("trainer", {}).get("precision")).startswith("64") else torch.float32
 
 
 def _renamed(value: Any, lightning: bool) -> Any:
@@ -83,5 +86,6 @@ def _renamed(value: Any, lightning: bool) -> Any:
     for old, new in pairs if lightning else [pair[::-1] for pair in pairs]:
         if str(value.get("class_path")).startswith(f"lightning_gdyn.{old}"):
             value["class_path"] = value["class_path"].replace(old, new)
-            value.get("init_args", {}).pop("batch_size", None)
+            for name in ("batch_size", "metrics"):  # Only a DataModule takes these.
+                value.get("init_args", {}).pop(name, None)
     return value

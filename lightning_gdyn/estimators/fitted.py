@@ -65,6 +65,10 @@ class Fitted(ABC):
                 self._scores[graph] = self.predict(graph.to(self.problem.placement))
         return self._scores[graph][view.rows]
 
+    def validation_scores(self) -> Tensor:
+        """The scores [v, c] of the validation nodes, which a fit under way has at hand."""
+        return self.scores(self.problem.val)
+
     def score(self, view: View) -> float | None:
         """The task's metric on the labels of `view`, or `None` if it has no nodes."""
         return self.task.score(self.scores(view), view.labels) if len(view) else None

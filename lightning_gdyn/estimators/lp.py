@@ -156,6 +156,10 @@ class FittedLP(Fitted):
         report_unreached(self, graph, spread.unreached)
         return self.walk.reader(View(graph))(spread)
 
+    def validation_scores(self) -> Tensor:
+        val = self.problem.val
+        return self.walk.reader(val)(self._spreads[val.graph]) if self._spreads else super().validation_scores()
+
     def explain(self, node: int, column: int) -> Contributions:
         """Unclipped LP is personalised PageRank times the targets, so its terms are one row of that kernel."""
         walk, lp = self.walk, self.walk.lp

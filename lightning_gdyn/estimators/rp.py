@@ -130,7 +130,7 @@ class ResidualPropagation(IterativeEstimator):
         for block in blocks:
             if (seen := progress.step + 1 - block.steps[0]) >= len(block.steps):
                 continue
-            scores = form.validation_scores(block.outputs[seen:], system.unreached)
+            scores = form.validation_scores(block.outputs[seen:], system.unreached, form.problem.task.metric.ranks)
             values, norms = torch.stack([scorer(scores), block.residual_norms[seen:].double()]).tolist()
             sound = next((at for at, norm in enumerate(norms) if not norm <= DIVERGED_GROWTH * first_norm), len(norms))
             if not sound and not progress.step and not block.coefficients(1).abs().max() < 1e18:
@@ -138,7 +138,7 @@ class ResidualPropagation(IterativeEstimator):
             history.training = {"solver": block.state}
             # A first step that is still finite counts, whatever its residual.
             if counted := sound if progress.step else max(sound, 1):
-                yield ScoredSteps(values[:counted], partial(self._at, form, block))
+                yield ScoredSteps(values[:counted], partial(self._at, form, block, system.unreached))
             history.diverged = sound < len(norms) and not progress.exhausted(self.stopping)
             if self.finished(history):
                 history.training = {"solver": None}
@@ -148,6 +148,12 @@ class ResidualPropagation(IterativeEstimator):
                     log.warning(f"RP was diverging by step {progress.step}; keeping step {kept}. {advice}")
                 return
 
-    def _at(self, form: RPForm, block: StepBlock, step: int) -> FittedRP:
-        outputs = block.outputs[step - block.steps[0]]
-        return FittedRP(self, form, step, lambda: form.final(block.coefficients(step), outputs))
+    def _at(self, form: RPForm, block: StepBlock, unreached: Tensor, step: int) -> FittedRP:
+        outputs = block.outputs[step - block.steps[0]].clone()
+        return FittedRP(
+            self,
+            form,
+            step,
+            lambda: form.all_columns(block.coefficients(step) * form.stretch(outputs)),
+            lambda: form.validation_scores(outputs[None] * form.stretch(outputs), unreached, ranked=False)[0],
+        )

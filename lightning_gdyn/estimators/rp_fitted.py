@@ -74,40 +74,50 @@ class RPForm:
         chances = scores.clamp(min=LEAST_CHANCE)
         return chances.log() if isinstance(task, MultiClass) else chances.logit(LEAST_CHANCE)
 
-    def validation_scores(self, outputs: Tensor, unreached: Tensor) -> Tensor:
-        """What the metric is taken of, [steps, v, c], from a solver's outputs and the places of those out of reach."""
+    def validation_scores(self, outputs: Tensor, unreached: Tensor, ranked: bool) -> Tensor:
+        """Scores [steps, v, c] from a solver's outputs and the places of the validation nodes that are out of reach.
+
+        Scores that are only to be `ranked` may lack the mean.
+        """
         task = self.problem.task
         if self.shift is not None:
-            outputs = self._all_columns(outputs)
-            return outputs if task.metric.ranks else outputs + self.shift
+            outputs = self.all_columns(outputs)
+            return outputs if ranked else outputs + self.shift
         scores = self.loss.scores(outputs, task)
         if len(unreached):
             scores[:, unreached] = training_mean(self.problem).to(scores.dtype)
         return scores
 
-    def final(self, coefficients: Tensor, outputs: Tensor) -> Tensor:
-        """C [m, c] from a solver's coefficients, and its outputs on the validation nodes.
+    def stretch(self, outputs: Tensor) -> Tensor:
+        """What C is multiplied by in the end, from a solver's outputs [v, c] on the validation nodes.
 
         A ranking can be at its best before the scores have left the mean, and every node would then be predicted as
         the majority. So C is stretched by its least-squares slope on the validation nodes, which changes no ranking.
         """
         task, val = self.problem.task, self.problem.val
-        if self.shift is not None and task.metric.ranks and len(val):
-            wanted, found = task.encode(val.labels, torch.float64) - self.shift, self._all_columns(outputs).double()
-            slope = (wanted * found).nansum() / (found.square() * wanted.isfinite()).sum()
-            coefficients = coefficients * slope.nan_to_num(1, 1).clamp(1, 1e12).to(coefficients.dtype)
-        return self._all_columns(coefficients)
+        if self.shift is None or not task.metric.ranks or not len(val):
+            return outputs.new_ones(())
+        wanted, found = task.encode(val.labels, torch.float64) - self.shift, self.all_columns(outputs).double()
+        slope = (wanted * found).nansum() / (found.square() * wanted.isfinite()).sum()
+        return slope.nan_to_num(1, 1).clamp(1, 1e12).to(outputs.dtype)
 
-    def _all_columns(self, values: Tensor) -> Tensor:
+    def all_columns(self, values: Tensor) -> Tensor:
         return torch.cat([-values, values], -1) if self.one_column else values
 
 
 class FittedRP(Fitted):
     """F₀ + S[nodes, train] · C, for one product with the kernel."""
 
-    def __init__(self, rp: "ResidualPropagation", form: RPForm, step: int, coefficients: Callable[[], Tensor]) -> None:
+    def __init__(
+        self,
+        rp: "ResidualPropagation",
+        form: RPForm,
+        step: int,
+        coefficients: Callable[[], Tensor],
+        validated: Callable[[], Tensor] | None = None,
+    ) -> None:
         super().__init__(rp, form.problem, step)
-        self.form, self._work_out = form, coefficients
+        self.form, self._work_out, self._validated = form, coefficients, validated
 
     @cached_property
     def coefficients(self) -> Tensor:
@@ -130,6 +140,9 @@ class FittedRP(Fitted):
         # The mean is in float64, so that adding it leaves the smallest outputs in their order.
         scores = form.loss.scores(outputs if form.mean is None else outputs + form.first_outputs(everyone), self.task)
         return scores.index_put_((unreached.nonzero()[:, 0],), training_mean(self.problem).to(scores.dtype))
+
+    def validation_scores(self) -> Tensor:
+        return self._validated() if self._validated else super().validation_scores()
 
     def explain(self, node: int, column: int) -> Contributions:
         """The terms S[node, i] · C[i, column] of eq. 7, for one product with the kernel's transpose."""

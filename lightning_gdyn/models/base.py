@@ -3,7 +3,8 @@
 import math
 import time
 from abc import abstractmethod
-from typing import Any, ClassVar, Literal
+from os import PathLike
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pytorch_lightning import LightningModule
@@ -12,7 +13,7 @@ from torch import Tensor
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Estimator, Fitted
-from lightning_gdyn.estimators.checkpoint import checkpoint
+from lightning_gdyn.estimators.checkpoint import checkpoint, read_checkpoint, stored_dtype
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.history import History, Snapshot
 from lightning_gdyn.estimators.migration import migrate
@@ -21,10 +22,13 @@ from lightning_gdyn.models.changes import changed_settings
 from lightning_gdyn.propagation import Progress
 from lightning_gdyn.runtime.cache import Cache
 from lightning_gdyn.runtime.processes import ProcessGroup
-from lightning_gdyn.settings import build, describe, import_class
+from lightning_gdyn.settings import build, describe, import_class, unsaved
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.sources.fingerprint import training_checksum
 from lightning_gdyn.tasks import Task
+
+# The Trainer's default, at which a callback would log next to nothing with one batch an epoch.
+LIGHTNINGS_LOGGING_INTERVAL = 50
 
 
 class GraphModel(Estimator, LightningModule):
@@ -53,6 +57,11 @@ class GraphModel(Estimator, LightningModule):
         self.config: State = {}
         self.group, self._cache = ProcessGroup(), Cache()
         self._scores: dict[Graph, Tensor] = {}
+        self._curve: dict[int, float] = {}
+        self._noted: dict[str, float] = {}
+
+    def __post_init__(self) -> None:
+        self.save_hyperparameters(describe(self.init_args, unsaved))
 
     @abstractmethod
     def forward(self, graph: Graph) -> Tensor:
@@ -71,8 +80,12 @@ class GraphModel(Estimator, LightningModule):
     def hold(self, step: Fitted | Snapshot) -> None:
         """Take on the state of one step."""
 
+    @abstractmethod
+    def validate_latest(self) -> tuple[Tensor, float, float]:
+        """The latest step's scores [v, c] on the validation nodes, with their loss and the task's metric."""
+
     def prepare(self) -> None:
-        """Build whatever depends on `self.data` and `self.task`."""
+        """Build whatever depends on `self.task`, and on `self.data` or else `self.provenance`."""
 
     def end(self) -> None:
         """Finish a fit, holding the step that it keeps."""
@@ -93,6 +106,7 @@ class GraphModel(Estimator, LightningModule):
     @property
     def problem(self) -> Problem:
         """The DataModule's problem on the model's device, under the task that the model was fitted for."""
+        require(hasattr(self, "data"), "This model has no data yet. Give it to a Trainer, or call `attach(data)`.")
         given = self.data.problem
         if given.task is not self.task:
             given = self._cache.get("problem", lambda: given.with_task(self.task), (given, self.task))
@@ -129,7 +143,7 @@ class GraphModel(Estimator, LightningModule):
         require(self.held_step, "This model has not been fitted. Fit it, or give --ckpt_path.")
         graph = view.graph.origin
         if graph not in self._scores:
-            with torch.no_grad():
+            with torch.inference_mode(False), torch.no_grad():  # What that mode cached would break later training.
                 self._scores[graph] = self.eval()(graph.to(self.placement))
         return self._scores[graph][view.rows].to(self.device)
 
@@ -137,23 +151,36 @@ class GraphModel(Estimator, LightningModule):
         """The task's metric on the labels of `view`, or `None` if it has no nodes."""
         return self.task.score(self.scores(view), view.labels) if len(view) else None
 
+    def other_metrics(self, stage: str, scores: Tensor, labels: Tensor) -> dict[str, float]:
+        """The DataModule's `metrics` of some scores, by the names that they are logged under."""
+        tasks = [self.task.with_settings(metric=metric) for metric in self.data.metrics]
+        return {f"{stage}/{task.metric.name}": task.score(scores, labels) for task in tasks}
+
     def fitted_validation_score(self) -> float | None:
         """The validation score of the step that the fit ended with."""
         return self.score(self.data.val)
 
     # Following the fit
 
-    def report(self, values: dict[int, float], **extra: float) -> None:
-        """Log the validation metric of the steps just recorded, and some `extra` values for the last of them."""
+    def note(self, values: dict[str, float]) -> None:
+        """Log values of the latest step: for callbacks now, and for the loggers at the end of the epoch."""
+        self._noted |= values
+        self.log_dict(values, prog_bar=True, logger=False, batch_size=1, sync_dist=self.group.size > 1)
+
+    def note_steps(self, values: dict[int, float]) -> None:
+        """Take the validation metric of the steps that have just been recorded."""
+        self._curve |= values
         self.seconds = time.perf_counter() - self.data.source.feature_seconds - self._clock_start
-        name = f"val/{self.task.metric.name}"
-        for step, value in values.items():
-            if step <= self.every_step_until or step % (step // 64) == 0 or step == self.progress.best_step:
+
+    def on_train_epoch_end(self) -> None:
+        """Loggers get the model's own steps, of which one of Lightning's may hold thousands."""
+        name, best = f"val/{self.task.metric.name}", self.progress.best_step
+        for step, value in self._curve.items() if self.trainer.loggers else ():
+            if step <= self.every_step_until or step % (step // 64) == 0 or step == best:
+                values = (self._noted if step == self.held_step else {}) | {name: value}
                 for logger in self.trainer.loggers:
-                    logger.log_metrics(extra if math.isnan(value) else {name: value} | extra, step)
-        # Callbacks and schedulers monitor these. `self.log` would cost as much as a small graph's epoch.
-        for key, value in ({name: values[self.held_step]} | extra).items():
-            self.trainer.callback_metrics[key] = torch.scalar_tensor(value, dtype=torch.float64)
+                    logger.log_metrics({key: each for key, each in values.items() if not math.isnan(each)}, step)
+        self._curve, self._noted = {}, {}
 
     # Checkpoints
 
@@ -171,8 +198,22 @@ class GraphModel(Estimator, LightningModule):
         if self.history.best:
             checkpoint["gdyn"]["resume"] = self.history.saved()
 
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | PathLike, map_location: Any = None, **changes: Any
+    ) -> Self:
+        """The fitted model in a checkpoint, with any `changes` to its settings. Only plain data is ever unpickled."""
+        contents = read_checkpoint(checkpoint_path)
+        config = contents["gdyn"]["config"]
+        changes = {name: value for name, value in changes.items() if name not in ("strict", "weights_only")}
+        settings = config["model"] | {"init_args": config["model"]["init_args"] | changes}
+        model = build(settings, cls).to(map_location or "cpu", stored_dtype(config))
+        model.config = config
+        model.on_load_checkpoint(contents)
+        model.load_state_dict(contents["state_dict"])
+        return model.to(map_location or "cpu")
+
     def on_load_checkpoint(self, checkpoint: State) -> None:
-        require(hasattr(self, "data"), "A checkpoint loads together with its data: use `evaluate(path).model`.")
         migrate(checkpoint)
         saved = checkpoint["gdyn"]
         then = import_class(saved["config"]["model"]["class_path"], GraphModel)
@@ -180,14 +221,15 @@ class GraphModel(Estimator, LightningModule):
             self.can_load(then),
             f"This checkpoint holds a {then.__name__}, which a {type(self).__name__} cannot load. Drop --model.",
         )
-        self.check(self.data.problem, saved["provenance"])
+        if data := getattr(self, "data", None):
+            self.check(data.problem, saved["provenance"])
         self.held_step, self.seconds, self._scores = saved["step"], saved["seconds"], {}
         if self._trainer and self.trainer.state.fn == "fit":
             self._resume(saved, checkpoint["state_dict"])
             return
-        dtype, self.provenance, self.task = self.dtype, saved["provenance"], build(saved["task"], Task)
-        if self.data.metric:
-            self.task = self.task.with_settings(metric=self.data.metric)
+        dtype, self.provenance, task = self.dtype, saved["provenance"], saved["task"]
+        metric = {"metric": data.metric} if data and data.metric else {}
+        self.task = build(task | {"init_args": task["init_args"] | metric}, Task)
         self.prepare()
         self.to(dtype)
 
@@ -222,14 +264,14 @@ class GraphModel(Estimator, LightningModule):
             split = strategy.broadcast(self.split(data, strategy.split))  # Devices may differ in memory.
             self.group = ProcessGroup(strategy.global_rank, strategy.world_size, split)
         if stage == "fit":
+            trainer: Any = self.trainer
+            if trainer.log_every_n_steps == LIGHTNINGS_LOGGING_INTERVAL:
+                trainer.log_every_n_steps = 1
             _ = data.task  # Loading is not part of the fit's time.
             self._clock_start = time.perf_counter() - data.source.feature_seconds
         self.attach(data, fresh=stage == "fit")
         # Lightning converts only after it has loaded a checkpoint, which would round float64 weights.
         self.to(torch.float64 if self.trainer.precision == "64-true" else torch.float32)
-
-    def transfer_batch_to_device(self, batch: View, device: torch.device, dataloader_idx: int) -> View:
-        return batch.to(self.placement)
 
     def on_train_start(self) -> None:
         self._clock_start -= self.seconds
@@ -243,7 +285,12 @@ class GraphModel(Estimator, LightningModule):
             self.end()
 
     def validation_step(self, view: View) -> None:
-        self._log_score("val", view)
+        if self.trainer.state.fn != "fit":
+            self._log_score("val", view)
+        elif len(view) and not self.trainer.sanity_checking:
+            scores, loss, value = self.validate_latest()
+            others = self.other_metrics("val", scores, view.labels)
+            self.note(others | {"val/loss": loss, f"val/{self.task.metric.name}": value})
 
     def test_step(self, view: View) -> None:
         self._log_score("test", view)
@@ -255,4 +302,6 @@ class GraphModel(Estimator, LightningModule):
     def _log_score(self, stage: str, view: View) -> None:
         self.last_score = self.score(view)
         if self.last_score is not None:
-            self.log(f"{stage}/{self.task.metric.name}", self.last_score, batch_size=len(view))
+            values = self.other_metrics(stage, self.scores(view), view.labels)
+            values[f"{stage}/{self.task.metric.name}"] = self.last_score
+            self.log_dict(values, batch_size=1, sync_dist=self.group.size > 1)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
@@ -16,6 +17,7 @@ from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.graph.sparse import BAG_MIN_COLUMNS
 from lightning_gdyn.models.base import GraphModel
 from lightning_gdyn.runtime.memory import total_bytes
+from lightning_gdyn.tasks import SquaredError
 
 
 class EstimatorModule(GraphModel):
@@ -46,7 +48,7 @@ class EstimatorModule(GraphModel):
             return self.fitted.predict(graph)
 
     def split(self, data: GraphData, requested: Any) -> Literal["rows", "columns"]:
-        # Its gradient scaler fails on the loss that `training_step` must give there.
+        # On several devices Lightning insists on a loss, on which its gradient scaler would fail.
         require(self.trainer.precision != "16-mixed", f"{type(self).__name__} has no use for 16-mixed. Drop it.")
         devices, width, graph = self.trainer.world_size, data.task.width, data.graph
         # Three copies of A, and three of this device's columns of F.
@@ -55,6 +57,8 @@ class EstimatorModule(GraphModel):
         return requested or ("columns" if fits and width >= BAG_MIN_COLUMNS * devices else "rows")
 
     def begin(self) -> None:
+        if len(val := self.problem.val):
+            self._squared_error = SquaredError().bind(val.labels, self.task, self.placement.dtype)
         self._blocks: Iterator[dict[int, float]] = self.run(self.problem, self.history, self.trainer.max_epochs or -1)
 
     def training_step(self, view: View) -> Tensor | None:
@@ -62,12 +66,20 @@ class EstimatorModule(GraphModel):
             if values := next(self._blocks, None):
                 assert self.history.last
                 self.hold(self.history.last)
-                self.report(values)
+                self.note_steps(values)
             if not values or self.finished(self.history):
                 next(self._blocks, None)  # The estimator has its last word.
                 self.trainer.should_stop = True
-        # On several devices Lightning insists on a loss.
-        return torch.zeros((), device=self.device, requires_grad=True) if self.group.size > 1 else None
+        # Lightning warns without a loss, but its gradient scaler fails on one that has no weights behind it.
+        return None if self.trainer.precision == "16-mixed" else torch.zeros((), device=self.device)
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        """There is no gradient to take."""
+
+    def validate_latest(self) -> tuple[Tensor, float, float]:
+        with torch.autocast(self.device.type, enabled=False):
+            scores = self.fitted.validation_scores()
+        return scores, float(self._squared_error(scores)), self.task.metric.sign * self.progress.score
 
     def end(self) -> None:
         super().end()
@@ -87,8 +99,28 @@ class EstimatorModule(GraphModel):
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
         self.hold(Snapshot(self.held_step, lambda: dict(state_dict)))
 
-    def configure_optimizers(self) -> None:
-        return None
+    def configure_optimizers(self) -> Optimizer:
+        return _NoWeights()
+
+
+class _NoWeights(Optimizer):
+    """Lets Lightning count steps, which its checkpoints and loggers go by."""
+
+    def __init__(self) -> None:
+        super().__init__([{"params": []}], {})
+
+    def step(self, closure: Any = None) -> Any:
+        return closure()
+
+    def add_param_group(self, param_group: State) -> None:
+        """PyTorch's own version of this and the next three methods would spend a second importing its compiler."""
+
+    def zero_grad(self, set_to_none: bool = True) -> None: ...
+
+    def state_dict(self) -> State:
+        return {}
+
+    def load_state_dict(self, state_dict: State) -> None: ...
 
 
 class RP(ResidualPropagation, EstimatorModule):

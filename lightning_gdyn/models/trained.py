@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from functools import partial
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
@@ -24,6 +26,7 @@ from lightning_gdyn.networks import Network
 from lightning_gdyn.networks.class_order import class_ranks
 from lightning_gdyn.networks.module import EdgeIndexModule
 from lightning_gdyn.propagation import Patience
+from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.sources.fingerprint import edges_checksum, features_checksum, scales_checksum
 from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
@@ -89,17 +92,21 @@ class TrainedModel(GraphModel):
             problem.placement.group.size == 1,
             "A network that is part of another model is trained on one device. Drop --trainer.devices.",
         )
-        trainer = Trainer(
-            accelerator=device.type,
-            devices=1 if device.index is None else [device.index],
-            precision="64-true" if dtype == torch.float64 else "32-true",
-            max_epochs=max_epochs,
-            barebones=True,
-            inference_mode=False,
-        )
         model = self.with_settings()
-        with torch.enable_grad():
-            trainer.fit(model, datamodule=FromProblem(problem))
+        with logging_from(logging.WARNING, "pytorch_lightning"), torch.enable_grad():
+            Trainer(
+                accelerator=device.type,
+                devices=1 if device.index is None else [device.index],
+                precision="64-true" if dtype == torch.float64 else "32-true",
+                max_epochs=max_epochs,
+                plugins=[LightningEnvironment()],
+                default_root_dir=os.devnull,  # Where Lightning finds none of SLURM's checkpoints to resume from.
+                logger=False,
+                enable_checkpointing=False,
+                enable_progress_bar=False,
+                enable_model_summary=False,
+                num_sanity_val_steps=0,
+            ).fit(model, datamodule=FromProblem(problem))
         return model.to(device).fitted
 
     def as_part(self, problem: Problem, max_epochs: int = -1) -> Fitted:
@@ -120,9 +127,14 @@ class TrainedModel(GraphModel):
         )
         return super().split(data, requested)
 
+    @property
+    def inputs(self) -> int:
+        """The number of features."""
+        return self.provenance["shape"][0] if self.provenance else self.data.graph.host_features().shape[1]
+
     def prepare(self) -> None:
         self.criterion = self.loss or (SquaredError() if self.task.kind == "regression" else CrossEntropy())
-        self.add_module("network", self.network.fresh(self.data.graph.host_features().shape[1], self.task.width))
+        self.add_module("network", self.network.fresh(self.inputs, self.task.width))
         if self.provenance is None and self.network.class_order == "canonical":  # A checkpoint brings its own order.
             self.network.assign_outputs(class_ranks(self.data.train, self.task))
         self.train()
@@ -133,8 +145,8 @@ class TrainedModel(GraphModel):
     def to_module(self) -> EdgeIndexModule:
         """A copy of the fitted network that takes `(x, edge_index)`, and gives logits or the quantities themselves."""
         require(self.held_step, "This model has not been fitted. Fit it, or load it from a checkpoint.")
-        inputs = self.data.graph.host_features().shape[1]
-        return EdgeIndexModule(self.network, inputs, self.task.decode, self.data.weight_unit)
+        unit = self.data.weight_unit if hasattr(self, "data") else self.config["data"]["init_args"].get("weight_unit")
+        return EdgeIndexModule(self.network, self.inputs, self.task.decode, unit)
 
     def _network_scores(self, view: View) -> Tensor:
         with torch.inference_mode():
@@ -210,6 +222,7 @@ class TrainedModel(GraphModel):
         val = self.problem.val
         self._val = val if self.trains_with_graph else View(val.graph.without_edges(), val.rows)
         self._scorer = validation_scorer(self.problem)
+        self._val_loss = self.criterion.bind(val.labels, self.task, self.placement.dtype) if len(val) else None
         self._losses: list[Tensor] = []
         self.trainer.should_stop = self.finished(self.history)
         if resumed := self.history.training:
@@ -232,25 +245,32 @@ class TrainedModel(GraphModel):
         self._losses.append(loss.detach())
         return loss
 
+    def validate_latest(self) -> tuple[Tensor, float, float]:
+        assert self._val_loss
+        with torch.inference_mode():
+            outputs = self.network.outputs(self._val).to(self.placement.dtype)
+            scores = self.criterion.scores(outputs, self.task)
+            loss, value = float(self._val_loss(outputs)), float(self._scorer(scores[None]))
+        if self.trainer.is_last_batch:
+            self._end_step(value, finite=math.isfinite(loss))
+        return scores, loss, value
+
     def on_train_epoch_end(self) -> None:
+        if self._losses:  # The epoch did not end with a validation.
+            self.note({f"val/{self.task.metric.name}": math.nan})
+            self._end_step(math.nan, finite=all(weight.isfinite().all() for weight in self.parameters()))
+        super().on_train_epoch_end()
+        self._step_on_plateau()
+
+    def _end_step(self, value: float, finite: bool) -> None:
         loss, self._losses = sum(map(float, self._losses)) / len(self._losses), []
-        value, checksum = math.nan, loss
-        if len(self._val) and (self.current_epoch + 1) % (self.trainer.check_val_every_n_epoch or 1) == 0:
-            self.network.eval()
-            with self.trainer.precision_plugin.forward_context():
-                scores = self._network_scores(self._val)
-            self.network.train()
-            value, checksum = float(self._scorer(scores[None])), loss + float(scores.sum())
-        elif not all(weight.isfinite().all() for weight in self.parameters()):
-            checksum = math.nan
-        if math.isfinite(checksum):
-            values = self.history.record([value], self.task.metric.sign, self.stopping, self._snapshot)
-            self.held_step, self._scores = self.progress.step, {}
-            self.trainer.should_stop = self.trainer.should_stop or self.finished(self.history)
-            self.report(values, **{"train/loss": loss})
-            self._step_on_plateau()
-        else:
+        self.note({"train/loss": loss})
+        if not (finite and math.isfinite(loss)):
             self._stop_at_best()
+            return
+        self.note_steps(self.history.record([value], self.task.metric.sign, self.stopping, self._snapshot))
+        self.held_step, self._scores = self.progress.step, {}
+        self.trainer.should_stop = self.trainer.should_stop or self.finished(self.history)
 
     def _step_on_plateau(self) -> None:
         """Lightning would do this after the epoch's checkpoint is written, so a resumed fit would miss a step."""

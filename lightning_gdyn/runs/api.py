@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -188,13 +189,19 @@ def _metrics(
         trainer.test(model, datamodule=data, verbose=False)
     model.to(trainer.strategy.root_device)
     val = model.score(data.val) if test else validate()
+    views = {"val": data.val} | ({"test": data.test} if test else {})
+    others = [
+        model.other_metrics(stage, model.scores(view), view.labels)
+        for stage, view in views.items()
+        if len(view) and data.metrics
+    ]
     return {
         "metric": model.task.metric.name,
         "val": val,
         "test": model.last_score if test else None,
         "best_step": model.held_step,
         "seconds": round(model.seconds, 3),
-    }
+    } | dict(ChainMap(*others[::-1]))
 
 
 def _announce(data: GraphData) -> None:

@@ -36,6 +36,12 @@ def make_trainer(folder: Path | None, options: dict[str, Any], more_callbacks: S
     require(options["max_epochs"] != 0, "The fit would end before its first step. Raise --trainer.max_epochs.")
     given = options.get("callbacks") or []
     callbacks = list(given) if isinstance(given, list) else [given]
+    for each in [*callbacks, options.get("logger")]:
+        require(
+            not any(base.__module__.startswith("lightning.") for base in type(each).__mro__),
+            f"This {type(each).__name__} comes from lightning.pytorch, which is a separate copy of Lightning. "
+            "Import it from pytorch_lightning.",
+        )
     if options.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
         callbacks.append(StepBar())
     if folder and options.get("enable_checkpointing") is not False:
@@ -86,14 +92,10 @@ def quiet_lightning() -> Iterator[None]:
 
 
 EXPECTED_WARNINGS = (
-    "configure_optimizers` returned `None`",
     "training_step` returned `None`",
     "number of training batches",
-    "Total length of",
-    "overridden `transfer_batch_to_device`",
     "LeafSpec",
     "Changing class_path",
-    "sync_dist=True",
     "available but not used",
     "`srun` command is available",
     "args parameter is intended",

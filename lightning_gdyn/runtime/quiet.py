@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def logging_from(level: int) -> Iterator[None]:
-    """Drop the package's messages below `level`."""
-    log = logging.getLogger("lightning_gdyn")
+def logging_from(level: int, name: str = "lightning_gdyn") -> Iterator[None]:
+    """Drop a package's messages below `level`."""
+    log = logging.getLogger(name)
     before = log.level
     log.setLevel(max(level, log.getEffectiveLevel()))
     try:

@@ -4,6 +4,7 @@ from lightning_gdyn.tasks.imbalanced import AveragePrecision, BalancedAccuracy, 
 from lightning_gdyn.tasks.losses import AbsoluteError, CrossEntropy, Loss, SquaredError
 from lightning_gdyn.tasks.metrics import MAE, RMSE, Accuracy, Metric, RocAuc
 from lightning_gdyn.tasks.task import Binary, MultiClass, MultiLabel, Regression, Task
+from lightning_gdyn.tasks.torch_metric import TorchMetric
 
 __all__ = [
     "MAE",
@@ -23,4 +24,5 @@ __all__ = [
     "RocAuc",
     "SquaredError",
     "Task",
+    "TorchMetric",
 ]
