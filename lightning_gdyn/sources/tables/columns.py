@@ -96,10 +96,13 @@ def _categories_or_text(rows: Rows, column: int) -> Found:
     words = read.texts(rows, column)
     assert words.counts is not None
     codes = words.codes()[1]
-    distinct, lengths = words.counts.shape[0], np.diff(words.counts.indptr)
+    # Cells that hold the same words count as one.
+    signatures = words.counts @ np.random.default_rng(0).random(len(words.names))
+    counts = words.counts[np.unique(signatures, return_index=True)[1]]
+    distinct, lengths = counts.shape[0], np.diff(counts.indptr)
     repeats = distinct <= len(codes) / 2
     text = Text(name).fit(words, np.arange(len(rows)))
-    in_several = np.bincount(words.counts.indices, minlength=1)
+    in_several = np.bincount(counts.indices, minlength=1)
     shared = np.count_nonzero((in_several > 1) & (in_several < distinct))
     recombines = shared > 1 and 2 * shared > len(words.names) and len(words.names) < distinct
     if repeats and lengths.mean() < SENTENCE_WORDS and not recombines and not read.is_list(sheet.columns[column]):
@@ -107,8 +110,8 @@ def _categories_or_text(rows: Rows, column: int) -> Found:
     is_hash = not repeats and matches(read.as_words(sheet, column), HASH).sum() >= len(codes)
     several_words = np.count_nonzero(lengths > 1) > distinct / 2 or recombines or read.is_list(sheet.columns[column])
     if text.width and not is_hash and (several_words or distinct > FEW_CATEGORIES):
-        nodes_sharing = np.count_nonzero(np.bincount(text.encode(words).rows))
-        if nodes_sharing >= SHARING * len(codes):
+        is_shared = text.columns_of(words.names) >= 0
+        if np.count_nonzero((words.counts @ is_shared)[codes]) >= SHARING * len(codes):
             return [(Text(name), words)]
     if distinct <= FEW_CATEGORIES and distinct < len(codes):
         return [(Category(name), read.categories(rows, column))]

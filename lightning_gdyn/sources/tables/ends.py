@@ -130,7 +130,8 @@ def _guess(sheet: Sheet, ids: Column, columns: list[int]) -> tuple[int, int]:
     weak, rival = overlaps[first[1]], overlaps[likeliest[1]]
     contradicted = weak.jaccard < 0.5 * rival.jaccard or weak.precision < 0.9 * rival.precision
     if set(first) != set(likeliest) and contradicted and (are_alike(likeliest) or not coverage(first)):
-        if weak.precision < 0.9 * rival.precision or coverage(likeliest) > coverage(first):
+        is_far_behind = weak.jaccard < 0.4 * rival.jaccard and rival.jaccard > 0.7 * overlaps[likeliest[0]].jaccard
+        if is_far_behind or weak.precision < 0.9 * rival.precision or coverage(likeliest) > coverage(first):
             first = likeliest
         elif coverage(likeliest) == coverage(first):
             raise unclear()

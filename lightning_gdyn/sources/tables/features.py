@@ -136,10 +136,10 @@ class Category(Feature):
 
     def encode(self, values: Values) -> Entries:
         rows, codes = values.codes()
-        columns = self._columns(values.names)[codes]
+        columns = self.columns_of(values.names)[codes]
         return Entries(rows[columns >= 0], columns[columns >= 0], np.ones(np.count_nonzero(columns >= 0), np.float32))
 
-    def _columns(self, names: Sequence[str]) -> np.ndarray:
+    def columns_of(self, names: Sequence[str]) -> np.ndarray:
         """Each name's column, or −1."""
         return np.array([self._column_of.get(name, -1) for name in names], np.int32)
 
@@ -184,7 +184,7 @@ class Text(Category):
         assert values.counts is not None
         nodes, codes = values.codes()
         counts = values.counts[codes]
-        columns = self._columns(values.names)[counts.indices]
+        columns = self.columns_of(values.names)[counts.indices]
         known = columns >= 0
         rows, columns = np.repeat(nodes, np.diff(counts.indptr))[known], columns[known]
         weights = (1 + np.log(counts.data[known], dtype=np.float64)) * self._idf[columns]

@@ -22,6 +22,7 @@ NETWORKX_READERS = {
 GRAPH_SUFFIXES = (*NETWORKX_READERS, ".mtx", ".npy", ".npz")
 # How a node is drawn says nothing of the node.
 DRAWING = ("viz", "graphics", "LabelGraphics")
+PAJEK_DRAWING = ("x", "y", "shape")
 
 
 def is_networkx(graph: Any) -> bool:
@@ -81,7 +82,8 @@ def read_graph(path: Path, suffix: str, ids: Collection[str]) -> tuple[Any, pd.D
     except Exception as error:  # Each parser has errors of its own, from `KeyError` to `StopIteration`.
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())[:100] or "it is damaged"
         raise GdynError(f"Cannot read {path} ({reason}). Check the path and the file.") from error
-    edges, nodes = edge_frame(graph), node_frame(graph).drop(columns=list(DRAWING), errors="ignore")
+    drawing = [*DRAWING, *(PAJEK_DRAWING if NETWORKX_READERS[suffix] == "read_pajek" else ())]
+    edges, nodes = edge_frame(graph), node_frame(graph).drop(columns=drawing, errors="ignore")
     require(len(edges), f"There are no edges in {path.name}. Export it again.")
     namings = {"": pd.Series(nodes.index, nodes.index)}
     for name in nodes.columns.intersection(["label", "id", "name"]):

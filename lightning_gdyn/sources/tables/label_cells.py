@@ -42,7 +42,10 @@ def read_label_cells(
     known = ~np.isnan(values)
     if not kind and known.sum() > 4 * words.sum():
         evidence = known if options.legacy or test[nodes.of_row[known]].all() else known & ~test[nodes.of_row]
-        if _is_quantity(sheet, column, values[evidence], options):
+        # A node may have several labels, a row each, but only one value of a quantity.
+        pairs = np.unique(nodes.of_row[known] + 1j * values[known]) if len(sheet) > nodes.listed.sum() else known[:0]
+        is_multilabel = len(pairs) > 1.02 * len(np.unique(pairs.real)) + 9 and not options.legacy
+        if not is_multilabel and _is_quantity(sheet, column, values[evidence], options):
             sheet.notes.append(f"{sheet.name(column)} is read as a quantity; for classes, give --task multiclass.")
             kind = "regression"
     if kind == "regression":

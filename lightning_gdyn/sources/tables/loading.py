@@ -19,13 +19,13 @@ from lightning_gdyn.sources.tables.sheet import Column, Sheet, folded, is_positi
 from lightning_gdyn.sources.tables.targets import LABEL_NAMES
 
 
-def open_tables(edges: Any, node_tables: list[Any], options: Options) -> tuple[Sheet, list[Sheet]]:
+def open_tables(edges: Any, node_tables: list[Any], options: Options, needs_labels: bool) -> tuple[Sheet, list[Sheet]]:
     """The edges and each table of nodes. A graph file's own nodes come first."""
     edges = opening.in_memory(edges)
     if not node_tables and graphs.is_networkx(edges):
         node_tables = [graphs.node_frame(edges)]
     is_matrix = graphs.is_adjacency(edges) or isinstance(edges, np.ndarray)
-    sheets = [_open_nodes(opening.in_memory(table), is_matrix, options) for table in node_tables]
+    sheets = [_open_nodes(opening.in_memory(table), is_matrix, options, needs_labels) for table in node_tables]
     title, attributes = "edge table", None
     if isinstance(edges, Path) and (suffix := opening.format_of(edges)) in graphs.GRAPH_SUFFIXES:
         ids = {cell for sheet in sheets for cell in _likely_ids(sheet, options).to_pylist()}
@@ -70,14 +70,14 @@ def _open(table: Any, title: str, options: Options, index_is_id: bool = False) -
     return sheet
 
 
-def _open_nodes(table: Any, is_matrix: bool, options: Options) -> Sheet:
+def _open_nodes(table: Any, is_matrix: bool, options: Options, needs_labels: bool) -> Sheet:
     """A frame's index holds the ids if it has one column, or if it describes a matrix's rows and names no ids."""
     if isinstance(table, np.ndarray) and table.ndim == 1:
         table = pd.Series(table)
     names = {folded(str(name)) for name in getattr(table, "columns", ())}
-    only_labels = len(names) == 1 and (options.label is not False and names.isdisjoint(ID_NAMES))
+    only_labels = len(names) == 1 and (needs_labels or folded(str(options.label)) in names)
     by_index = only_labels or (is_matrix and options.id is None and names.isdisjoint(ID_NAMES))
-    return _checked(_open(table, "node table", options, by_index), 1 if options.label is False else 2)
+    return _checked(_open(table, "node table", options, by_index), 2 if needs_labels else 1)
 
 
 def _checked(sheet: Sheet, width: int) -> Sheet:

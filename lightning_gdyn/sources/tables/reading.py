@@ -56,7 +56,7 @@ class TableSource(Source):
 
 def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earlier: Encoder | None) -> TableSource:
     """Read the tables; with an `earlier` encoder, into its features, relations and classes."""
-    edge_sheet, node_sheets = open_tables(edge_table, node_tables, options)
+    edge_sheet, node_sheets = open_tables(edge_table, node_tables, options, options.label is not False and not earlier)
     nodes, ends, prefixes = match_tables(edge_sheet, node_sheets, options, earlier)
     sheet = nodes.sheet
     weight = edge_sheet.named(["weight"]) if options.weight is None and not earlier else None
@@ -72,7 +72,7 @@ def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earli
     others = [column for column in range(len(sheet.columns)) if column not in (nodes.key, split_column, time)]
     test = np.zeros(len(nodes), bool)
     test[split.test if split else []] = True
-    label = find_label(nodes, others, node_sheets, options, earlier)
+    label = find_label(nodes, others, node_sheets[-len(node_tables) :], options, earlier)
     former = (earlier.kind, earlier.classes) if earlier and earlier.kind and earlier.classes else None
     targets = no_targets(nodes, former) if label is None else read_targets(nodes, label, options, test, former)
     known = labelled(targets.labels, targets.kind)

@@ -1,0 +1,139 @@
+"""Which cells are labels, and of what kind."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from lightning_gdyn.data import FromPyG
+from lightning_gdyn.errors import GdynError
+from lightning_gdyn.sources.whole_numbers import meaning_of
+from tests.sources.tables.files import csv, path_of, tables
+
+PATH = csv("", [(node, node + 1) for node in range(1, 12)])
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "classes", "labels"),
+    [
+        ("0,1,-1,2,", {}, "0,1,2", [0, 1, -1, 2, -1]),
+        ("0,1,-1.0,1", {}, "0,1", [0, 1, -1, 1]),
+        ("0,1,-1,1", {"task": "binary"}, "0,1", [0, 1, -1, 1]),
+        ("-1,1,,1", {}, "-1,1", [0, 1, -1, 1]),
+        ("-1,1,1", {"missing": "none"}, "-1,1", [0, 1, 1]),
+        ("-1,0,1,", {"missing": -1}, "0,1", [-1, 0, 1, -1]),
+        ("-2,-1,0,-2,-1,0", {}, "-1,-2,0", [1, 0, 2] * 2),
+        ("a,Unknown,b,unlabeled,N/A,", {"task": "binary"}, "a,b", [0, -1, 1, -1, -1, -1]),
+        ("cat,NA,dog", {}, "cat,dog", [0, -1, 1]),
+        ("cat,-1,dog,-1", {}, "cat,dog", [0, -1, 1, -1]),
+        ("a,unknown,b", {"missing": "none"}, "a,b,unknown", [0, 2, 1]),
+        ("a,Pending,b,9.0", {"missing": "pending, 9"}, "a,b", [0, -1, 1, -1]),
+        ("none,mild,none", {}, "mild,none", [1, 0, 1]),
+    ],
+)
+def test_what_means_unlabelled(cells, options, classes, labels):
+    source = path_of(cells.split(","), **options).source
+    assert (source.columns, source.labels.tolist()) == (classes.split(","), labels)
+
+
+@pytest.mark.parametrize("cells", ["-1,1,1,-1", "-1,0,1,", "-1,-1,-1,-1,120,35.5,7"])
+def test_a_doubtful_minus_one_is_asked_about(cells):
+    with pytest.raises(GdynError, match="--missing"):
+        _ = path_of(cells.split(",")).source
+
+
+def test_one_class_can_be_read_but_not_fitted():
+    data = path_of(["fraud", "", "fraud"])
+    assert data.source.labels.tolist() == [0, -1, 0]
+    with pytest.raises(GdynError, match="Every label is 'fraud'"):
+        _ = data.problem
+
+
+def test_names_are_no_labels():
+    nodes = [(node, f"Town {chr(64 + node)}", ["", "ab"[node > 6]][node % 2]) for node in range(1, 13)]
+    assert tables(PATH, csv("Id,Label,side", nodes)).source.columns == ["a", "b"]
+    assert tables(PATH, csv("id,side,name", [(node, side, name) for node, name, side in nodes])).source.columns == [
+        "a",
+        "b",
+    ]
+    with pytest.raises(GdynError, match="--label"):
+        _ = tables(PATH, csv("Id,Label", [row[:2] for row in nodes])).source
+
+
+def test_one_example_of_each_class_is_not_taken_for_names():
+    assert len(path_of([*"abcdefgh", *[""] * 20]).source.columns) == 8
+
+
+DRAWS = {
+    "classes": {
+        "numbered": lambda rng, n: rng.integers(7, size=n),
+        "many": lambda rng, n: rng.integers(40, size=4 * n),
+        "skewed": lambda rng, n: rng.choice(18, n, p=rng.dirichlet(np.ones(18))),
+        "few codes": lambda rng, n: rng.choice([3, 17, 22, 40, 95], 12),
+        "many codes": lambda rng, n: rng.choice(rng.integers(1000, 9999, 30), 2 * n),
+    },
+    "quantity": {
+        "counts": lambda rng, n: rng.poisson(6, n),
+        "skewed counts": lambda rng, n: rng.lognormal(2, 1.2, n).round(),
+        "ages": lambda rng, n: rng.integers(18, 80, n),
+        "round prices": lambda rng, n: 50 * rng.lognormal(2.5, 0.8, n).round(),
+        "few amounts": lambda rng, n: rng.integers(1000, size=10),
+        "mostly zero": lambda rng, n: rng.integers(1000, size=n) * (rng.random(n) < 0.4),
+    },
+}
+
+
+@pytest.mark.parametrize(("meaning", "name"), [(meaning, name) for meaning in DRAWS for name in DRAWS[meaning]])
+def test_codes_and_counts_are_told_apart(meaning, name):
+    rng = np.random.default_rng(0)
+    found = [meaning_of(DRAWS[meaning][name](rng, count)) for count in (200, 500, 3000) for _ in range(30)]
+    assert found.count(meaning) >= 70
+    assert found.count(meaning) + found.count("unclear") >= 88
+
+
+def test_the_columns_name_or_the_task_settles_a_doubt():
+    cells = np.repeat(range(8), [60, 30, 15, 8, 4, 2, 1, 1])
+
+    def kind(name, **options):
+        return tables(PATH, csv(f"id,{name}", enumerate(cells)), **options).source.kind
+
+    with pytest.raises(GdynError, match="--task multiclass or --task regression"):
+        kind("label")
+    assert [kind("n_orders"), kind("product_code")] == ["regression", "multiclass"]
+    assert kind("label", task="regression") == "regression"
+
+
+def test_whole_numbers_stored_as_floats_in_pyg():
+    def data(y, **options):
+        return FromPyG(SimpleNamespace(edge_index=np.array([[0], [1]]), y=np.array(y, np.float32)), **options)
+
+    classes = data([0, 2, 1, np.nan, -1] * 10)
+    assert (classes.kind, classes.labels[:5].tolist()) == ("multiclass", [0, 2, 1, -1, -1])
+    assert data(np.random.default_rng(0).poisson(6, 300)).kind == "regression"
+    assert data([0, 2, 1] * 10, task="regression").kind == "regression"
+    with pytest.raises(GdynError, match="Give `task`"):
+        _ = data([-1, 1] * 10).kind
+
+
+@pytest.mark.parametrize("delimiter", " \t,")
+@pytest.mark.parametrize("header", ["", "id,labels"])
+@pytest.mark.parametrize("names", ["789", "abc"])
+def test_a_line_may_hold_several_labels(delimiter, header, names):
+    a, b, c = names
+    source = tables(PATH, csv(header, [(1, a, b, c), (2, a, b), (3, b), (4,), (5, c), (6, a)], delimiter)).source
+    assert source.columns == list(names)
+    expected = [[1, 1, 1], [1, 1, 0], [0, 1, 0], [np.nan] * 3, [0, 0, 1], [1, 0, 0]]
+    np.testing.assert_array_equal(source.labels[:6], expected)
+
+
+@pytest.mark.parametrize(
+    "nodes", ["1 a\n2 \n3 b\n", "2\n1 a\n3 b", "1\ta\r\n2\r\n3\tb\r\n", "1 0.5 a\n2 0.7 \n3 0.1 b\n"]
+)
+def test_a_line_may_end_before_its_label(nodes):
+    assert tables(PATH, nodes).source.labels[:3].tolist() == [0, -1, 1]
+
+
+@pytest.mark.parametrize("nodes", ["1,a\n2,0.5,b\n3,0.7,a\n4,0.1,b\n", "1 New York\n2 Boston\n3 Boston\n4 Austin\n"])
+def test_a_nodes_row_is_never_a_title(nodes):
+    with pytest.raises(GdynError, match="row 1: the row of node '1'"):
+        _ = tables(PATH, nodes).source
