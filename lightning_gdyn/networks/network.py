@@ -18,7 +18,7 @@ from lightning_gdyn.networks.divided import divided_outputs
 from lightning_gdyn.networks.dropout import dropout, relu_dropout_
 from lightning_gdyn.networks.field import Field
 from lightning_gdyn.networks.linear import Linear
-from lightning_gdyn.runtime.memory import keep_freed_memory
+from lightning_gdyn.runtime.memory import keep_freed_memory, require_memory
 from lightning_gdyn.settings import Configurable
 
 ACTIVATIONS: dict[str, Any] = {
@@ -121,6 +121,8 @@ class Network(Configurable, nn.Module, ABC):
 
     def build_layers(self, shapes: Sequence[tuple[int, int]]) -> None:
         """Make `linears` of these shapes, and the `norms` of all but the last."""
+        needed = 4 * 4 * sum(inputs * outputs for inputs, outputs in shapes)  # With their gradient and Adam's moments.
+        require_memory(needed, torch.device("cpu"), "Training these weights", "Lower hidden or layers.")
         self.linears: Any = nn.ModuleList(Linear(*shape, bias=self.bias) for shape in shapes)
         self.norms = nn.ModuleList(NORMS[self.norm](width) for _, width in shapes[:-1] if self.norm)
 

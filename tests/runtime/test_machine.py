@@ -46,8 +46,9 @@ def test_other_errors_are_not_disguised():
         torch.ones(2, 3) @ torch.ones(2, 3)
 
 
-def test_an_oversized_fit_leaves_no_folder(refusal):
-    assert "memory" in refusal(f"{FIT} --model.hidden {10**13}")
+def test_an_oversized_network_is_refused_before_it_is_built_and_leaves_no_folder(refusal, monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "200")
+    assert "Lower hidden" in refusal(f"{FIT} --model.layers 3 --model.hidden 3000")
     assert not list(Path().glob("runs/*"))
 
 

@@ -216,7 +216,7 @@ def test_models_of_one_class_are_one_group_and_a_group_may_fail():
     table = sweep(RP(), SBM(**SMALL), {"model": models}, group="model").comparison().set_index("group")
     assert table.test.notna().to_dict() == {"RP": True, "LP": True, "GCN": False}
     assert table.chosen["RP"] in ("hops=1", "hops=2")
-    assert "memory" in table.error["GCN"]
+    assert "Lower hidden" in table.error["GCN"]
 
 
 def test_the_grid_may_name_the_model(refusal):
