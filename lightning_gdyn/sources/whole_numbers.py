@@ -50,7 +50,7 @@ def meaning_of(values: np.ndarray) -> Meaning:
 def _by_shape(counts: np.ndarray, counts_up: bool) -> Meaning | None:
     """What a histogram says if it has a thin tail, and one peak or smooth slopes; else `None`."""
     total, quarter = counts.sum(), max(1, len(counts) // 4)
-    thin_tail = counts[-1] <= min(total / 20, 4 + total / 500) and counts[-quarter:].mean() < 0.45 * counts.mean()
+    thin_tail = counts[-1] <= min(total / 20, 6 + total / 150) and counts[-quarter:].mean() < 0.45 * counts.mean()
     if len(counts) < 6 or total < 30 or not thin_tail:
         return None
     # The share of further labels that would leave one peak, and how many deviations neighbours are alike by.
