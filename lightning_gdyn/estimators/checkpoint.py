@@ -20,7 +20,12 @@ from lightning_gdyn.sources import Dataset
 from lightning_gdyn.tasks import Task
 
 # A config names LightningModules and DataModules, so that every command can run it.
-MODULES = {"estimators.ResidualPropagation": "models.RP", "estimators.LabelPropagation": "models.LP"}
+MODULES = {
+    "estimators.ResidualPropagation": "models.RP",
+    "estimators.LabelPropagation": "models.LP",
+    "estimators.KernelBlend": "models.Blend",
+    "estimators.BoostedTrees": "models.Trees",
+}
 
 
 def checkpoint(config: State, task: Task, provenance: State, kept: Fitted | Snapshot, seconds: float) -> State:

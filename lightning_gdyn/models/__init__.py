@@ -1,7 +1,7 @@
 """LightningModules."""
 
 from lightning_gdyn.models.base import GraphModel
-from lightning_gdyn.models.estimators import LP, RP
+from lightning_gdyn.models.estimators import LP, RP, Blend, Trees
 from lightning_gdyn.models.networks import APPNP, GCN, GCNII, MLP, SAGE, SGC, JKNet, Plugin
 from lightning_gdyn.models.pmlp import PMLP
 from lightning_gdyn.models.trained import TrainedModel
@@ -16,8 +16,10 @@ __all__ = [
     "RP",
     "SAGE",
     "SGC",
+    "Blend",
     "GraphModel",
     "JKNet",
     "Plugin",
     "TrainedModel",
+    "Trees",
 ]

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators import Fitted, LabelPropagation, ResidualPropagation
+from lightning_gdyn.estimators import BoostedTrees, Fitted, KernelBlend, LabelPropagation, ResidualPropagation
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.history import Snapshot
 from lightning_gdyn.graph import Graph, View
@@ -129,3 +129,11 @@ class RP(ResidualPropagation, EstimatorModule):
 
 class LP(LabelPropagation, EstimatorModule):
     """Label propagation."""
+
+
+class Blend(KernelBlend, EstimatorModule):
+    """Many kernels, label propagation and trees, weighted by held-out labels."""
+
+
+class Trees(BoostedTrees, EstimatorModule):
+    """Gradient boosting on a node's columns and their aggregates over its neighbours."""

@@ -80,7 +80,7 @@ def test_a_checkpoint_gives_back_the_same_scores_in_the_same_precision(name, pre
     assert loaded.metrics == fitted.metrics
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("Blend", "Trees")])  # They need none.
 def test_without_validation_nodes_the_last_step_is_kept(name):
     graph, model = data_for("multiclass"), MODELS[name]()
     del graph.val_mask

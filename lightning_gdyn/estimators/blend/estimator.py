@@ -1,0 +1,152 @@
+"""The blend's settings, and the course of its fit."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators.blend.coding import Quantities
+from lightning_gdyn.estimators.blend.fitted import FittedBlend, HeldOut, fit_members
+from lightning_gdyn.estimators.blend.listed import FAMILIES, Listed
+from lightning_gdyn.estimators.blend.member import Member
+from lightning_gdyn.estimators.blend.plan import Plan
+from lightning_gdyn.estimators.blend.predictor import Predictor
+from lightning_gdyn.estimators.blend.report import MemberReport, held_out_score
+from lightning_gdyn.estimators.blend.saving import unpacked
+from lightning_gdyn.estimators.blend.stacking import Stack, stacked
+from lightning_gdyn.estimators.blend.study import Study
+from lightning_gdyn.estimators.estimator import Estimator
+from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.settings import PACKAGE, build, import_class
+from lightning_gdyn.sources import Problem
+from lightning_gdyn.tasks import Task
+
+BUILT_IN = ("RP", "LP", "Trees")
+DEFAULT_BUDGET = 120.0
+
+
+class KernelBlend(Estimator):
+    """RP under many kernels, label propagation and boosted trees, weighted by how they predict held-out labels.
+
+    outputs = bias + Σₖ weightₖ · memberₖ, followed by the task's link. Every choice is made by cross-validation within
+    the training labels, so the validation score is as honest as the test score. Time and memory are linear in nodes,
+    edges and labels.
+
+    Args:
+        methods: The families of members to try: `RP`, `LP`, `Trees`, and networks by name, such as `SAGE`. The members
+            of each follow from the data. `[RP, LP]` trains no tree and no network.
+        members: Estimators to blend instead of those. Each is fitted five times, whatever the budget.
+        budget: About how many seconds the fit may take on one core. It is planned from the sizes, so the result does
+            not depend on the machine's speed.
+        seed: The seed of the folds and of the random vectors.
+    """
+
+    def __init__(
+        self,
+        methods: Sequence[str] = BUILT_IN,
+        members: Sequence[Estimator] | None = None,
+        budget: float = DEFAULT_BUDGET,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        require(budget > 0, f"budget must be a positive number of seconds, not {budget}.")
+        require(0 <= seed < 1 << 32, f"seed must lie between 0 and {(1 << 32) - 1}, not {seed}.")
+        require(methods if members is None else members, "A blend needs at least one method or member.")
+        require(not isinstance(methods, str), f"methods must be a list, such as [{methods}].")
+        self.methods, self.budget, self.seed = tuple(methods), budget, seed
+        self.listed()
+
+    def listed(self) -> list[Estimator]:
+        """The estimators that are fitted as they are: the given `members`, or else the networks among the `methods`."""
+        if self.init_args.get("members") is not None:
+            return list(self.init_args["members"])
+        return [_network(name) for name in dict.fromkeys(self.methods) if name not in BUILT_IN]
+
+    def fit(self, problem: Problem, held_out: np.ndarray | None = None) -> FittedBlend:
+        """Fit on the training labels, and read no others.
+
+        Args:
+            problem: The problem.
+            held_out: Training nodes to judge the members on, in the place of folds, such as the latest in time. They
+                are predicted from the other labels alone. The final members still learn from every label.
+        """
+        start, study = time.perf_counter(), Study(problem, self.seed)
+        if held_out is not None:
+            study.hold_out(held_out)
+        plan = self.plan(study)
+        members, scores, reports = [], [], []
+        for candidate in plan.members if len(study) > 1 else []:
+            for member, held in candidate.validate(study):
+                score = held_out_score(study, member, held)
+                reports.append(MemberReport(member.name, member.family, score, member.step, 0.0, member.sources))
+                members.append(member)
+                scores.append(held)
+        rows = study.held
+        stack, outputs = stacked(study.coding.link, scores, study.encoded[rows], study.ranks[rows])
+        del scores
+        if isinstance(study.coding, Quantities):
+            study.coding.smear(outputs, study.encoded[rows])
+        for report, weight in zip(reports, (stack.weights / stack.weights.sum()).nan_to_num().tolist(), strict=True):
+            report.weight = weight
+        kept = [number for number, report in enumerate(reports) if report.weight]
+        stack = Stack(stack.weights[kept], stack.bias, stack.centres[kept], stack.spreads[kept])
+        parts = fit_members(study, [members[number] for number in kept], stack)
+        order = np.argsort(study.nodes[rows])
+        honest = HeldOut(problem.train.graph.ids[study.nodes[rows][order]], study.coding.decode(outputs[order]))
+        reports.sort(key=lambda report: -report.weight)
+        fitted = FittedBlend(self, problem, *parts, honest, reports, plan.left_out)
+        fitted.seconds = time.perf_counter() - start
+        return fitted
+
+    def restore(self, problem: Problem, state: State) -> FittedBlend:
+        return FittedBlend.from_state(self, problem, state)
+
+    def refit(self, problem: Problem, state: State) -> FittedBlend:
+        """The members, steps and weights in an earlier fit's `state`, fitted to a problem with more nodes or labels."""
+        start, earlier = time.perf_counter(), Predictor.from_state(state, problem.placement)
+        graph, task = problem.train.graph, build(state["task"], Task)
+        columns = graph.host_features().shape[1] if graph.has_features else 0
+        require(
+            columns == earlier.columns and problem.task.columns == task.columns,
+            "The columns or the classes are no longer those of the earlier fit. Fit afresh.",
+        )
+        # Quantities keep the scale that the weights were learned on.
+        study = Study(problem.with_task(task), self.seed, (earlier.memory, earlier.coding))
+        predictor, scores = fit_members(study, self.with_estimators(earlier.members), earlier.stack)
+        reports = unpacked(state["members"], [MemberReport], problem.placement)
+        nothing = HeldOut(study.nodes[:0], scores[:0].clone())
+        fitted = FittedBlend(self, study.problem, predictor, scores, nothing, reports, state["left_out"])
+        fitted.seconds = time.perf_counter() - start
+        return fitted
+
+    def with_estimators(self, members: list[Member]) -> list[Member]:
+        """Saved `members`, of which the listed ones have their estimators back."""
+        listed = self.listed()
+        return [replace(each, estimator=listed[each.place]) if isinstance(each, Listed) else each for each in members]
+
+    def plan(self, study: Study) -> Plan:
+        """The members to try."""
+        plan, given = Plan(study, self.budget), self.init_args.get("members") is not None
+        if not given:
+            plan.add_defaults(self.methods)
+        for place, estimator in enumerate(self.listed()):
+            kind = type(estimator).__name__
+            name = f"{place + 1}: {FAMILIES.get(kind, kind)}" if given else kind
+            if isinstance(estimator, KernelBlend) and estimator.join(plan, name):
+                continue
+            if given or study.scope.features is not None:
+                plan.add_listed(Listed(name, place, kind, "features" in estimator.reads, None, estimator), always=given)
+        return plan
+
+    def join(self, plan: Plan, name: str) -> bool:
+        """Add this estimator to another blend's `plan` as a member of its own kind, if it has one."""
+        return False
+
+
+def _network(name: str) -> Estimator:
+    try:
+        return import_class(f"{PACKAGE}.models.{name}", Estimator)()
+    except (GdynError, TypeError) as error:
+        raise GdynError(f"There is no method {name}. Choose from RP, LP, Trees, and networks such as SAGE.") from error

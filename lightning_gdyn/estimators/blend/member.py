@@ -1,0 +1,61 @@
+"""What every member of a blend is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from lightning_gdyn.estimators.blend.scope import Scope
+from lightning_gdyn.estimators.blend.study import Study
+
+# What a tensor that is learned holds before the fit.
+UNFITTED = torch.empty(0)
+
+
+@dataclass
+class Member(ABC):
+    """One way to score nodes. `validate` makes its choices, and `fit` then learns from every label under them.
+
+    Its fields hold only plain values, tensors and other such dataclasses, so that it can be saved.
+
+    Attributes:
+        name: What it is called in reports. No two members of a blend share one.
+    """
+
+    name: str
+    gives_logits: ClassVar[bool] = False
+    """Whether its scores are the link's inputs, and not estimates of the centred targets."""
+
+    @property
+    @abstractmethod
+    def family(self) -> str:
+        """`RP`, `LP`, `Trees`, or the name of a network."""
+
+    @property
+    @abstractmethod
+    def sources(self) -> dict[str, float]:
+        """In plain words what it reads, with shares that add up to 1."""
+
+    @property
+    def step(self) -> int | None:
+        """The hops, steps or rounds at which it stops. None if it is solved in closed form."""
+        return None
+
+    @abstractmethod
+    def validate(self, study: Study) -> Iterator[tuple["Member", Tensor]]:
+        """Itself or its variants, each with the scores [h, w] that it gives to nodes whose labels it has not seen."""
+
+    @abstractmethod
+    def fit(self, study: Study) -> Self:
+        """The same choices, fitted to every label."""
+
+    @abstractmethod
+    def scores(self, scope: Scope, rows: slice = slice(None)) -> Tensor:
+        """The scores [rows, w] of the scope's nodes."""
+
+    def influence(self, study: Study, node: int, column: int) -> Tensor | None:
+        """Each labelled node's part [m] of one score of `node`, if that is a sum over labelled nodes."""
+        return None
