@@ -79,7 +79,7 @@ def as_in_format_1(config: Any, task: Task | None = None) -> Any:
         return config
     quantity = bool(task and task.kind == "regression")
     many_classes = not task or (task.kind == "multiclass" and task.width > 2)
-    as_then = [("center", False), ("average", False), ("class_order", "numbered")]
+    as_then = [("center", False), ("average", False), ("class_order", "numbered"), ("metrics", None)]
     as_then += [(name, False) for name in ("linear_input", "linear_head", "root_weight")]
     if many_classes or quantity:
         as_then.append(("center", None))
