@@ -19,12 +19,14 @@ from lightning_gdyn.tasks.task import TaskKind
 SPARSE_DENSITY = 0.15
 SPARSE_MIN_COLUMNS = 64
 
+BlockKind = Literal["number", "category", "text", "vector"]
+
 
 class FeatureBlock(NamedTuple):
     """The columns of the feature matrix that one column of a user's table became."""
 
     name: str
-    kind: Literal["number", "category", "text", "vector"]
+    kind: BlockKind
     columns: slice
 
 

@@ -1,5 +1,7 @@
 """Two kinds of node whose ids overlap, such as users and items that both count from 1."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,20 +11,26 @@ from lightning_gdyn.sources.tables.ends import stem
 from lightning_gdyn.sources.tables.nodes import whole_ids
 from lightning_gdyn.sources.tables.sheet import Column, Sheet, encoded, matches
 
-# Words for what is rated, bought or joined, and words for another node of the same kind.
+# Words for what is rated, bought or joined; for who does so; and, by how they start, for a node of the same kind.
 THINGS = {"item", "product", "movie", "film", "book", "song", "track", "artist", "album", "game", "video", "anime"}
 THINGS |= {"business", "merchant", "store", "shop", "restaurant", "venue", "course", "tag", "group", "recipe", "app"}
 THINGS |= {"paper", "article", "post", "page", "repo", "project", "event", "disease", "drug", "device", "word", "sku"}
-PEERS = ("friend", "follow", "contact", "neighbo", "parent", "child", "manage", "boss", "cit", "ref", "other", "link")
-PEERS += ("relat", "similar", "trust", "partner", "invit", "recommend", "next", "prev", "mention", "reply", "also")
+THINGS |= {"journal", "company", "club", "school", "hotel", "place", "topic", "job", "skill", "card", "channel"}
+ACTORS = {"user", "customer", "client", "member", "person", "author", "actor", "student", "patient", "reviewer"}
+ACTORS |= {"buyer", "reader", "viewer", "listener", "player", "account", "gene", "document", "doc", "visitor"}
+PEERS = re.compile(
+    "friend|follow|contact|neighbo|parent|child|manage|boss|cit(e|ing)|ref|other|link|relat|similar|trust|partner"
+    "|invit|recommend|next|prev|mention|reply|also|depend"
+)
 
 
 def refuse_two_numberings(edges: Sheet, ends: tuple[int, int]) -> None:
     """Ask for `--bipartite` where the ends share ids, and their names or their ranges say that they are two kinds."""
     one, other = (set(stem(edges.names[end])) if edges.names else set() for end in ends)
-    if (one and other and (one <= other or other <= one)) or any(word.startswith(PEERS) for word in one | other):
+    if (one and other and (one <= other or other <= one)) or any(map(PEERS.match, one | other)):
         return
     named_apart = bool(one and other and one & THINGS != other & THINGS)
+    surely_apart = named_apart and all(words & (THINGS | ACTORS) for words in (one, other))
     columns = [whole_ids(edges.text(end)) for end in ends]
     if not all(matches(cells[:100], r"^\d{1,15}$").all() and not cells.null_count for cells in columns):
         return
@@ -33,7 +41,7 @@ def refuse_two_numberings(edges: Sheet, ends: tuple[int, int]) -> None:
     degrees = [np.bincount(part, minlength=len(ids)) for part in codes.reshape(2, -1)]
     # Two numberings pair equal numbers by chance. A graph on one seldom joins a node to itself.
     expected_loops = float(degrees[0] @ degrees[1]) / len(edges)
-    if not expected_loops or (not loops and expected_loops > 7):
+    if not expected_loops or (not surely_apart and not loops and expected_loops > 7):
         return
     fewer, more = sorted(map(np.count_nonzero, degrees))
     if not named_apart:

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lightning_gdyn.errors import GdynError
 from lightning_gdyn.sources.tables import values as read
-from lightning_gdyn.sources.tables.dates import UnclearDateError, read_dates
+from lightning_gdyn.sources.tables.dates import read_dates
 from lightning_gdyn.sources.tables.features import Category, Code, Date, Feature, Number, Text, Vector
 from lightning_gdyn.sources.tables.nodes import Rows
 from lightning_gdyn.sources.tables.numbers import STRAY_WORDS, require_numbers
-from lightning_gdyn.sources.tables.sheet import filled, matches, name_words
+from lightning_gdyn.sources.tables.sheet import matches, name_words
 from lightning_gdyn.sources.tables.values import Values
 
 # A column's features before they are fitted, each with its values; or the reason why it has none.
@@ -36,18 +37,14 @@ def guess_features(rows: Rows, column: int, day_first: bool | None) -> Found:
             return "not numbers or text"
         if found := _numbers(rows, column):
             return found
-        try:
-            if dates := read_dates(sheet, column, day_first):
-                return [(Date(name, day_first=dates.day_first), Values.of(rows, column, dates.seconds))]
-        except UnclearDateError as unclear:
-            sheet.notes.append(f"{unclear} Until then the column is left out.")
-            return "dates that need --day_first"
+        if dates := read_dates(sheet, column, day_first):
+            return [(Date(name, day_first=dates.day_first), Values.of(rows, column, dates.seconds))]
     elif pa.types.is_nested(cells.type.value_type):
         return "not numbers or text"
     vectors = read.read_vectors(cells)
-    if vectors is not None and not _are_tags(vectors[filled(cells)]):
+    if vectors is not None and not _are_tags(vectors[~np.isnan(vectors).all(1)]):
         return [(Vector(name, length=vectors.shape[1]), Values.of(rows, column, vectors))]
-    if read.is_list(cells) and pa.types.is_floating(cells.type.value_type):
+    if vectors is None and read.holds_fractions(cells):
         return "lists of unequal length"
     return _categories_or_text(rows, column)
 
@@ -87,13 +84,19 @@ def _are_codes(numbers: np.ndarray, name: str) -> bool:
 def _are_tags(vectors: np.ndarray) -> bool:
     """Lists of word numbers or tag numbers may happen to be equally long, but no list holds one twice."""
     ordered = np.sort(vectors[:, :100])
-    return vectors.shape[1] > 3 and (ordered % 1 == 0).all() and (ordered >= 0).all() and np.diff(ordered).all()
+    return vectors.shape[1] > 3 and bool(((ordered % 1 == 0) & (ordered >= 0)).all() and np.diff(ordered).all())
 
 
 def _categories_or_text(rows: Rows, column: int) -> Found:
     """Text has words that recombine. Names that repeat whole are categories."""
     sheet, name = rows.sheet, rows.sheet.name(column)
-    words = read.texts(rows, column)
+    try:
+        words = read.texts(rows, column)
+    except GdynError:  # A node's rows disagree. Its categories must agree, and remarks on each row need not.
+        cells = read.as_words(sheet, column)
+        if pc.count_distinct(cells).as_py() > max(FEW_CATEGORIES, (len(cells) - cells.null_count) / 2):
+            return "differs between a node's rows"
+        return [(Category(name), read.categories(rows, column))]
     assert words.counts is not None
     codes = words.codes()[1]
     # Cells that hold the same words count as one.

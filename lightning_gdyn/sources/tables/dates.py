@@ -26,10 +26,6 @@ MONTH_NAMED = (
 TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-class UnclearDateError(GdynError):
-    """A column of dates that does not show whether the day or the month comes first."""
-
-
 class Dates(NamedTuple):
     """Seconds since 1970 [rows], NaN where blank; and whether the day comes first, if the column shows it."""
 
@@ -67,7 +63,7 @@ def read_dates(sheet: Sheet, column: int, day_first: bool | None, required: bool
 
 
 def _day_first(sheet: Sheet, column: int, text: Column, given: bool | None) -> bool | None:
-    """A number past 12 settles the order, and so do full stops, as in 01.02.2024."""
+    """A number past 12 settles the order, and so do full stops, as in 01.02.2024, and a day that is always 1."""
     parts = pc.extract_regex(text, r"^(?P<first>\d+).(?P<second>\d+)")
     first, second = (pc.struct_field(parts, name).cast(pa.int64()).to_numpy() for name in ("first", "second"))
     if (first > 12).any() != (second > 12).any():
@@ -76,9 +72,12 @@ def _day_first(sheet: Sheet, column: int, text: Column, given: bool | None) -> b
         return given
     if matches(text, r"^\d+\.").all():
         return True
-    raise UnclearDateError(
+    if any((ones == 1).all() and len(np.unique(other)) > 3 for ones, other in ((first, second), (second, first))):
+        sheet.notes.append(f"{sheet.title}: each date in {sheet.name(column)} is read as the first of a month.")
+        return bool((first == 1).all())
+    raise GdynError(
         f"{sheet.title}: dates such as {text[int((first != second).argmax())].as_py()} in {sheet.name(column)} may "
-        "start with the day or the month. Give --day_first true or false."
+        "start with the day or the month. Give --day_first true or false, or --skip it."
     )
 
 

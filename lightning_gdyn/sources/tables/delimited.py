@@ -13,7 +13,7 @@ import pyarrow.csv
 from charset_normalizer.utils import identify_sig_or_bom
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.sources.tables.ragged import with_labels_joined
+from lightning_gdyn.sources.tables.ragged import with_even_rows
 from lightning_gdyn.sources.tables.sheet import Column, Sheet, blanked, counted, shown
 
 DELIMITERS = "\t;,|"
@@ -21,7 +21,6 @@ HEAD_LINES = 200
 BLOCK_BYTES = 1 << 24
 # `#python` may be an id, so a comment needs a space.
 COMMENT = re.compile(r"\s*(#+|%+)(\s|$)|```|%%|sep=.$")
-LONE_ID = re.compile(r"(?m)^ *([^\s#%\"]+) *(?=\r?$)")
 NUMBER_LIST = re.compile(r"\d+(,\d+){2,}")
 DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|[\d.]+,(\d\d?|\d{4,}))")
 
@@ -52,15 +51,8 @@ def read_delimited(text: str, title: str, delimiter: str | None, of_nodes: bool 
     delimiter = delimiter or _delimiter(list(body.values()))
     head = {number: _cells(line, delimiter) for number, line in body.items()}
     width = _usual_width(list(head.values()))[0]
-    may_be_ragged = of_nodes and (width == 2 or len({len(cells) for cells in head.values()} - {1}) > 1)
-    if may_be_ragged and (joined := with_labels_joined(text, delimiter)):
-        sheet = read_delimited(joined, title, "\t")
-        sheet.notes.append(f"{title}: each line is read as an id and its labels.")
-        return sheet
-    if of_nodes and delimiter == " " and {line.count(" ") for line in body.values()} == {width - 1} and '"' not in text:
-        return read_delimited(text.replace(" ", "\t"), title, "\t", width == 2)
-    if of_nodes and delimiter in " \t" and width == 2 and LONE_ID.search(text):
-        return _with_blank_labels(text, title, delimiter)
+    if of_nodes and (evened := with_even_rows(text, [*body.values()], [*map(len, head.values())], delimiter, width)):
+        return read_delimited(evened[0], title, evened[1])
     # A header may lack the separators that end every row, or have some of its own.
     used = max(_used(cells) for cells in head.values() if len(cells) == width)
     start = next(number for number, cells in head.items() if len(cells) == width or _used(cells) == used)
@@ -75,18 +67,13 @@ def read_delimited(text: str, title: str, delimiter: str | None, of_nodes: bool 
     sheet = _parse(text, title, delimiter, width, start)
     if above := [line.strip() for line in lines[:start] if line.strip()]:
         sheet.notes.append(f"{title}: skipped {counted(len(above), 'row')} above the table, from {shown(above[0])}.")
-        if COMMENT.match(above[-1]) and len(cells := _cells(above[-1].lstrip("#% "), delimiter)) == width:
+        if above[-1].startswith("# ") and len(cells := _cells(above[-1].lstrip("# "), delimiter)) == width:
             sheet.comment = [cell.strip() for cell in cells]
     sheet.above = {number + 1: cells[0].strip() for number, cells in head.items() if number < start}
     columns = zip(*(cells for cells in head.values() if len(cells) == width), strict=True)
     if any(map(_has_decimal_commas, columns)):
         sheet.decimal = ","
     return sheet
-
-
-def _with_blank_labels(text: str, title: str, delimiter: str) -> Sheet:
-    """An editor trims the space or tab after the id of an unlabelled node."""
-    return read_delimited(LONE_ID.sub(rf'\1{delimiter}""', text), title, delimiter)
 
 
 def _has_decimal_commas(cells: tuple[str, ...]) -> bool:

@@ -1,7 +1,7 @@
 """How a pair of tables was read, so that more rows can be read alike without them."""
 
 import logging
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -74,7 +74,7 @@ class Encoder:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Encoder":
         features = [FEATURES[settings.pop("type")](**settings) for settings in map(dict, state["features"])]
-        return cls(**state | {"options": Options(**state["options"]), "features": features})
+        return replace(cls(**state), options=Options(**state["options"]), features=features)
 
     @cached_property
     def blocks(self) -> list[FeatureBlock]:

@@ -1,7 +1,6 @@
 """Finding the columns that hold the nodes' ids, in both tables, by what they have in common."""
 
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,8 @@ import pyarrow.compute as pc
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.sources.tables.nodes import whole_ids
 from lightning_gdyn.sources.tables.options import Options
-from lightning_gdyn.sources.tables.sheet import Column, Sheet, listed, matches, name_words
+from lightning_gdyn.sources.tables.overlap import Overlap, likeliest_ends
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, listed, name_words
 
 ID_NAMES = ("id", "node_id", "node")
 END_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
@@ -19,26 +19,7 @@ ID_WORDS = {"id", "idx", "index", "node", "name", "key", "no", "unnamed"}
 # Names of an edge's own properties.
 PROPERTIES = {"edge", "row", "weight", "rating", "score", "count", "value", "amount", "distance", "sign", "type"}
 PROPERTIES |= {"relation", "time", "timestamp", "date", "year"}
-FRACTION_OR_DATE = r"^-?\d*[.,]\d+$|^\d+[-/.]\d+[-/.]\d+|^\d+:\d\d"
 SAMPLE = 2000
-
-
-class Overlap(NamedTuple):
-    """What a column of the edge table shares with the nodes' ids.
-
-    Attributes:
-        named: A mask of the ids that it holds.
-        precision: The share of its distinct values that are ids.
-        jaccard: The values that both have, as a share of those that either has.
-        is_counter: Whether it numbers the rows.
-        is_unfit: Whether it holds no id, and fractions, dates, blanks or a constant.
-    """
-
-    named: np.ndarray
-    precision: float
-    jaccard: float
-    is_counter: bool
-    is_unfit: bool
 
 
 def stem(name: str) -> list[str]:
@@ -47,12 +28,14 @@ def stem(name: str) -> list[str]:
 
 
 def named_ends(sheet: Sheet) -> list[tuple[int, int]]:
-    """The pairs of columns that have the usual names of ends, such as `~from` and `~to` or `src_id` and `dst_id`."""
+    """The pairs of columns with the usual names of ends, such as `~from` and `~to` or `src_id` and `dst_id`."""
     stems = [stem(name) for name in sheet.names]
     pairs = [
-        pair
+        (one, other)
         for names in (*END_NAMES, *MORE_END_NAMES)
-        for pair in product(*([column for column, words in enumerate(stems) if words == [name]] for name in names))
+        for one, other in product(
+            *([column for column, words in enumerate(stems) if words == [name]] for name in names)
+        )
     ]
     return sorted(pairs, key=lambda pair: sum(len(name_words(sheet.names[end])) for end in pair))
 
@@ -98,58 +81,12 @@ def _guess(sheet: Sheet, ids: Column, columns: list[int]) -> tuple[int, int]:
     for pair in named:
         if any(pc.any(pc.is_in(distinct, whole_ids(sheet.text(end)[:100_000]))).as_py() for end in pair):
             return pair
-    overlaps = {column: _overlap(whole_ids(sheet.text(column)), distinct) for column in columns}
-
-    def best(among: list[int]) -> list[int]:
-        return sorted(among, key=lambda column: -overlaps[column].jaccard)[:2]
-
-    def coverage(pair: list[int]) -> int:
-        return np.count_nonzero(overlaps[pair[0]].named | overlaps[pair[1]].named)
-
-    def are_alike(pair: list[int]) -> bool:
-        return overlaps[pair[1]].jaccard >= 0.25 * overlaps[pair[0]].jaccard > 0
-
-    def unclear() -> GdynError:
-        names = listed([sheet.name(column) for column in columns if overlaps[column].jaccard])
-        return GdynError(f"{sheet.title}: each of {names} could hold the nodes' ids. Give --source and --target.")
-
-    if len(fit := [column for column in columns if not overlaps[column].is_unfit]) >= 2:
-        columns = fit
-    if len(columns) > 2 and (counter := overlaps[columns[0]]).is_counter:
-        # Either it numbers the edges, or each node has one edge, as in a table of children and parents.
-        rest = best(columns[1:])
-        precisions = [overlaps[column].precision for column in rest]
-        holds_others = counter.precision < 0.5 * max(precisions)
-        if holds_others or (are_alike(rest) and counter.precision < min(precisions)):
-            columns = columns[1:]
-        elif are_alike(rest) and overlaps[rest[1]].jaccard >= 0.6 * overlaps[rest[0]].jaccard:
-            if coverage(rest) < coverage([columns[0], rest[0]]):
-                raise unclear()
-            columns = columns[1:]
-    first, likeliest = best(columns[:2]), best(columns)
-    weak, rival = overlaps[first[1]], overlaps[likeliest[1]]
-    contradicted = weak.jaccard < 0.5 * rival.jaccard or weak.precision < 0.9 * rival.precision
-    if set(first) != set(likeliest) and contradicted and (are_alike(likeliest) or not coverage(first)):
-        is_far_behind = weak.jaccard < 0.4 * rival.jaccard and rival.jaccard > 0.7 * overlaps[likeliest[0]].jaccard
-        if is_far_behind or weak.precision < 0.9 * rival.precision or coverage(likeliest) > coverage(first):
-            first = likeliest
-        elif coverage(likeliest) == coverage(first):
-            raise unclear()
-    return min(first), max(first)
-
-
-def _overlap(cells: Column, ids: pa.Array) -> Overlap:
-    distinct = cells.unique().drop_null()
-    named = pc.is_in(ids, distinct).to_numpy(zero_copy_only=False)
-    shared, is_counter = named.sum(), False
-    if len(distinct) == len(cells) and matches(cells, r"^\d{1,15}$").all():
-        is_counter = np.ptp(cells.cast(pa.int64()).to_numpy()) == len(cells) - 1
-    is_unfit = not shared and (
-        len(distinct) < 2 or 2 * cells.null_count > len(cells) or matches(cells, FRACTION_OR_DATE).mean() > 0.5
-    )
-    return Overlap(
-        named, shared / max(len(distinct), 1), shared / (len(distinct) + len(ids) - shared), is_counter, is_unfit
-    )
+    overlaps = [Overlap.of(column, whole_ids(sheet.text(column)), distinct) for column in columns]
+    if (ends := likeliest_ends(overlaps)) is None:
+        names = listed([sheet.name(each.column) for each in overlaps if each.jaccard])
+        raise GdynError(f"{sheet.title}: each of {names} could hold the nodes' ids. Give --source and --target.")
+    one, other = sorted(end.column for end in ends)
+    return one, other
 
 
 def find_key(sheet: Sheet, edges: Sheet, options: Options) -> int:
@@ -160,7 +97,8 @@ def find_key(sheet: Sheet, edges: Sheet, options: Options) -> int:
     if options.legacy:
         return usual
     given = [column for column in map(edges.lookup, (options.source, options.target)) if column is not None]
-    ends = [whole_ids(edges.text(end)) for end in given or (named_ends(edges) or [_possible_ends(edges, options)])[0]]
+    named = [end for pair in named_ends(edges)[:1] for end in pair]
+    ends = [whole_ids(edges.text(end)) for end in given or named or _possible_ends(edges, options)]
     samples = [cells.take(np.arange(0, len(cells), len(cells) // SAMPLE + 1)).unique() for cells in ends]
 
     def share_of_ends(cells: Column) -> float:

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from lightning_gdyn.sources.source import BlockKind
 from lightning_gdyn.sources.tables import values as read
 from lightning_gdyn.sources.tables.dates import read_dates
 from lightning_gdyn.sources.tables.nodes import Rows
@@ -31,7 +32,7 @@ class Entries(NamedTuple):
 class Feature(ABC):
     """How the column called `name` becomes a block of the feature matrix."""
 
-    kind: ClassVar[Literal["number", "category", "text", "vector"]]
+    kind: ClassVar[BlockKind]
     name: str
 
     @property
@@ -63,7 +64,7 @@ class Number(Feature):
         decimal: The decimal mark, for a later cell such as 1,234 that does not show it.
     """
 
-    kind = "number"
+    kind: ClassVar[BlockKind] = "number"
     varying: list[int] = field(default_factory=list)
     scales: list[list[float]] = field(default_factory=list)
     marks_gaps: bool = False
@@ -120,7 +121,7 @@ class Vector(Number):
 class Category(Feature):
     """One-hot over `names`. A gap, or any other category, is all zeros."""
 
-    kind = "category"
+    kind: ClassVar[BlockKind] = "category"
     names: list[str] = field(default_factory=list)
 
     @property

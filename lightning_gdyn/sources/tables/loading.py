@@ -1,5 +1,6 @@
 """The user's tables as sheets, each under its header."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ def open_tables(edges: Any, node_tables: list[Any], options: Options, needs_labe
     return edge_sheet, sheets
 
 
-def open_new_rows(table: Any, title: str, options: Options, names: list[Choice]) -> Sheet:
+def open_new_rows(table: Any, title: str, options: Options, names: Sequence[Choice]) -> Sheet:
     """Further rows of a table whose columns had these `names`. There may be a single row, or none."""
     if isinstance(table, pd.Series) or (isinstance(table, dict) and options.id in table):
         is_one_row = isinstance(table, pd.Series) or np.ndim(table[options.id]) == 0

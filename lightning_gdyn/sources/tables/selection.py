@@ -136,7 +136,7 @@ def _to_predict(rows: Rows, keys: list[np.ndarray], unlabelled: np.ndarray, test
 def _leak(keys: np.ndarray, known: np.ndarray, wanted: list[np.ndarray]) -> str | None:
     """A column that only tells labelled nodes apart would give a held-out score that the others never reach."""
     given = keys[known & ~np.isnan(keys)]
-    share_filled = len(given) / max(np.count_nonzero(known), 1)
+    share_filled = len(given) / max(int(known.sum()), 1)
     for nodes in wanted if share_filled else ():
         others = keys[nodes]
         present = others[~np.isnan(others)]

@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from lightning_gdyn.sources.tables.nodes import Rows
-from lightning_gdyn.sources.tables.numbers import UNKNOWN, Numbers, read_numbers, require_numbers
-from lightning_gdyn.sources.tables.sheet import Column, Sheet, encoded, filled, folded, matches, renumbered
+from lightning_gdyn.sources.tables.numbers import UNKNOWN, Numbers, gaps, read_numbers, require_numbers
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, encoded, filled, folded, matches, nulled, renumbered
 from lightning_gdyn.sources.tables.words import count_words
 
+NUMERIC_TYPES = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean)
 FLAGS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
+LIST_OF_FRACTIONS = r"^[\[(\s]*(-?\d+\.\d*(e[-+]?\d+)?[,;\s]+){2}"
 WRITTEN_VECTOR = r"^((array|tensor)\()?[\[({]?([-+\d.eE,;|\s]|nan)+[\])}]?\)?$"
 
 
@@ -104,12 +106,14 @@ def as_words(sheet: Sheet, column: int) -> Column:
 def read_vectors(cells: Column) -> np.ndarray | None:
     """Lists of numbers that are all as long, typed or written as `[0.1, 0.2]`: [rows, k]. `None` for anything else."""
     if cells.type == pa.string():
-        if (matches(cells, WRITTEN_VECTOR) != filled(cells)).any():
+        written = matches(cells, WRITTEN_VECTOR)
+        if not written.any() or not gaps(cells.filter(pa.array(filled(cells) & ~written))).all():
             return None
+        cells = nulled(cells, ~written | gaps(cells))
         for separator in ",;|":
             cells = pc.replace_substring(cells, separator, " ")
         cells = pc.ascii_split_whitespace(pc.replace_substring_regex(cells, r"^\w*[\[({]+\s*|[\s\])}]+$", ""))
-    elif not is_list(cells) or not any(is_a(cells.type.value_type) for is_a in _NUMERIC):
+    elif not is_list(cells) or not any(is_a(cells.type.value_type) for is_a in NUMERIC_TYPES):
         return None
     if len(lengths := pc.list_value_length(cells).drop_null().unique().to_pylist()) == 1 and lengths[0]:
         with contextlib.suppress(pa.ArrowInvalid):
@@ -120,12 +124,17 @@ def read_vectors(cells: Column) -> np.ndarray | None:
     return None
 
 
+def holds_fractions(cells: Column) -> bool:
+    """Whether the cells are lists of fractions, whose digits are no words."""
+    if is_list(cells):
+        return pa.types.is_floating(cells.type.value_type)
+    return cells.type == pa.string() and matches(cells, LIST_OF_FRACTIONS).sum() > filled(cells).sum() / 2
+
+
 def vectors_of_length(rows: Rows, column: int, length: int) -> Values:
-    sheet, given = rows.sheet, filled(rows.sheet.columns[column])
-    vectors = read_vectors(sheet.columns[column]) if given.any() else np.full((len(sheet), length), np.nan)
+    sheet, cells = rows.sheet, rows.sheet.columns[column]
+    given = filled(cells) & ~gaps(cells) if cells.type == pa.string() else filled(cells)
+    vectors = read_vectors(cells) if given.any() else np.full((len(sheet), length), np.nan)
     if vectors is None or vectors.shape[1] != length:
         sheet.refuse(int(given.argmax()), f"from here on, {sheet.name(column)} needs {length} numbers in each cell.")
     return Values.of(rows, column, vectors)
-
-
-_NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean)

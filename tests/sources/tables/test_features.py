@@ -122,10 +122,9 @@ def test_dates_as_people_write_them(write):
 
 def test_dates_that_may_start_with_the_day_or_the_month_are_not_guessed():
     cells = {"x": ["01/02/2024", "03/01/2024", None, "01/01/2024"] * 15}
-    assert "--day_first" in table(cells).source.notes[0]
-    assert kinds(cells) == []
-    with pytest.raises(GdynError, match="--day_first"):
-        _ = table(cells, time="x").source
+    for options in ({}, {"time": "x"}):
+        with pytest.raises(GdynError, match=r"01/02/2024 in x may start with the day or the month. Give --day_first"):
+            _ = table(cells, **options).source
     for day_first, days in ((True, [31, 2]), (False, [1, 60])):
         times = table(cells, time="x", day_first=day_first).source.times
         np.testing.assert_array_equal((times[:3] - times[3]) / 86400, [*days, np.nan])
@@ -165,6 +164,12 @@ def test_a_written_vector_is_a_vector(form):
     data = table({"x": [form.format(a, b) for a, b in zip(NUMBERS, NUMBERS[::-1], strict=True)]})
     assert data.source.feature_blocks[0].kind == "vector"
     np.testing.assert_allclose(dense(data), np.hstack([standard(NUMBERS), standard(NUMBERS[::-1])]), atol=1e-6)
+
+
+def test_vectors_with_a_gap_or_of_unequal_length():
+    cells = [f"{a}, {a}, {-a}" for a in NUMBERS]
+    assert dense(table({"x": ["n/a", *cells[1:]]}))[0].tolist() == [0, 0, 0, 1]
+    assert "unequal length" in table({"x": ["0.5, 0.5", *cells[1:]]}).source.summary[-1]
 
 
 def test_numbers_that_repeat_like_codes_are_categories_too():

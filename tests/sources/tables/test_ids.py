@@ -101,6 +101,11 @@ def test_two_numberings_are_kept_apart_or_asked_about(header):
     assert len(tables(csv(header, PURCHASES), NODES, bipartite=False).source.ids) == 30
 
 
+def test_users_and_items_are_asked_about_though_no_row_pairs_equal_numbers():
+    with pytest.raises(GdynError, match="--bipartite true"):
+        _ = tables(csv("user,item", [(a, b) for a, b in PURCHASES if a != b]), NODES).source
+
+
 @pytest.mark.parametrize("header", ["user_id,friend_id", "follower,followee", "paper,cited_paper", "a,b", ""])
 def test_one_numbering_needs_no_flag(header):
     for pairs in (PAIRS, RNG.integers(1, 31, (300, 2))):

@@ -133,6 +133,19 @@ def test_a_line_may_end_before_its_label(nodes):
     assert tables(PATH, nodes).source.labels[:3].tolist() == [0, -1, 1]
 
 
+def test_a_spreadsheet_pads_lines_of_several_labels():
+    source = tables(PATH, "id,labels,,\n1,a,b,c\n2,b,,\n3,,,\n4,c,a,\n").source
+    np.testing.assert_array_equal(source.labels[:4], [[1, 1, 1], [0, 1, 0], [np.nan] * 3, [1, 0, 1]])
+
+
+@pytest.mark.parametrize("header", ["", "id,age,label"])
+def test_a_table_with_cells_left_out_is_not_read_as_several_labels(header):
+    with pytest.raises(GdynError, match="has 2 cells, and other rows have 3"):
+        _ = tables(
+            PATH, csv(header, [(node, 20 + node, node % 2)[: 3 - (node % 3 == 0)] for node in range(1, 13)])
+        ).source
+
+
 @pytest.mark.parametrize("nodes", ["1,a\n2,0.5,b\n3,0.7,a\n4,0.1,b\n", "1 New York\n2 Boston\n3 Boston\n4 Austin\n"])
 def test_a_nodes_row_is_never_a_title(nodes):
     with pytest.raises(GdynError, match="row 1: the row of node '1'"):
