@@ -97,7 +97,7 @@ def test_mixed_precision_leaves_rp_alone():
 def test_apples_gpu_is_not_taken(monkeypatch, refusal):
     monkeypatch.setattr(MPSAccelerator, "is_available", staticmethod(lambda: True))
     assert fit(LP(steps=2), random_data(), save=False).model.device.type != "mps"
-    assert "accelerator cpu" in refusal("fit --model LP --data SBM --trainer.accelerator mps")
+    assert "auto, cpu or cuda" in refusal("fit --model LP --data SBM --trainer.accelerator mps")
 
 
 @pytest.mark.gpu

@@ -40,7 +40,11 @@ class Estimator(Configurable, ABC):
         fitted = self.fit(problem)
         score = fitted.score(problem.val)
         return iter(
-            [history.record([math.nan if score is None else score], problem.task.metric.sign, None, lambda _: fitted)]
+            [
+                history.record(
+                    {1: math.nan if score is None else score}, problem.task.metric.sign, None, lambda _: fitted
+                )
+            ]
         )
 
     def finished(self, history: History) -> bool:

@@ -30,14 +30,14 @@ class Fitted(ABC):
         estimator: The settings.
         problem: What it was fitted on.
         step: The number of steps taken.
-        curve: The validation score after each step of the fit, from the first.
+        curve: The validation score of each step of the fit that was scored.
         seconds: The length of the fit.
         unreached: A mask [n] of the nodes that no label reached in the graph that was last predicted, if known.
     """
 
     def __init__(self, estimator: "Estimator", problem: Problem, step: int = 1) -> None:
         self.estimator, self.problem, self.task, self.step = estimator, problem, problem.task, step
-        self.curve: list[float] = []
+        self.curve: dict[int, float] = {}
         self.seconds = 0.0
         self.unreached: Tensor | None = None
         self._scores: dict[Graph, Tensor] = {}

@@ -1,7 +1,7 @@
 """The record of a fit, which estimators and networks share."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class History:
 
     Attributes:
         progress: How many there were, and which was the best.
-        curve: The validation score of each, since the fit began or was resumed.
+        curve: The validation score by step, since the fit began or was resumed.
         best: The model at the best step.
         last: The model at the latest step.
         diverged: Whether the fit ended because its numbers blew up.
@@ -30,23 +30,25 @@ class History:
     """
 
     progress: Progress = field(default_factory=Progress)
-    curve: list[float] = field(default_factory=list)
+    curve: dict[int, float] = field(default_factory=dict)
     best: Fitted | Snapshot | None = None
     last: Fitted | Snapshot | None = None
     diverged: bool = False
     training: State = field(default_factory=dict)
 
     def record(
-        self, values: Sequence[float], sign: int, patience: Patience | None, at: Callable[[int], Fitted | Snapshot]
+        self, values: dict[int, float], sign: int, patience: Patience | None, at: Callable[[int], Fitted | Snapshot]
     ) -> dict[int, float]:
-        """Take the validation scores of the next steps, and return by step those before patience ran out.
+        """Take the validation scores of the next steps, by step, and return those before patience ran out.
 
         `sign` makes a higher score better, and `at` gives the model at one of these steps.
         """
         progress, first = self.progress, self.progress.step + 1
-        progress.record((-math.inf if math.isnan(value) else sign * value for value in values), patience)
-        counted = dict(zip(range(first, progress.step + 1), values, strict=False))
-        self.curve += counted.values()
+        progress.record(
+            ((step, -math.inf if math.isnan(value) else sign * value) for step, value in values.items()), patience
+        )
+        counted = {step: value for step, value in values.items() if step <= progress.step}
+        self.curve |= counted
         self.last = at(progress.step)
         if progress.best_step >= first:
             self.best = self.last if progress.best_step == progress.step else at(progress.best_step)
@@ -62,4 +64,4 @@ class History:
     def resumed(cls, saved: State, last: State) -> "History":
         progress, training = Progress(**saved["progress"]), saved["training"]
         steps = Snapshot(progress.best_step, lambda: saved["best"]), Snapshot(progress.step, lambda: last)
-        return cls(progress, [], *steps, training.get("diverged", False), training)
+        return cls(progress, {}, *steps, training.get("diverged", False), training)

@@ -24,9 +24,9 @@ MAX_STEPS = 1_000_000
 
 
 class ScoredSteps(NamedTuple):
-    """The validation `values` of the next steps, and a function that gives the model `at` one of them."""
+    """The validation `values` of the next steps, by step, and a function that gives the model `at` one of them."""
 
-    values: list[float]
+    values: dict[int, float]
     at: Callable[[int], Fitted]
 
 

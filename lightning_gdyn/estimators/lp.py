@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,8 +77,8 @@ class LabelPropagation(IterativeEstimator):
         def blocks() -> Iterator[ScoredSteps]:
             while not self.finished(history):
                 block = dict(islice(spreads, size))
-                values = scorer(torch.stack([read(spread) for spread in block.values()])).tolist()
-                yield ScoredSteps(values, partial(at, block))
+                values = scorer(read(list(block.values()))).tolist()
+                yield ScoredSteps(dict(zip(block, values, strict=True)), partial(at, block))
 
         def at(block: dict[int, Spread], step: int) -> FittedLP:
             return FittedLP(walk, step, {graph: block[step]})
@@ -119,26 +119,32 @@ class LabelWalk:
         for values, unreached in zip(restarting_walk(hop.scaled(lp.alpha), start, lp.alpha), masks, strict=False):
             yield Spread(values.clamp_(0, 1) if lp.clip else values, unreached)
 
-    def reader(self, view: View) -> Callable[[Spread], Tensor]:
-        """A function that gives the scores [rows, c] on `view`, with the training mean where no label has come."""
+    def reader(self, view: View) -> Callable[[list[Spread]], Tensor]:
+        """A function that gives the scores [steps, rows, c] on `view`: the training mean where no label has come."""
         partition, tensor, rows = view.graph.partition, view.graph.placement.tensor, view.rows
         share, own, nodes = partition.share(rows), tensor(partition.own(rows) - partition.span.start), tensor(rows)
         missed, mean = lru_cache(1)(lambda unreached: unreached[nodes].nonzero()[:, 0]), training_mean(self.problem)
 
-        def read(spread: Spread) -> Tensor:
-            values = share.join(spread.values.index_select(0, own), self.sent.shape[1])
+        def read(spreads: list[Spread]) -> Tensor:
+            values = torch.stack([share.join(each.values.index_select(0, own), self.sent.shape[1]) for each in spreads])
             if self.averaged:
                 weights = self.weights(values)
-                return torch.where(weights > 0, values[:, : len(mean)] / weights, mean.to(weights.dtype))
-            places = missed(spread.unreached)
-            return values.index_put_((places,), mean.to(values.dtype)) if len(places) else values
+                return torch.where(weights > 0, values[..., : len(mean)] / weights, mean.to(weights.dtype))
+            done = 0
+            for _, alike in groupby(spreads, lambda spread: id(spread.unreached)):
+                count = len(list(alike))
+                values[done : done + count, missed(spreads[done].unreached)] = mean.to(values.dtype)
+                done += count
+            return values
 
         return read
 
     def weights(self, values: Tensor) -> Tensor:
-        """The weight of the labels behind rows of F: [rows, 1] or [rows, c]. Float64 ranks either class alike."""
+        """The weight of the labels behind F [..., c]: [..., 1] or [..., c]. Float64 ranks either class alike."""
         width = self.problem.task.width
-        return values[:, width:] if values.shape[1] > width else values.sum(1, keepdim=True, dtype=torch.float64)
+        if values.shape[-1] > width:
+            return values[..., width:]
+        return values.double() @ values.new_ones(width, 1, dtype=torch.float64)
 
 
 class FittedLP(Fitted):
@@ -154,11 +160,11 @@ class FittedLP(Fitted):
     def predict(self, graph: Graph) -> Tensor:
         spread = self._spreads.get(graph) or next(islice(self.walk.on(graph), self.step - 1, None))
         report_unreached(self, graph, spread.unreached)
-        return self.walk.reader(View(graph))(spread)
+        return self.walk.reader(View(graph))([spread])[0]
 
     def validation_scores(self) -> Tensor:
         val = self.problem.val
-        return self.walk.reader(val)(self._spreads[val.graph]) if self._spreads else super().validation_scores()
+        return self.walk.reader(val)([self._spreads[val.graph]])[0] if self._spreads else super().validation_scores()
 
     def explain(self, node: int, column: int) -> Contributions:
         """Unclipped LP is personalised PageRank times the targets, so its terms are one row of that kernel."""

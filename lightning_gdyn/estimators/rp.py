@@ -1,30 +1,27 @@
 """Residual propagation."""
 
-import logging
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import torch
 from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor
 
-from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import Fitted, State
 from lightning_gdyn.estimators.history import History
-from lightning_gdyn.estimators.iterative import IterativeEstimator, ScoredSteps, training_mean, validation_scorer
+from lightning_gdyn.estimators.iterative import IterativeEstimator, ScoredSteps, training_mean
 from lightning_gdyn.estimators.rp_fitted import FittedRP, RPForm
+from lightning_gdyn.estimators.rp_trajectory import Trajectory
 from lightning_gdyn.kernels import AdjacencyPower, Kernel
-from lightning_gdyn.propagation import Patience, Schedule, Solver, StepBlock, System, cheapest_route
-from lightning_gdyn.propagation.step_size import DIVERGED_GROWTH, divergence_advice, safe_step_size
+from lightning_gdyn.propagation import Patience, Schedule, Solver, System, cheapest_route
+from lightning_gdyn.propagation.step_size import safe_step_size
 from lightning_gdyn.propagation.system import fitting_operator
 from lightning_gdyn.settings import cache_key
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks import Loss, SquaredError
-
-log = logging.getLogger(__name__)
 
 # How many steps to plan for when validation decides.
 EXPECTED_STEPS = 2000
@@ -89,14 +86,13 @@ class ResidualPropagation(IterativeEstimator):
             form = RPForm.restored(self, problem, history.best.state())
         else:
             form = self._form(problem, self.start.as_part(problem, max_epochs) if self.start else None)
-        solver, system = self.solver, self._system(form)
-        if solver is None:
-            solver, system = cheapest_route(system, self.steps or EXPECTED_STEPS, self.momentum)
-        obstacle = solver.obstacle(system, self.momentum)
-        require(not obstacle, f"{type(solver).__name__} cannot run here: {obstacle}. Leave --model.solver unset.")
-        schedule = Schedule(self.step_size or safe_step_size(system), self.last_step, self.momentum)
+        exact = self._system(form)
+        solver, system = cheapest_route(exact, self.steps or EXPECTED_STEPS, self.momentum, self.solver)
+        schedule = Schedule(
+            self.step_size or safe_step_size(system), self.last_step, self.momentum, every_step=bool(self.steps)
+        )
         state = apply_to_collection(history.training.get("solver"), Tensor, problem.placement.tensor)
-        return self._scored(form, system, schedule, solver.run(system, schedule, state), history)
+        return Trajectory(self, form, exact, system, schedule, history).scored(solver.run(system, schedule, state))
 
     def _form(self, problem: Problem, start: Fitted | None) -> RPForm:
         quantity = problem.task.kind == "regression"
@@ -120,40 +116,3 @@ class ResidualPropagation(IterativeEstimator):
 
         settings = cache_key([kernel, self.loss, self.ridge, form.mean is None, problem.task])
         return build() if form.start else train.cache.get("system", build, settings)
-
-    def _scored(
-        self, form: RPForm, system: System, schedule: Schedule, blocks: Iterator[StepBlock], history: History
-    ) -> Iterator[ScoredSteps]:
-        """The solver's blocks, cut short where the residual blows up."""
-        progress, scorer = history.progress, validation_scorer(form.problem)
-        first_norm = float(system.residual(system.outputs(None), None).norm())
-        for block in blocks:
-            if (seen := progress.step + 1 - block.steps[0]) >= len(block.steps):
-                continue
-            scores = form.validation_scores(block.outputs[seen:], system.unreached, form.problem.task.metric.ranks)
-            values, norms = torch.stack([scorer(scores), block.residual_norms[seen:].double()]).tolist()
-            sound = next((at for at, norm in enumerate(norms) if not norm <= DIVERGED_GROWTH * first_norm), len(norms))
-            if not sound and not progress.step and not block.coefficients(1).abs().max() < 1e18:
-                raise GdynError(f"RP overflowed in its first step. {divergence_advice(system, schedule)}")
-            history.training = {"solver": block.state}
-            # A first step that is still finite counts, whatever its residual.
-            if counted := sound if progress.step else max(sound, 1):
-                yield ScoredSteps(values[:counted], partial(self._at, form, block, system.unreached))
-            history.diverged = sound < len(norms) and not progress.exhausted(self.stopping)
-            if self.finished(history):
-                history.training = {"solver": None}
-                grew = norms[progress.step - block.steps[seen]] > first_norm and self.loss.linear and not self.momentum
-                if history.diverged or grew:
-                    kept, advice = self.kept(history).step, divergence_advice(system, schedule)
-                    log.warning(f"RP was diverging by step {progress.step}; keeping step {kept}. {advice}")
-                return
-
-    def _at(self, form: RPForm, block: StepBlock, unreached: Tensor, step: int) -> FittedRP:
-        outputs = block.outputs[step - block.steps[0]].clone()
-        return FittedRP(
-            self,
-            form,
-            step,
-            lambda: form.all_columns(block.coefficients(step) * form.stretch(outputs)),
-            lambda: form.validation_scores(outputs[None] * form.stretch(outputs), unreached, ranked=False)[0],
-        )

@@ -122,6 +122,7 @@ class FittedRP(Fitted):
     @cached_property
     def coefficients(self) -> Tensor:
         """C [m, c], in the order of the training nodes."""
+        self._validated = None  # Both functions hold a block of the solver's steps.
         return self.problem.placement.tensor(vars(self).pop("_work_out")())
 
     def state(self) -> State:

@@ -10,13 +10,16 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from lightning_gdyn.graph import compiled
 from lightning_gdyn.graph.operators import CALL_COST, SPARSE_COST, Operator
 from lightning_gdyn.runtime.memory import empty
 
-# `embedding_bag` beats the CSR product from this many float32 columns. It allocates its own output, so it runs
-# on blocks of rows small enough for the allocator to reuse and the cache to hold.
-BAG_MIN_COLUMNS = 8
+# `embedding_bag` allocates its own output, so it runs on blocks of rows small enough for the cache to hold.
 BAG_BLOCK_ROWS = 8192
+# A narrow product is bound by the mispredicted branch at the end of each row. So a matrix that has taken this many
+# gets a copy in which rows of equal length follow each other, unless it has more than so many entries.
+SORT_AFTER_PRODUCTS, SORT_MAX_COLUMNS, SORT_MAX_ENTRIES = 12, 16, 1 << 25
+SORT_WINDOW_ROWS = 4096
 
 
 def differentiable_product(matrix: Operator, x: Tensor) -> Tensor:
@@ -40,18 +43,28 @@ class SparseMatrix(Operator):
         self.host, self.symmetric = host, symmetric
         self.shape = host.shape
         index = torch.int32 if max(host.nnz, *host.shape) < 2**31 else torch.int64
-        self.offsets = torch.from_numpy(host.indptr).to(device, index)
-        self.indices = torch.from_numpy(host.indices).to(device, index)
-        self.values = torch.from_numpy(host.data).to(device, dtype)
-        self._pattern = self
+        self.offsets = torch.from_numpy(host.indptr).to(device, index).contiguous()
+        self.indices = torch.from_numpy(host.indices).to(device, index).contiguous()
+        self.values = torch.from_numpy(host.data).to(device, dtype).contiguous()
+        self._pattern, self._narrow_products = self, 0
+        self._loops: dict[tuple[int, bool], compiled.Loop] = {}
+        self._is_32_bit_on_cpu = self.values.is_cpu and (self.values.dtype, index) == (torch.float32, torch.int32)
 
     __matmul__ = differentiable_product
 
     def multiply(self, x: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
         """The product in O(nnz · c). With `add` it is added to what `out` holds."""
-        x = x.detach().to(self.values.dtype).contiguous()
-        bagged = x.is_cpu and x.dtype == torch.float32 and x.shape[1] >= BAG_MIN_COLUMNS
-        if bagged and out is None and self.host.nnz and len(self._row_blocks) == 1:
+        if x.requires_grad or x.dtype != self.values.dtype or not x.is_contiguous():
+            x = x.detach().to(self.values.dtype).contiguous()
+        if self._is_32_bit_on_cpu and not add:
+            try:
+                if loop := self._loop(x.shape[1]):
+                    return loop(x, out)
+            except RuntimeError:
+                pass  # The routes below take any tensor, or say what is wrong with it.
+        # MKL has the faster product in float64, but PyTorch's stand-in for it is twenty times slower.
+        bagged = x.is_cpu and (x.dtype == torch.float32 or not torch.backends.mkl.is_available())
+        if bagged and out is None and self.host.nnz and x.numel() and len(self._row_blocks) == 1:
             return _weighted_sums(x, self.indices, self.offsets, self.values)
         out = empty((len(self), x.shape[1]), x) if out is None else out
         if self.host.nnz == 0 or x.numel() == 0:
@@ -62,6 +75,26 @@ class SparseMatrix(Operator):
         for rows, entries, offsets in self._row_blocks:
             write(out[rows], _weighted_sums(x, self.indices[entries], offsets, self.values[entries]))
         return out
+
+    def _loop(self, width: int) -> compiled.Loop | None:
+        """The compiled loop for a product of this `width`, once one pays."""
+        narrow = width <= SORT_MAX_COLUMNS and self.host.indices.size <= SORT_MAX_ENTRIES
+        self._narrow_products += narrow
+        key = width, narrow and self._narrow_products > SORT_AFTER_PRODUCTS
+        if key not in self._loops:
+            if not compiled.pays(self.host.indices.size, width):
+                return None
+            arrays = self._by_length if key[1] else (self.offsets, self.indices, self.values, None)
+            self._loops[key] = compiled.Loop(self.shape, width, *arrays)
+        return self._loops[key]
+
+    @cached_property
+    def _by_length(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The offsets, indices, values and numbers of the rows, sorted by length within each window of rows."""
+        order = np.lexsort((np.diff(self.host.indptr), np.arange(len(self)) // SORT_WINDOW_ROWS))
+        rows = csr_array((self.values.numpy(force=True), self.host.indices, self.host.indptr), self.shape)[order]
+        offsets, indices, places = (torch.from_numpy(array).int() for array in (rows.indptr, rows.indices, order))
+        return offsets, indices, torch.from_numpy(rows.data), places
 
     def cost(self, width: int) -> float:
         return sparse_cost(self.host.nnz + len(self), width)
@@ -85,12 +118,15 @@ class SparseMatrix(Operator):
         """The matrix times `factor`."""
         return self.with_values(self.values * factor)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves out what is derived from the values, and above all the addresses of this one's arrays."""
+        state = {name: value for name, value in vars(self).items() if name not in ("csr", "T", "_by_length")}
+        return state | {"_loops": {}, "_narrow_products": 0}
+
     def with_values(self, values: Tensor) -> "SparseMatrix":
         """The same pattern with other values [nnz], as dropout needs. Its `host` gives the pattern only."""
         other = copy.copy(self)
-        vars(other).pop("csr", None)
-        vars(other).pop("T", None)
-        other.values, other._row_blocks = values, self._row_blocks
+        other.values, other._row_blocks = values.to(self.values).contiguous(), self._row_blocks
         return other
 
     @cached_property

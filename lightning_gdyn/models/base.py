@@ -176,7 +176,8 @@ class GraphModel(Estimator, LightningModule):
         """Loggers get the model's own steps, of which one of Lightning's may hold thousands."""
         name, best = f"val/{self.task.metric.name}", self.progress.best_step
         for step, value in self._curve.items() if self.trainer.loggers else ():
-            if step <= self.every_step_until or step % (step // 64) == 0 or step == best:
+            if step <= self.every_step_until or step > self._logged * 65 / 64 or step == best:
+                self._logged = step
                 values = (self._noted if step == self.held_step else {}) | {name: value}
                 for logger in self.trainer.loggers:
                     logger.log_metrics({key: each for key, each in values.items() if not math.isnan(each)}, step)
@@ -274,7 +275,7 @@ class GraphModel(Estimator, LightningModule):
         self.to(torch.float64 if self.trainer.precision == "64-true" else torch.float32)
 
     def on_train_start(self) -> None:
-        self._clock_start -= self.seconds
+        self._clock_start, self._logged = self._clock_start - self.seconds, 0
         self.begin()
 
     def on_train_end(self) -> None:

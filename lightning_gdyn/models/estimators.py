@@ -14,10 +14,12 @@ from lightning_gdyn.estimators import BoostedTrees, Fitted, KernelBlend, LabelPr
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.history import Snapshot
 from lightning_gdyn.graph import Graph, View
-from lightning_gdyn.graph.sparse import BAG_MIN_COLUMNS
 from lightning_gdyn.models.base import GraphModel
 from lightning_gdyn.runtime.memory import total_bytes
 from lightning_gdyn.tasks import SquaredError
+
+# A product with fewer columns takes about as long, so devices that had fewer each would gain nothing.
+COLUMNS_PER_DEVICE = 8
 
 
 class EstimatorModule(GraphModel):
@@ -54,7 +56,7 @@ class EstimatorModule(GraphModel):
         # Three copies of A, and three of this device's columns of F.
         needed = 24 * graph.edges.undirected.nnz + 12 * graph.num_nodes * width / devices
         fits = needed < total_bytes(self.trainer.strategy.root_device) / 4
-        return requested or ("columns" if fits and width >= BAG_MIN_COLUMNS * devices else "rows")
+        return requested or ("columns" if fits and width >= COLUMNS_PER_DEVICE * devices else "rows")
 
     def begin(self) -> None:
         if len(val := self.problem.val):

@@ -268,7 +268,9 @@ class TrainedModel(GraphModel):
         if not (finite and math.isfinite(loss)):
             self._stop_at_best()
             return
-        self.note_steps(self.history.record([value], self.task.metric.sign, self.stopping, self._snapshot))
+        self.note_steps(
+            self.history.record({self.progress.step + 1: value}, self.task.metric.sign, self.stopping, self._snapshot)
+        )
         self.held_step, self._scores = self.progress.step, {}
         self.trainer.should_stop = self.trainer.should_stop or self.finished(self.history)
 

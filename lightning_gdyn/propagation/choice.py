@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from lightning_gdyn.errors import GdynError
 from lightning_gdyn.kernels import Dense
 from lightning_gdyn.propagation.lanczos import Lanczos
 from lightning_gdyn.propagation.solver import Solver
@@ -14,8 +15,13 @@ from lightning_gdyn.propagation.system import System
 STORED_BYTES = 1 << 31
 
 
-def cheapest_route(system: System, steps: int, momentum: float) -> tuple[Solver, System]:
-    """The solver that should take about `steps` steps soonest, and its system, with S's columns formed if that pays."""
+def cheapest_route(system: System, steps: int, momentum: float, given: Solver | None = None) -> tuple[Solver, System]:
+    """The solver that should take about `steps` steps soonest, unless one is `given`, and its system.
+
+    The system has the columns of S formed once, if that pays.
+    """
+    if given and (obstacle := given.obstacle(system, momentum)):
+        raise GdynError(f"{type(given).__name__} cannot run here: {obstacle}. Leave --model.solver unset.")
     routes = [(0.0, system, False)]
     rows, columns = system.operator.shape
     fits = rows * columns * system.targets.element_size() <= STORED_BYTES
@@ -26,7 +32,7 @@ def cheapest_route(system: System, steps: int, momentum: float) -> tuple[Solver,
     options = [
         (setup + solver.cost(route, steps), solver, store)
         for setup, route, store in routes
-        for solver in solvers
+        for solver in ([given] if given else solvers)
         if solver.obstacle(system, momentum) is None
     ]
     _, solver, store = min(options, key=lambda option: option[0])

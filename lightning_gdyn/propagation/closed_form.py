@@ -5,8 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from lightning_gdyn.propagation.solver import Solver, block_limit
+from lightning_gdyn.propagation.solver import Schedule, Solver, block_limit
 from lightning_gdyn.propagation.system import System
+
+# Where steps may be skipped, those after the first so many are this many to each doubling, at the least.
+EVERY_STEP_UNTIL, GRID = 4096, 128
 
 
 class ClosedForm(Solver):
@@ -22,7 +25,9 @@ class ClosedForm(Solver):
 
 def gains(eigenvalues: Tensor, step_size: float, steps: range) -> tuple[Tensor, Tensor]:
     """gₜ(σ) and (1 − η · σ)ᵗ, both [..., steps, k], for eigenvalues [..., k]. Accurate near σ = 0 too."""
-    times = torch.arange(steps.start, steps.stop, dtype=eigenvalues.dtype, device=eigenvalues.device)[:, None]
+    times = torch.arange(steps.start, steps.stop, steps.step, dtype=eigenvalues.dtype, device=eigenvalues.device)[
+        :, None
+    ]
     eigenvalues = eigenvalues.unsqueeze(-2)
     rates = step_size * eigenvalues
     change = torch.expm1(times * torch.where(rates < 1, torch.log1p(-rates), torch.log(rates - 1)))
@@ -30,9 +35,15 @@ def gains(eigenvalues: Tensor, step_size: float, steps: range) -> tuple[Tensor, 
     return torch.where(eigenvalues == 0, step_size * times, change / -eigenvalues), 1 + change
 
 
-def growing_blocks(system: System, done: int, last: int) -> Iterator[range]:
-    """The steps after `done` up to `last`, in blocks that grow with the step, so that an early stop wastes little."""
-    while done < last:
-        end = min(last, done + min(block_limit(system), max(16, done // 2)))
-        yield range(done + 1, end + 1)
-        done = end
+def growing_blocks(system: System, schedule: Schedule, done: int, restarted: bool = False) -> Iterator[range]:
+    """The steps after `done`, in blocks that grow with the step, so that an early stop wastes little.
+
+    For a solver that has `restarted` at `done`, they grow from there, and its first block is of single steps.
+    """
+    origin = done if restarted else 0
+    while done < schedule.steps:
+        skips = not schedule.every_step and done >= EVERY_STEP_UNTIL
+        stride = max(1, min(done // GRID, (done - origin) // 16, schedule.steps - done)) if skips else 1
+        count = min(block_limit(system), max(16, (done - origin) // 2 // stride), (schedule.steps - done) // stride)
+        yield range(done + stride, done + count * stride + 1, stride)
+        done += count * stride

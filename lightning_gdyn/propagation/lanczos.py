@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from lightning_gdyn.propagation.closed_form import ClosedForm, gains, growing_bl
 from lightning_gdyn.propagation.krylov import Krylov
 from lightning_gdyn.propagation.solver import Schedule, StepBlock
 from lightning_gdyn.propagation.system import System
+from lightning_gdyn.runtime.memory import empty
 
 # The bound is loose: at these values the true error is that of rounding.
 TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-11}
@@ -58,21 +58,25 @@ def _cycle(system: System, schedule: Schedule, state: dict[str, Any]) -> Iterato
 
     basis = begin() if done else system.cache.get("krylov", begin)
 
-    def coefficients(weights: Tensor, first: int, step: int) -> Tensor:
-        change = basis.combine(weights[:, step - first])
-        return change if base is None else change.add_(base)
+    def block(steps: range) -> StepBlock:
+        weights, norms = _weights(basis, schedule.step_size, range(steps.start - done, steps.stop - done, steps.step))
+        outputs = empty((system.width, len(steps), system.validation_size), start)
+        outputs = torch.bmm(weights.to(start.dtype), basis.validation[:, : basis.size], out=outputs).permute(1, 2, 0)
+        if done or system.start is not None:
+            outputs += start[system.size :]
 
-    for times in growing_blocks(system, 0, schedule.steps - done):
-        while not _accurate(basis, schedule.step_size, times[-1]):
+        def coefficients(step: int) -> Tensor:
+            change = basis.combine(weights[:, steps.index(step)])
+            return change if base is None else change.add_(base)
+
+        return StepBlock(steps, outputs, norms, coefficients, state, block)
+
+    for steps in growing_blocks(system, schedule, done, restarted=True):
+        while not _accurate(basis, schedule.step_size, steps[-1] - done):
             if basis.size == capacity:
                 return
             basis.grow(min(capacity, basis.size + 1 + basis.size // 12))
-        weights, norms = _weights(basis, schedule.step_size, times)
-        outputs = torch.bmm(weights.to(start.dtype), basis.validation[:, : basis.size]).permute(1, 2, 0)
-        if done or system.start is not None:
-            outputs += start[system.size :]
-        steps = range(done + times.start, done + times.stop)
-        yield StepBlock(steps, outputs, norms, partial(coefficients, weights, steps.start), state)
+        yield block(steps)
 
 
 def _weights(basis: Krylov, step_size: float, times: range) -> tuple[Tensor, Tensor]:

@@ -12,22 +12,26 @@ from lightning_gdyn.propagation.system import System
 from lightning_gdyn.settings import Configurable
 
 # A block holds at most this many validation scores and steps.
-BLOCK_ENTRIES = 1 << 23
+BLOCK_ENTRIES = 1 << 22
 BLOCK_STEPS = 1024
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Up to `steps` steps of V ← β · V + R, C ← C + η · V, with η = `step_size` and β = `momentum`."""
+    """Up to `steps` steps of V ← β · V + R, C ← C + η · V, with η = `step_size` and β = `momentum`.
+
+    Without `every_step`, a solver that can jump to any step may skip some once there have been thousands.
+    """
 
     step_size: float
     steps: int
     momentum: float = 0.0
+    every_step: bool = True
 
 
 @dataclass(frozen=True)
 class StepBlock:
-    """Some consecutive steps.
+    """Some evenly spaced steps.
 
     Attributes:
         steps: Their numbers, from 1.
@@ -35,6 +39,7 @@ class StepBlock:
         residual_norms: ‖R‖ after each, [steps].
         coefficients: C [m, c] after the step with the given number, worked out only when asked for.
         state: With this, `Solver.run` yields the same blocks again, from this one or an earlier one on.
+        at: Where steps are skipped, gives the block of any others since the block before, up to this one's last.
     """
 
     steps: range
@@ -42,6 +47,7 @@ class StepBlock:
     residual_norms: Tensor
     coefficients: Callable[[int], Tensor]
     state: dict[str, Any]
+    at: "Callable[[range], StepBlock] | None" = None
 
 
 class Solver(Configurable, ABC):

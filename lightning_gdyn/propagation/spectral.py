@@ -34,16 +34,20 @@ class Spectral(ClosedForm):
         shares = (weights[:, :, None] * validation_modes.T).to(start.dtype)
         energy = weights.square().sum(0)
 
-        def coefficients(gain: Tensor, first: int, step: int) -> Tensor:
-            return (eigenvectors @ (gain[step - first] * weights).T).to(start.dtype)
-
-        for steps in growing_blocks(system, state["step"] if state else 0, schedule.steps):
+        def block(steps: range, done: int) -> StepBlock:
             gain, decay = gains(eigenvalues, schedule.step_size, steps)
             outputs = torch.bmm(gain.to(start.dtype).expand(system.width, -1, -1), shares).permute(1, 2, 0)
             if system.start is not None:
                 outputs += start[system.size :]
+
+            def coefficients(step: int) -> Tensor:
+                return (eigenvectors @ (gain[steps.index(step)] * weights).T).to(start.dtype)
+
             norms = (decay.square() @ energy).sqrt()
-            yield StepBlock(steps, outputs, norms, partial(coefficients, gain, steps.start), {"step": steps.start - 1})
+            return StepBlock(steps, outputs, norms, coefficients, {"step": done}, partial(block, done=done))
+
+        for steps in growing_blocks(system, schedule, state["step"] if state else 0):
+            yield block(steps, steps.start - steps.step)
 
 
 def spectrum(system: System) -> tuple[Tensor, Tensor, Tensor]:

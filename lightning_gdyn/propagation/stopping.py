@@ -28,11 +28,11 @@ class Progress:
     improved_step: int = 0
     score_to_beat: float = -math.inf
 
-    def record(self, scores: Iterable[float], patience: Patience | None) -> None:
-        """Take the scores of the next steps, up to the one where patience runs out."""
+    def record(self, scores: Iterable[tuple[int, float]], patience: Patience | None) -> None:
+        """Take the next steps with their scores, up to the one where patience runs out."""
         gain = patience.gain if patience else 0.0
-        for score in scores:
-            self.step, self.score = self.step + 1, score
+        for step, score in scores:
+            self.step, self.score = step, score
             if score >= self.best_score:
                 self.best_step, self.best_score = self.step, score
                 if score > self.score_to_beat:

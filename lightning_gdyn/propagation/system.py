@@ -51,7 +51,11 @@ class System:
     def outputs(self, coefficients: Tensor | None) -> Tensor:
         """F [m + v, c], for one product; `None` stands for zero coefficients, which need none."""
         if coefficients is None:
-            return self.targets.new_zeros(self.operator.shape[0], self.width) if self.start is None else self.start
+            return (
+                self.targets.new_zeros(()).expand(self.operator.shape[0], self.width)
+                if self.start is None
+                else self.start
+            )
         outputs = self.operator @ coefficients
         return outputs if self.start is None else outputs.add_(self.start)
 

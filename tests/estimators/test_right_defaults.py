@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
-from lightning_gdyn import AdjacencyPower, Cosine, Gaussian, PersonalizedPageRank, Sum
+from lightning_gdyn import AdjacencyPower, Cosine, Gaussian, Lanczos, PersonalizedPageRank, Spectral, Sum
 from lightning_gdyn.estimators import LabelPropagation, ResidualPropagation
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.sources import FromPyG, Heterophilous
@@ -96,3 +96,15 @@ def test_tolokers_scores_alike_with_its_classes_swapped(estimator, least, real):
     one, other = (estimator.with_settings(steps=100).fit(problem).score(problem.test) for problem in problems)
     assert one == pytest.approx(other, abs=1e-6)
     assert one > least
+
+
+@pytest.mark.parametrize("solver", [Spectral(), Lanczos()], ids=type)
+def test_a_long_fit_scores_a_grid_of_steps_and_more_round_the_best(solver):
+    problem = FromPyG(data_for("regression").update({"y": data_for("multiclass").x[:, 0]})).problem.to(EXACT)
+    estimator = ResidualPropagation(Gaussian(hops=0), step_size=3e-3, solver=solver)
+    sparse = estimator.fit(problem)
+    full = estimator.with_settings(steps=max(sparse.curve)).fit(problem)
+    assert full.step > 4096
+    assert len(sparse.curve) < 4096 + (len(full.curve) - 4096) / 10
+    assert sparse.curve == pytest.approx({step: full.curve[step] for step in sparse.curve})
+    assert sparse.score(problem.val) == pytest.approx(sparse.curve[sparse.step]) == pytest.approx(full.curve[full.step])

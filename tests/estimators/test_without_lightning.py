@@ -22,7 +22,7 @@ def test_both_take_the_same_steps(estimator, module, kind):
     fitted, result = estimator().fit(data.problem), quick_fit(module(), data.data)
     assert fitted.curve == result.model.history.curve
     assert fitted.step == result.metrics["best_step"]
-    assert fitted.curve[fitted.step - 1] == pytest.approx(fitted.score(data.val))
+    assert fitted.curve[fitted.step] == pytest.approx(fitted.score(data.val))
     assert torch.equal(data.task.decode(fitted.scores(data.everyone)), result.scores)
 
 

@@ -1,9 +1,13 @@
+import copy
+import math
+import sys
+
 import numpy as np
 import pytest
 import torch
-from scipy.sparse import random_array
+from scipy.sparse import csr_array, random_array
 
-from lightning_gdyn.graph import Placement, sparse
+from lightning_gdyn.graph import Placement, compiled, sparse
 from tests.reference import FLOAT64
 
 
@@ -25,6 +29,45 @@ def test_every_route_gives_the_dense_product(rows, width, dtype, device, monkeyp
     added = matrix.multiply(x.to(device, dtype), extra.to(device, dtype, copy=True), add=True)
     torch.testing.assert_close(added, dense @ x + extra, **tolerance)
     torch.testing.assert_close(matrix.scaled(3).T @ extra.to(device, dtype), 3 * dense.T @ extra, **tolerance)
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("width", [1, 2, 3, 5, 7, 8, 13, 16, 40, 128])
+def test_the_compiled_loop_gives_the_same_bits_before_and_after_its_rows_are_sorted(width, large, monkeypatch):
+    rng = np.random.default_rng(width)
+    host = csr_array(rng.random((1500, 90), np.float32) * (rng.random((1500, 90)) < rng.random((1500, 1)) ** 4))
+    x = torch.randn(90, width)
+    monkeypatch.setattr(compiled, "ENTRIES_BEFORE_COMPILING", math.inf)
+    expected = Placement().sparse(host) @ x
+    torch.testing.assert_close(
+        expected.double(), torch.from_numpy(host.toarray()).double() @ x.double(), rtol=0, atol=1e-4
+    )
+    for name in ("ENTRIES_BEFORE_COMPILING", *("LARGE_MATRIX_ENTRIES", "LARGE_X_ENTRIES", "THREADED_WORK") * large):
+        monkeypatch.setattr(compiled, name, 0)
+    matrix, fenced = Placement().sparse(host), torch.full((1502, width), torch.nan)
+    for _ in range(sparse.SORT_AFTER_PRODUCTS + 2):
+        assert torch.equal(matrix.multiply(x, fenced[1:-1].fill_(torch.nan)), expected)
+    assert fenced[[0, -1]].isnan().all()
+    assert torch.equal(copy.deepcopy(matrix).scaled(2) @ x, 2 * expected)
+    assert matrix._loops or sys.platform != "linux"
+
+
+def test_the_compiled_loop_leaves_alone_what_it_cannot_take(monkeypatch):
+    monkeypatch.setattr(compiled, "ENTRIES_BEFORE_COMPILING", 0)
+    (matrix, dense), x = matrices(6, 5, Placement()), torch.randn(4, 5, 3)
+    with pytest.raises((RuntimeError, IndexError)):
+        matrix @ x[0, :2]
+    torch.testing.assert_close(
+        torch.func.grad(lambda y: (y * matrix.multiply(x[0])).sum())(torch.ones(6, 3)), dense.float() @ x[0]
+    )
+    torch.testing.assert_close(matrix.multiply(x[0], torch.empty(3, 6).T), dense.float() @ x[0])
+
+
+def test_without_mkl_float64_takes_the_other_route(monkeypatch):
+    monkeypatch.setattr(torch.backends.mkl, "is_available", lambda: False)
+    monkeypatch.delattr(torch, "addmm")
+    (matrix, dense), x = matrices(6, 5), torch.randn(5, 3, dtype=torch.float64)
+    torch.testing.assert_close(matrix.multiply(x, torch.full((6, 3), torch.nan, dtype=x.dtype)), dense @ x)
 
 
 def test_derivatives_in_both_modes_and_of_second_order():

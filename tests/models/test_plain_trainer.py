@@ -44,7 +44,7 @@ def test_stock_callbacks_work_without_a_warning(name):
     assert len(hooks.losses) == trainer.current_epoch
     rows = list(csv.DictReader(Path(trainer.logger.log_dir, "metrics.csv").read_text().splitlines()))
     logged = {int(row["step"]): float(row["val/accuracy"]) for row in rows if row["val/accuracy"]}
-    assert logged[model.held_step] == pytest.approx(max(model.history.curve))
+    assert logged[model.held_step] == pytest.approx(max(model.history.curve.values()))
     loaded = type(model).load_from_checkpoint(best.best_model_path)
     assert loaded.hparams == model.hparams != {}
     (validated,) = trainer.validate(loaded, data, verbose=False)
@@ -108,7 +108,9 @@ def test_a_torchmetrics_metric_is_monitored_and_saved(kind, metric, reference):
     for stage in ("val", "test"):
         view = getattr(result.data, stage)
         assert result.metrics[stage] == pytest.approx(float(reference(view.labels, result.scores[view.rows])), rel=1e-5)
-    assert result.metrics["val"] == pytest.approx((min if kind == "regression" else max)(result.model.history.curve))
+    assert result.metrics["val"] == pytest.approx(
+        (min if kind == "regression" else max)(result.model.history.curve.values())
+    )
     assert evaluate(result.folder / "checkpoints/best.ckpt", graph).metrics == result.metrics
 
 

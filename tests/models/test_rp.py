@@ -88,7 +88,7 @@ def test_a_solver_that_cannot_run_is_refused(refusal):
 
 def test_ties_move_the_best_step_but_do_not_renew_patience():
     progress = Progress()
-    progress.record([0.1, 0.5, 0.4, 0.5, 0.3, 0.5, 0.2, 0.9], Patience(steps=3, factor=2))
+    progress.record(enumerate([0.1, 0.5, 0.4, 0.5, 0.3, 0.5, 0.2, 0.9], 1), Patience(steps=3, factor=2))
     assert (progress.step, progress.best_step, progress.best_score) == (7, 6, 0.5)
 
 

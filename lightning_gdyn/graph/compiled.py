@@ -1,0 +1,196 @@
+"""The sparse product's inner loop, compiled for one number of columns so that a row stays in vector registers.
+
+It adds the same terms in the same order as `embedding_bag`, so which of the two ran never shows in a result.
+Compiling takes about 10 ms a width. The loop runs on PyTorch's own OpenMP threads.
+"""
+
+import ctypes
+from collections import Counter
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lightning_gdyn.runtime.memory import empty
+
+MAX_COLUMNS = 128
+LANES = 16  # Floats in a cache line.
+ROWS_PER_TASK = 512
+THREADED_WORK = 200_000  # In entries times columns.
+# Compiling is put off until `embedding_bag` has visited this many entries at one width, which takes about as long.
+ENTRIES_BEFORE_COMPILING = 10_000_000
+# Past these sizes, the matrix's own arrays and the rows of x outgrow the caches, and are fetched so many entries ahead.
+LARGE_MATRIX_ENTRIES, MATRIX_AHEAD = 500_000, 512
+LARGE_X_ENTRIES, X_AHEAD = 2_000_000, 24
+
+# LLVM's assembly for: out[places[r]] = Σₖ values[k] · x[indices[k]], for k from offsets[r] to offsets[r + 1].
+# Each thread claims runs of rows until none is left. `job` is the struct that `Loop` fills.
+LOOP = """
+%Job = type {{ i64, i64, ptr, ptr, ptr, ptr, ptr, ptr }}
+define void @product(ptr %job) {{
+entry:
+  %fields = load %Job, ptr %job
+  %rows = extractvalue %Job %fields, 1
+  %places = extractvalue %Job %fields, 2
+  %offsets = extractvalue %Job %fields, 3
+  %indices = extractvalue %Job %fields, 4
+  %values = extractvalue %Job %fields, 5
+  %x = extractvalue %Job %fields, 6
+  %out = extractvalue %Job %fields, 7
+  %entries.at = getelementptr i32, ptr %offsets, i64 %rows
+  %entries = load i32, ptr %entries.at
+  %in_order = icmp eq ptr %places, null
+  br label %claim
+claim:
+  %first = atomicrmw add ptr %job, i64 {task} monotonic
+  %wanted = add i64 %first, {task}
+  %stop = call i64 @llvm.smin.i64(i64 %wanted, i64 %rows)
+  %any = icmp slt i64 %first, %rows
+  br i1 %any, label %row, label %exit
+row:
+  %r = phi i64 [%first, %claim], [%r.next, %store]
+  %r.next = add i64 %r, 1
+  %begin.at = getelementptr i32, ptr %offsets, i64 %r
+  %end.at = getelementptr i32, ptr %offsets, i64 %r.next
+  %begin.narrow = load i32, ptr %begin.at
+  %end.narrow = load i32, ptr %end.at
+  %begin = sext i32 %begin.narrow to i64
+  %end = sext i32 %end.narrow to i64
+  %empty = icmp eq i64 %begin, %end
+  br i1 %empty, label %summed, label %term
+term:
+  %k = phi i64 [%begin, %row], [%k.next, %term]
+{sums}
+{prefetches}
+  %j.at = getelementptr i32, ptr %indices, i64 %k
+  %j = load i32, ptr %j.at
+  %value.at = getelementptr float, ptr %values, i64 %k
+  %value = load float, ptr %value.at
+{terms}
+  %k.next = add i64 %k, 1
+  %more = icmp slt i64 %k.next, %end
+  br i1 %more, label %term, label %summed
+summed:
+{totals}
+  br i1 %in_order, label %store, label %look_up
+look_up:
+  %place.at = getelementptr i32, ptr %places, i64 %r
+  %place.narrow = load i32, ptr %place.at
+  %listed = sext i32 %place.narrow to i64
+  br label %store
+store:
+  %place = phi i64 [%r, %summed], [%listed, %look_up]
+{stores}
+  %again = icmp slt i64 %r.next, %stop
+  br i1 %again, label %row, label %claim
+exit:
+  ret void
+}}
+"""
+# The parts of the loop for one register, which holds the `count` columns from `at` on.
+REGISTER = {
+    "sums": "  %sum{at} = phi {vector} [zeroinitializer, %row], [%next{at}, %term]",
+    "terms": """  %x{at}.at = getelementptr [{width} x float], ptr %x, i32 %j, i32 {at}
+  %x{at} = call {vector} @llvm.masked.load.v{lanes}f32.p0(ptr %x{at}.at, i32 4, {mask}, {vector} zeroinitializer)
+  %lane{at} = insertelement {vector} poison, float %value, i32 0
+  %value{at} = shufflevector {vector} %lane{at}, {vector} poison, <{lanes} x i32> zeroinitializer
+  %next{at} = call {vector} @llvm.fma.v{lanes}f32({vector} %value{at}, {vector} %x{at}, {vector} %sum{at})""",
+    "totals": "  %total{at} = phi {vector} [zeroinitializer, %row], [%next{at}, %term]",
+    "stores": """  %out{at}.at = getelementptr [{width} x float], ptr %out, i64 %place, i32 {at}
+  call void @llvm.masked.store.v{lanes}f32.p0({vector} %total{at}, ptr %out{at}.at, i32 4, {mask})""",
+}
+PREFETCH_MATRIX = f"""  %k.later = add i64 %k, {MATRIX_AHEAD}
+  %j.later = getelementptr i32, ptr %indices, i64 %k.later
+  %value.later = getelementptr float, ptr %values, i64 %k.later
+  call void @llvm.prefetch.p0(ptr %j.later, i32 0, i32 3, i32 1)
+  call void @llvm.prefetch.p0(ptr %value.later, i32 0, i32 3, i32 1)
+"""
+LOOK_AHEAD = f"""  %far = add i64 %k, {X_AHEAD}
+  %far.narrow = trunc i64 %far to i32
+  %last = sub i32 %entries, 1
+  %ahead = call i32 @llvm.umin.i32(i32 %far.narrow, i32 %last)
+  %ahead.at = getelementptr i32, ptr %indices, i32 %ahead
+  %coming = load i32, ptr %ahead.at"""
+PREFETCH_X = """
+  %line{at} = getelementptr [{width} x float], ptr %x, i32 %coming, i32 {at}
+  call void @llvm.prefetch.p0(ptr %line{at}, i32 0, i32 3, i32 1)"""
+
+
+_Job = ctypes.c_int64 * 8
+_visited: Counter[int] = Counter()
+
+
+def pays(entries: int, width: int) -> bool:
+    """Whether to use the compiled loop for a product, which counts towards compiling it."""
+    _visited[width] += entries
+    return _visited[width] >= ENTRIES_BEFORE_COMPILING and 0 < width <= MAX_COLUMNS and _parallel() is not None
+
+
+class Loop:
+    """The product of one CSR matrix with `width` columns. Row r of the matrix gives row `places[r]`, by default r."""
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        width: int,
+        offsets: Tensor,
+        indices: Tensor,
+        values: Tensor,
+        places: Tensor | None,
+    ) -> None:
+        self.arrays = places, offsets, indices, values  # They must outlive their addresses.
+        self.fields = shape[0], *(0 if array is None else array.data_ptr() for array in self.arrays)
+        self.x_shape, self.out_shape, entries = (shape[1], width), (shape[0], width), indices.shape[0]
+        self.threaded = entries * max(4, width) >= THREADED_WORK
+        self.code = _compiled(width, entries >= LARGE_MATRIX_ENTRIES, shape[1] * width >= LARGE_X_ENTRIES)[1]
+
+    def __call__(self, x: Tensor, out: Tensor | None) -> Tensor:
+        """Raises `RuntimeError` for tensors that the loop cannot safely take, such as those under `torch.func`."""
+        if not (_suits(x, self.x_shape) and (out is None or _suits(out, self.out_shape))):
+            raise RuntimeError("These tensors do not suit the compiled loop.")
+        out = empty(self.out_shape, x) if out is None else out
+        job = _Job(0, *self.fields, x.data_ptr(), out.data_ptr())
+        _parallel()(self.code, job, torch.get_num_threads() if self.threaded else 1, 0)
+        return out
+
+
+def _suits(tensor: Tensor, shape: tuple[int, int]) -> bool:
+    return tensor.shape == shape and tensor.dtype is torch.float32 and tensor.is_cpu and tensor.is_contiguous()
+
+
+@cache
+def _parallel() -> Any:
+    """GCC's entry point to the OpenMP runtime that PyTorch is linked with, or `None` where there is no such thing."""
+    function = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    if function:
+        function.argtypes, function.restype = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
+    return function
+
+
+@cache
+def _compiled(width: int, large_matrix: bool, large_x: bool) -> tuple[Any, int]:
+    """The engine that owns the machine code, and the code's address."""
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target, features = binding.Target.from_default_triple(), binding.get_host_cpu_features().flatten()
+    machine = target.create_target_machine(binding.get_host_cpu_name(), features)
+    module = binding.parse_assembly(_assembly(width, large_matrix, large_x))
+    engine = binding.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    return engine, engine.get_function_address("product")
+
+
+def _assembly(width: int, large_matrix: bool, large_x: bool) -> str:
+    registers = []
+    for at in range(0, width, LANES):
+        count = min(LANES, width - at)
+        lanes = 1 << (count - 1).bit_length()
+        mask = f"<{lanes} x i1> <{', '.join(f'i1 {int(lane < count)}' for lane in range(lanes))}>"
+        registers.append({"at": at, "lanes": lanes, "vector": f"<{lanes} x float>", "mask": mask, "width": width})
+    parts = {name: "\n".join(text.format(**each) for each in registers) for name, text in REGISTER.items()}
+    lines = sorted({*range(0, width, LANES), width - 1} if width % LANES else range(0, width, LANES))
+    rows = LOOK_AHEAD + "".join(PREFETCH_X.format(at=at, width=width) for at in lines)
+    return LOOP.format(task=ROWS_PER_TASK, prefetches=PREFETCH_MATRIX * large_matrix + rows * large_x, **parts)
