@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 REFINEMENT = 16
 # From here on, one step moves the scores by little more than rounding does.
 FINE_STEPS = 1000
+STEPS_BACK = (0, 1, 2, 4, 8)
 
 
 class Step(NamedTuple):
@@ -99,13 +100,15 @@ class Trajectory:
     def _confirm_best(self, steps: dict[int, Step]) -> None:
         """The last of many tied steps is one at which a node is about to turn wrong, and rounding may turn it.
 
-        So that step is scored as a prediction would be, and if it falls short, the tie before it is kept.
+        So that step is scored as a prediction would be, and if it falls short, a tie shortly before it is kept.
         """
-        best, before = steps.get(self.progress.best_step), steps.get(self.progress.best_step - 1)
-        if best and before and best.number > FINE_STEPS and best.value == before.value:
-            outputs = self.exact.outputs(best.block.coefficients(best.number))[None, self.exact.size :]
-            if self.metric.sign * float(self._values(outputs)) < self.progress.best_score:
-                self.history.best, self.progress.best_step = self._at(steps, before.number), before.number
+        last, target = self.progress.best_step, self.progress.best_score
+        for number in (last - back for back in STEPS_BACK) if last > FINE_STEPS and len(self.form.problem.val) else ():
+            if number in steps and self.metric.sign * steps[number].value == target:
+                outputs = self.exact.outputs(steps[number].block.coefficients(number))[None, self.exact.size :]
+                if self.metric.sign * float(self._values(outputs)) >= target:
+                    self.history.best, self.progress.best_step = self._at(steps, number), number
+                    return
 
     def _at(self, steps: dict[int, Step], number: int) -> FittedRP:
         form, block, unreached = self.form, steps[number].block, self.system.unreached
