@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test wheel test-oldest test-gpu benchmark benchmark-gpu reproduce
+.PHONY: demo test wheel test-oldest gpu benchmark reproduce
 
 demo: $(READY)
 	$(BIN)/python scripts/demo.py
@@ -24,14 +24,11 @@ test-oldest:
 	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/constraints.txt --editable '.[dev]'
 	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -n 2
 
-test-gpu: $(READY)
-	$(BIN)/pytest -m gpu
+gpu: $(READY)
+	$(BIN)/python scripts/check_gpu.py
 
 benchmark: $(READY)
 	$(BIN)/python scripts/benchmark.py
-
-benchmark-gpu: $(READY)
-	$(BIN)/python scripts/benchmark.py --device cuda 'rp-*' 'lp-*' '*-epoch-*'
 
 reproduce: $(READY)
 	$(BIN)/gdyn reproduce

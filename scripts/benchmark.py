@@ -11,7 +11,7 @@ import pkgutil
 
 import benchmarks
 import torch
-from benchmarks.harness import Case, compare
+from benchmarks.harness import HEADER, Case, compare
 
 
 def all_cases() -> list[Case]:
@@ -31,7 +31,7 @@ def main() -> None:
         print("\n".join(case.name for case in cases or all_cases()))
         return
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {args.device}\n")
-    print("| Case | Unit | Ours | Peer | Speed-up | Our peak | Peer's peak |\n|---|---|--:|--:|--:|--:|--:|")
+    print(HEADER)
     for case in cases:
         print(compare(case, args.device, args.repeats), flush=True)
 

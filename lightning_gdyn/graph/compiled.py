@@ -7,6 +7,7 @@ Compiling takes about 10 ms a width. The loop runs on PyTorch's own OpenMP threa
 import ctypes
 from collections import Counter
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -161,8 +162,8 @@ def _suits(tensor: Tensor, shape: tuple[int, int]) -> bool:
 
 @cache
 def _parallel() -> Any:
-    """GCC's entry point to the OpenMP runtime that PyTorch is linked with, or `None` where there is no such thing."""
-    function = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    """GCC's entry point to the OpenMP runtime that PyTorch is linked with, or `None` where it or LLVM is missing."""
+    function = find_spec("llvmlite") and getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
     if function:
         function.argtypes, function.restype = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
     return function

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
@@ -20,19 +21,26 @@ import torch_geometric  # noqa: F401  Both sides start with the same imports, so
 
 from lightning_gdyn import cli
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.graph import Adjacency
+from lightning_gdyn.estimators.history import History
+from lightning_gdyn.graph import Adjacency, Dense, SparseMatrix
+from lightning_gdyn.kernels.tiled import TiledMatrix
 from lightning_gdyn.runs.command import Command
+
+HEADER = """| Case | Unit | Ours | Peer | Speed-up | In products | Our peak | Peer's peak |
+|---|---|--:|--:|--:|--:|--:|--:|"""
 
 
 class Timing(NamedTuple):
     """Seconds for one unit of work, and the numbers that both sides must agree on.
 
     A side that works in other processes, or does more after its work, gives its own peak memory in bytes.
+    `products` is the share of the time that went into the products with the kernel's matrices themselves.
     """
 
     seconds: float
     result: Any = ()
     peak: float | None = None
+    products: float | None = None
 
 
 @dataclass
@@ -50,12 +58,13 @@ class Case:
 def compare(case: Case, device: str, repeats: int) -> str:
     """A row of the table."""
     ours, our_peak = _fastest(case.ours, device, case.repeats or repeats)
+    share = "" if ours.products is None else f"{ours.products:.0%}"
     if case.peer is None:
-        return f"| {case.name} | {case.unit} | {_duration(ours.seconds)} | | | {our_peak:.2f} GB | |"
+        return f"| {case.name} | {case.unit} | {_duration(ours.seconds)} | | | {share} | {our_peak:.2f} GB | |"
     peer, peer_peak = _fastest(case.peer, device, case.repeats or repeats)
     np.testing.assert_allclose(ours.result, peer.result, rtol=0, atol=case.tolerance, err_msg=case.name)
     times = f"{_duration(ours.seconds)} | {_duration(peer.seconds)} | {peer.seconds / ours.seconds:.1f}x"
-    return f"| {case.name} | {case.unit} | {times} | {our_peak:.2f} GB | {peer_peak:.2f} GB |"
+    return f"| {case.name} | {case.unit} | {times} | {share} | {our_peak:.2f} GB | {peer_peak:.2f} GB |"
 
 
 def gdyn(arguments: str) -> str:
@@ -75,6 +84,36 @@ def gdyn(arguments: str) -> str:
 def gdyn_fit(arguments: str, device: str) -> dict[str, Any]:
     """The metrics of `gdyn fit`. Their `seconds` include building the adjacency, which peers are handed ready."""
     return json.loads(gdyn(f"fit {arguments} --trainer.accelerator {device}").splitlines()[-1])
+
+
+def propagation_fit(arguments: str, device: str, per_step: bool = False, set_up: bool = True) -> Timing:
+    """`gdyn fit` of RP or LP, with its validation score. Without `set_up`, the first third of the steps is left out."""
+    multiplying, marks, record = [0.0], [], History.record
+
+    def timed(product: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+        def run(*args: Any, **kwargs: Any) -> torch.Tensor:
+            start = time.perf_counter()
+            result = product(*args, **kwargs)
+            multiplying[0] += time.perf_counter() - start
+            return result
+
+        return run
+
+    def marked(history: History, *args: Any) -> dict[int, float]:
+        values = record(history, *args)
+        marks.append((history.progress.step, clock(device), multiplying[0]))
+        return values
+
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.object(History, "record", marked))
+        for cls, name in ((SparseMatrix, "multiply"), (Dense, "__matmul__"), (TiledMatrix, "__matmul__")):
+            patches.enter_context(mock.patch.object(cls, name, timed(getattr(cls, name))))
+        metrics = gdyn_fit(arguments, device)
+    steps, seconds, products = marks[-1][0], metrics["seconds"], marks[-1][2]
+    if not set_up:
+        steps, seconds, products = np.subtract(marks[-1], marks[len(marks) // 3])
+    share = products / seconds if device == "cpu" else None  # A GPU returns before its product is done.
+    return Timing(seconds / (steps if per_step else 1), metrics["val"], products=share)
 
 
 def load(data_arguments: str) -> GraphData:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from scipy.sparse import issparse
 
-from benchmarks.harness import Case, Timing, clock, csr, gdyn_fit, load
+from benchmarks.harness import Case, Timing, clock, csr, load, propagation_fit
 from lightning_gdyn import RP, Adjacency, Gaussian, GraphData, fit
 
 
@@ -86,13 +86,14 @@ def speed_case(name: str, job: Job) -> Case:
 
 def memory_case(name: str, arguments: str) -> Case:
     def run(device: str) -> Timing:
-        return Timing(gdyn_fit(f"--model RP --model.kernel Gaussian {arguments}", device)["seconds"])
+        return propagation_fit(f"--model RP --model.kernel Gaussian {arguments}", device)
 
     return Case(f"gaussian-{name}", "fit", run, repeats=1)
 
 
 CASES = [
     *(speed_case(name, job) for name, job in JOBS.items()),
+    memory_case("default-computers", "--data Amazon --data.name Computers"),
     memory_case("physics", f"{PHYSICS} --model.steps 5000"),
     memory_case("low-rank-arxiv-shape", f"{ARXIV_SHAPE} --model.kernel.rank 1024 --model.steps 100"),
 ]

@@ -7,7 +7,7 @@ from torch.nn import functional
 from torch_geometric.nn import GraphSAGE
 from torch_geometric.utils import from_scipy_sparse_matrix
 
-from benchmarks.harness import Case, Timing, clock, csr, gdyn_fit, load
+from benchmarks.harness import Case, Timing, clock, csr, gdyn_fit, load, propagation_fit
 from benchmarks.propagation import accuracy
 from lightning_gdyn import SparseMatrix
 
@@ -44,8 +44,7 @@ def kernel_case(kernel: str, name: str, plain: Callable[..., Product] | None = N
     def ours(device: str) -> Timing:
         size = f"--model.step_size {STEP_SIZE}" if plain else ""
         model = f"--model RP --model.kernel {kernel} {size} --model.steps {STEPS} --model.keep last"
-        metrics = gdyn_fit(f"{model} {GRAPHS[name]}", device)
-        return Timing(metrics["seconds"], metrics["val"])
+        return propagation_fit(f"{model} {GRAPHS[name]}", device)
 
     def peer(device: str) -> Timing:
         data = load(GRAPHS[name])

@@ -1,23 +1,46 @@
 """RP against a plain PyTorch loop, and LP against PyG's `LabelPropagation`."""
 
+import dataclasses
+from functools import partial
+
+import numpy as np
 import torch
 from torch_geometric.nn import LabelPropagation
 
-from benchmarks.harness import Case, Timing, clock, csr, gdyn_fit, load
+from benchmarks.harness import Case, Timing, clock, csr, load, propagation_fit
+from lightning_gdyn import Adjacency, Planetoid, Source, estimators
 
-ARXIV = "--data OGB --data.name ogbn-arxiv"
+
+class Reclassed(Planetoid):
+    """A citation graph whose classes are split or merged to make so many."""
+
+    def __init__(self, name: str = "PubMed", classes: int = 3, **kwargs) -> None:
+        super().__init__(name, **kwargs)
+        self.classes = classes
+
+    def read(self) -> Source:
+        source = super().read()
+        labels = (source.labels + 3 * (np.arange(len(source.labels)) % 3)) % self.classes
+        return dataclasses.replace(source, labels=labels, columns=None)
+
+
+def block_model(nodes: int, degree: int, classes: int) -> str:
+    sizes = f"--data.nodes {nodes} --data.degree {degree} --data.classes {classes}"
+    return f"--data SBM {sizes} --data.homophily 0.4 --data.train_fraction 0.5 --data.metric Accuracy"
+
+
+ARXIV, CORA = "--data OGB --data.name ogbn-arxiv", "--data Planetoid --data.name Cora"
+PUBMED = "--data benchmarks.propagation.Reclassed --data.metric Accuracy --data.classes"
+NARROW = (2, 3, 5, 7)
+# Each graph with the steps of RP and of LP. Cheap steps are run for longer, since our time includes the fit's set-up.
 GRAPHS = {
-    "arxiv": ARXIV,
-    "pubmed": "--data Planetoid --data.name PubMed",
-    "cora": "--data Planetoid --data.name Cora",
-    **{
-        f"sbm-{columns}-columns": f"--data SBM --data.nodes 100000 --data.degree 20 --data.homophily 0.4 "
-        f"--data.classes {columns} --data.train_fraction 0.5 --data.metric Accuracy"
-        for columns in (2, 112)
-    },
+    "arxiv": (ARXIV, 60, 50),
+    "cora": (CORA, 2000, 4000),
+    **{f"pubmed-{classes}-classes": (f"{PUBMED} {classes}", 1000, 2000) for classes in NARROW},
+    **{f"100k-{classes}-classes": (block_model(100_000, 20, classes), 100, 600) for classes in NARROW},
+    **{f"1m-{classes}-classes": (block_model(1_000_000, 10, classes), 9, 60) for classes in NARROW},
+    "100k-112-classes": (block_model(100_000, 20, 112), 30, 30),
 }
-# Cheap steps are run for longer, since our time includes the fit's set-up.
-STEPS = {"cora": 2000, "pubmed": 1000, "sbm-2-columns": 300, "sbm-112-columns": 30}
 
 
 def accuracy(scores: torch.Tensor, labels: torch.Tensor, fallback: torch.Tensor) -> float:
@@ -34,6 +57,9 @@ def plain_rp(graph: str, hops: int, step_size: float, steps: int, device: str, r
     majority, val_labels = labels[train].mode().values, labels[val]
     residual = torch.zeros(len(labels), data.task.width, device=device)
     residual[train, labels[train]] = 1
+    prior = residual[train].mean(0) * (data.task.width == 2)  # Two classes start from their shares.
+    residual[train] -= prior
+    goal = residual[val] + prior
     best, start = 0.0, clock(device)
     for _ in range(run or steps):
         update = torch.zeros_like(residual)
@@ -41,7 +67,7 @@ def plain_rp(graph: str, hops: int, step_size: float, steps: int, device: str, r
         for _ in range(hops):
             update = adjacency @ update
         residual.sub_(update, alpha=step_size)
-        best = max(best, accuracy(-residual[val], val_labels, majority))
+        best = max(best, accuracy(goal - residual[val], val_labels, majority))
     return Timing((clock(device) - start) / (run or steps), best)
 
 
@@ -50,14 +76,14 @@ def rp_case(name: str, graph: str, hops: int, step_size: float, steps: int, step
 
     def ours(device: str) -> Timing:
         model = f"--model RP --model.kernel.hops {hops} --model.step_size {step_size} --model.steps {steps}"
-        metrics = gdyn_fit(f"{model} {graph} {'--model.solver Stepwise' if stepwise else ''}", device)
-        return Timing(metrics["seconds"] / units, metrics["val"])
+        solver = "--model.solver Stepwise" if stepwise else ""
+        return propagation_fit(f"{model} {graph} {solver}", device, stepwise, set_up="1m" not in name)
 
     def peer(device: str) -> Timing:
-        seconds, best, _ = plain_rp(graph, hops, step_size, steps, device)
+        seconds, best, *_ = plain_rp(graph, hops, step_size, steps, device)
         return Timing(seconds * steps / units, best)
 
-    return Case(name, unit, ours, peer, repeats=1 if graph == ARXIV or "112" in graph else None)
+    return Case(name, unit, ours, peer, repeats=None if "pubmed" in name or "cora" in name else 1)
 
 
 def lp_case(name: str, graph: str, steps: int, validated: bool = True) -> Case:
@@ -65,8 +91,7 @@ def lp_case(name: str, graph: str, steps: int, validated: bool = True) -> Case:
 
     def ours(device: str) -> Timing:
         model = f"--model LP --model.steps {steps} --model.keep last --model.clip true"
-        metrics = gdyn_fit(f"{model} --model.adjacency.self_loops false {graph}", device)
-        return Timing(metrics["seconds"] / steps, metrics["val"])
+        return propagation_fit(f"{model} --model.adjacency.self_loops false {graph}", device, True, "1m" not in name)
 
     def peer(device: str) -> Timing:
         data = load(graph)
@@ -83,7 +108,20 @@ def lp_case(name: str, graph: str, steps: int, validated: bool = True) -> Case:
         scores = LabelPropagation(steps, alpha=0.9)(labels, adjacency, train, torch.empty(0), step)
         return Timing((clock(device) - start) / steps, accuracy(scores[val], val_labels, majority))
 
-    return Case(name, "step", ours, peer)
+    return Case(name, "step", ours, peer, repeats=None if "pubmed" in name or "cora" in name else 1)
+
+
+def short_lp(ours: bool, device: str) -> Timing:
+    """50 steps on Cora from its edges, with all the set-up on both sides. Only we validate each step."""
+    data = load(CORA)
+    labels, (train, val, _) = torch.from_numpy(data.labels), map(torch.from_numpy, data.nodes)
+    edge_index, start = torch.from_numpy(np.stack(data.graph.edges.undirected.nonzero())).long(), clock("cpu")
+    if ours:
+        lp = estimators.LabelPropagation(adjacency=Adjacency(self_loops=False), clip=True, steps=50, keep="last")
+        scores = lp.fit(data.problem).scores(data.everyone)
+    else:
+        scores = LabelPropagation(50, alpha=0.9)(labels, edge_index, train)
+    return Timing(clock("cpu") - start, accuracy(scores[val], labels[val], labels[train].mode().values))
 
 
 def second_load(device: str) -> Timing:
@@ -96,8 +134,9 @@ def second_load(device: str) -> Timing:
 
 CASES = [
     Case("load-arxiv-again", "load", second_load),
-    *(rp_case(f"rp-step-{name}", graph, 7, 0.5, STEPS.get(name, 60), True) for name, graph in GRAPHS.items()),
-    *(lp_case(f"lp-step-{name}", graph, STEPS.get(name, 50)) for name, graph in GRAPHS.items()),
+    *(rp_case(f"rp-step-{name}", graph, 7, 0.5, steps, True) for name, (graph, steps, _) in GRAPHS.items()),
+    *(lp_case(f"lp-step-{name}", graph, steps) for name, (graph, _, steps) in GRAPHS.items()),
+    Case("lp-fit-cora-50-steps", "fit", partial(short_lp, True), partial(short_lp, False)),
     lp_case("lp-step-arxiv-peer-not-validating", ARXIV, 50, validated=False),
     rp_case("rp-fit-arxiv-60-steps", ARXIV, 7, 0.5, 60, False),
     rp_case("rp-fit-arxiv-400-steps", ARXIV, 7, 0.1, 400, False),

@@ -8,11 +8,9 @@ import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.harness import Case, Timing, clock, gdyn_fit, load
+from benchmarks.harness import Case, Timing, clock, gdyn_fit, load, propagation_fit
 from benchmarks.propagation import plain_rp
 from benchmarks.shapes import generated
-from lightning_gdyn import RP, AdjacencyPower, Stepwise, fit
-from lightning_gdyn.models import GraphModel
 
 PRODUCTS_RP = "--model RP --model.kernel.hops 8 --model.step_size 4"
 
@@ -36,18 +34,9 @@ def second_load(device: str) -> Timing:
 
 
 def steady_step(graph: str, hops: int, step_size: float, steps: int, device: str) -> Timing:
-    """The time from the first step to the last, which leaves out building the adjacency, as the peer's does."""
-    times, record = [], GraphModel.record
-
-    def timed(model: GraphModel, *args: object) -> None:
-        record(model, *args)
-        times.append((model.progress.step, clock(device)))
-
-    model = RP(AdjacencyPower(hops), step_size, Stepwise(), steps=steps)
-    with mock.patch.object(GraphModel, "record", timed):
-        metrics = fit(model, load(graph), save=False, test=False, accelerator=device).metrics
-    (first, start), (last, end) = times[0], times[-1]
-    return Timing((end - start) / (last - first), metrics["val"])
+    """Without building the adjacency, which the peer is handed."""
+    model = f"--model RP --model.kernel.hops {hops} --model.step_size {step_size} --model.steps {steps}"
+    return propagation_fit(f"{model} --model.solver Stepwise {graph}", device, per_step=True, set_up=False)
 
 
 def products_step(scale: float, steps: int) -> Case:

@@ -9,6 +9,8 @@ import platformdirs
 import pyarrow as pa
 from pyarrow import csv
 
+from lightning_gdyn import Edges, GraphData, Source
+
 ROOT = platformdirs.user_cache_path("lightning-gdyn-benchmark")
 CHUNK = 1 << 22
 # Nodes, edges, communities, the split's name, and where training and validation end.
@@ -35,6 +37,20 @@ def generated(name: str, scale: float = 1.0) -> str:
         _write(folder / "raw/num-node-list", [np.array([nodes])])
         _write(folder / "raw/num-edge-list", [np.array([edges])])
     return f"--data OGB --data.name ogbn-{name} --data.root {root}"
+
+
+class Shaped(GraphData):
+    """A graph with the size and skewed degrees of a benchmark, made in memory, with 128 features of noise."""
+
+    def __init__(self, nodes: int, edges: int, classes: int, **kwargs) -> None:
+        super().__init__(**kwargs)
+        self.sizes = nodes, edges, classes
+
+    def read(self) -> Source:
+        (nodes, edges, classes), rng = self.sizes, np.random.default_rng(0)
+        community = rng.integers(classes, size=nodes)
+        pairs = np.concatenate(list(_edges(community, edges, rng))).T
+        return Source(Edges.from_pairs(pairs, nodes), community, lambda: rng.standard_normal((nodes, 128), np.float32))
 
 
 def _edges(community: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
