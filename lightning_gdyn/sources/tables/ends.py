@@ -106,12 +106,12 @@ def find_key(sheet: Sheet, edges: Sheet, options: Options) -> int:
         shares = [len(cells.filter(pc.is_in(cells, sample)).unique()) / len(sample) for sample in samples]
         return float(np.mean(sorted(shares)[-2:]))
 
-    share = share_of_ends(whole_ids(sheet.text(usual)))
+    share = 0.0 if pa.types.is_nested(sheet.columns[usual].type) else share_of_ends(whole_ids(sheet.text(usual)))
     is_index = bool(sheet.names) and name_words(sheet.names[usual]) in ([], ["index"], ["unnamed", "0"])
     for column, cells in enumerate(sheet.columns) if share < 0.95 or is_index else ():
         if column in (usual, sheet.lookup(options.label)) or cells.null_count or pa.types.is_nested(cells.type):
             continue
-        if len(cells[:100].unique()) < len(cells[:100]) or len(sheet.columns) < 3:
+        if len(cells[:100].unique()) < len(cells[:100]) or (share and len(sheet.columns) < 3):
             continue
         other = share_of_ends(cells := whole_ids(sheet.text(column)))
         if other and (other >= share if is_index else not share or other >= max(0.95, share + 0.05)):

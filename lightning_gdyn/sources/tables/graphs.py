@@ -10,6 +10,7 @@ import scipy.io
 import scipy.sparse
 
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.sources.tables.sheet import Sheet
 
 NETWORKX_READERS = {
     ".graphml": "read_graphml",
@@ -34,7 +35,8 @@ def is_adjacency(edges: Any) -> bool:
     if scipy.sparse.issparse(edges):
         return True
     if isinstance(edges, pd.DataFrame):
-        return len(edges) > 3 and edges.shape[0] == edges.shape[1] and list(edges.index) == list(edges.columns)
+        is_square = edges.shape[0] == edges.shape[1] and list(edges.index) == list(edges.columns)
+        return is_square and (not isinstance(edges.index, pd.RangeIndex) or is_adjacency(edges.to_numpy()))
     if not isinstance(edges, np.ndarray) or edges.shape != (len(edges),) * 2 or edges.dtype.kind not in "biuf":
         return False
     return len(edges) > 3 or (len(edges) == 3 and bool((edges == edges.T).all() or np.isin(edges, (0, 1)).all()))
@@ -54,7 +56,27 @@ def edge_frame(edges: Any) -> Any:
     if isinstance(edges, np.ndarray):
         require(edges.ndim == 2, f"An array of edges has shape [e, 2], [2, e] or [n, n], not {list(edges.shape)}.")
         return pd.DataFrame(edges.T if len(edges) == 2 and edges.shape[1] > 2 else edges)
+    if isinstance(edges, list) and edges and isinstance(edges[0], list | tuple) and len(edges[0]) > 3:
+        return edge_frame(np.array(edges)) if len(edges) in (2, len(edges[0])) else pd.DataFrame(edges)
     return pd.DataFrame(edges) if isinstance(edges, list) else edges
+
+
+def written_matrix(sheet: Sheet) -> np.ndarray | pd.DataFrame | None:
+    """The edge index [2, e] or the adjacency matrix in a text file, which may name its rows and columns."""
+    rows, width = len(sheet), len(sheet.columns)
+    if sheet.names or width < 4 or rows not in (2, width, width + 1):
+        return None
+    cells = np.array([column.to_pylist() for column in sheet.columns], object).T
+    numbers = pd.to_numeric(cells.ravel(), errors="coerce").reshape(cells.shape)
+    if rows == 2:
+        return cells if width > 4 and (numbers % 1 == 0).all() else None
+    if rows == width and (cells[0, 1:] == cells[1:, 0]).all() and len(set(cells[0, 1:])) == width - 1:
+        names, numbers = cells[0, 1:], numbers[1:, 1:]
+    else:
+        names, numbers = (cells[0], numbers[1:]) if rows > width else (np.arange(width), numbers)
+    is_matrix = len(set(names)) == len(names) and not np.isnan(numbers).any()
+    is_matrix = is_matrix and ((numbers == numbers.T).all() or (numbers == 0).mean() >= 0.5 or not numbers.trace())
+    return pd.DataFrame(numbers, names, names) if is_matrix else None
 
 
 def node_frame(graph: Any) -> pd.DataFrame:

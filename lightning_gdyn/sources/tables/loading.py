@@ -38,6 +38,9 @@ def open_tables(edges: Any, node_tables: list[Any], options: Options, needs_labe
         else "Tables needs edges and nodes. If they were given in Python, give them again there, as `data`.",
     )
     edge_sheet = _checked(_open(graphs.edge_frame(edges), title, options), 2)
+    if not options.legacy and options.source is None and (matrix := graphs.written_matrix(edge_sheet)) is not None:
+        edge_sheet = _checked(opening.from_frame(graphs.edge_frame(matrix), edge_sheet.title), 2)
+        edge_sheet.notes.append(f"{edge_sheet.title} is read as a matrix of shape {list(matrix.shape)}.")
     _find_headers(edge_sheet, sheets, options)
     if attributes is not None:
         # The user's own table has the last word on a column that both have.

@@ -17,7 +17,6 @@ from lightning_gdyn.sources.tables.sheet import (
     folded,
     in_order,
     matches,
-    shown,
 )
 
 TOTALS = ("total", "totals", "grand total", "sum")
@@ -78,6 +77,13 @@ class Nodes(Rows):
 
     pairs: np.ndarray
 
+    @cached_property
+    def linked(self) -> np.ndarray:
+        """A mask [n] of the nodes that have an edge."""
+        linked = np.zeros(len(self), bool)
+        linked[self.pairs] = True
+        return linked
+
 
 def whole_ids(text: Column) -> Column:
     """`2.0` is `2`, where a whole column is written so."""
@@ -97,7 +103,7 @@ def read_ids(sheet: Sheet, column: int, prefix: str = "", legacy: bool = False) 
     return pc.binary_join_element_wise(prefix, ids, "") if prefix else ids
 
 
-def number_nodes(nodes: Sheet, key: int, edges: Sheet, ends: tuple[int, int], legacy: bool) -> Nodes:
+def number_nodes(nodes: Sheet, key: int, edges: Sheet, ends: tuple[int, int]) -> Nodes:
     """One pass of hashing over the ids of both tables, which are compared as text."""
     places = [(nodes, key), (edges, ends[0]), (edges, ends[1])]
     chunks = [chunk for sheet, column in places for chunk in sheet.text(column).chunks]
@@ -107,33 +113,13 @@ def number_nodes(nodes: Sheet, key: int, edges: Sheet, ends: tuple[int, int], le
         place = int((codes == broken).argmax())
         sheet, row = (nodes, place) if place < len(nodes) else (edges, (place - len(nodes)) % len(edges))
         sheet.refuse(row, "an id holds a line break. Look for a stray quote.")
-    if not legacy and not found.listed.all():
-        _refuse_lost_zeros(found, ids, edges)
     _compare(found, edges, ends)
     return found
 
 
-def _refuse_lost_zeros(nodes: Nodes, ids: pa.Array, edges: Sheet) -> None:
-    """A spreadsheet drops leading zeros, so `7` among the edges may be the listed `007`, or a node of its own."""
-    if not pc.any(pc.starts_with(ids, "0")).as_py():
-        return
-    bare = pc.utf8_ltrim(ids, "0")
-    known = bare.filter(pa.array(nodes.listed))
-    twins = pc.and_(pc.is_in(bare, known), pc.ascii_is_decimal(ids)).to_numpy(zero_copy_only=False) & ~nodes.listed
-    if twins.any():
-        node = int(twins.argmax())
-        twin = nodes.ids[nodes.listed][pc.index(known, bare[node]).as_py()]
-        edges.refuse(
-            int((nodes.pairs == node).any(0).argmax()),
-            f"{shown(nodes.ids[node])} is not in {nodes.sheet.title}, but {shown(twin)} is. Write the leading zeros "
-            "alike in both files; or, if these are two nodes, give each a row.",
-        )
-
-
 def _compare(nodes: Nodes, edges: Sheet, ends: tuple[int, int]) -> None:
     """Say which ids are in one table only, and refuse tables that share none."""
-    sheet, linked = nodes.sheet, np.zeros(len(nodes), bool)
-    linked[nodes.pairs] = True
+    sheet, linked = nodes.sheet, nodes.linked
     if not (linked & nodes.listed).any():
         sheet.refuse(
             0,

@@ -107,8 +107,12 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 def _column(values: pd.Series) -> Column:
     try:
         array = pa.array(values, from_pandas=True)
+        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        as_text = isinstance(kind, pa.BaseExtensionType) and not pa.types.is_integer(kind.storage_type)  # As UUIDs.
     except (pa.ArrowException, OverflowError):  # Cells of several types, or numbers past 64 bits.
-        array = pa.array(values.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+        as_text = True
+    if as_text:
+        array = pa.array(values.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
     column = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     if pa.types.is_dictionary(column.type):
         chunks = [chunk.dictionary.cast(_plain(column.type.value_type)).take(chunk.indices) for chunk in column.chunks]

@@ -18,6 +18,7 @@ from lightning_gdyn.sources.tables.numbers import read_numbers, require_numbers
 from lightning_gdyn.sources.tables.options import Options
 from lightning_gdyn.sources.tables.selection import PARTS, is_mask_name
 from lightning_gdyn.sources.tables.sheet import Sheet, encoded, filled, folded, listed
+from lightning_gdyn.sources.tables.spelling import refuse_other_spellings
 from lightning_gdyn.sources.tables.targets import LABEL_NAMES
 
 MIN_NAMES = 6
@@ -48,7 +49,10 @@ def match_tables(
     for sheet, column, prefix in (*places, (edges, ends[0], prefixes[0]), (edges, ends[1], prefixes[1])):
         sheet.columns[column] = read_ids(sheet, column, prefix, options.legacy)
     sheet, key = (sheets[0], keys[0]) if len(sheets) == 1 else (joined(sheets, keys), 0)
-    return number_nodes(sheet, key, edges, ends, options.legacy), ends, prefixes
+    nodes = number_nodes(sheet, key, edges, ends)
+    if not options.legacy:
+        refuse_other_spellings(nodes, edges)
+    return nodes, ends, prefixes
 
 
 def find_label(

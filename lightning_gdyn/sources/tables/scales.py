@@ -37,10 +37,10 @@ def fit_scale(sample: np.ndarray) -> Scale | None:
     if ((sample == sample[0]) | (sample == sample[-1])).all():
         low, high = float(sample[0]), float(sample[-1])
         return Scale(low, high, high - low, low, high - low)
-    tamed = (scaled(sample, np.array(fences)) - median) / spread
     if len(unusual) <= SPARSE_SHARE * len(sample):
-        return fences._replace(centre=median, unit=float(spread * abs(tamed).max()))
-    return fences._replace(centre=float(median + spread * tamed.mean()), unit=float(spread * tamed.std()))
+        return fences._replace(centre=median, unit=float(abs(scaled(unusual, np.array(fences)) - median).max()))
+    fenced = (np.clip(sample, fences.low, fences.high) - median) / spread
+    return fences._replace(centre=float(median + spread * fenced.mean()), unit=float(spread * fenced.std()))
 
 
 def scaled(values: np.ndarray, scales: np.ndarray) -> np.ndarray:
@@ -49,5 +49,6 @@ def scaled(values: np.ndarray, scales: np.ndarray) -> np.ndarray:
     within = np.clip(values, low, high)
     beyond = values - within
     if beyond.any():
-        within += np.sign(beyond) * spread * np.log1p(np.log1p(abs(beyond) / spread))
+        log_distance = np.log(abs(beyond) + spread) - np.log(spread)  # The ratio itself may overflow.
+        within += np.sign(beyond) * spread * np.log1p(log_distance)
     return (within - centre) / unit

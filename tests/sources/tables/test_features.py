@@ -152,8 +152,9 @@ def test_a_numbers_unit_and_offset_do_not_matter(write):
     np.testing.assert_allclose(dense(table(other)), dense(table(columns)), atol=1e-5)
 
 
-def test_an_outlier_does_not_flatten_its_column():
-    features = dense(table({"x": [1e12, *NUMBERS[1:]]}))[:, 0]
+@pytest.mark.parametrize("outlier", [1e12, 1.7e308])
+def test_an_outlier_does_not_flatten_its_column(outlier):
+    features = dense(table({"x": [outlier, *NUMBERS[1:]]}))[:, 0]
     assert features[1:].std() > 0.5
     assert features[0] > features[1:].max()
     np.testing.assert_allclose(standard(features[1:]), standard(NUMBERS[1:]), atol=1e-5)

@@ -1,5 +1,7 @@
 """Which columns hold the ids, and which ids are one node."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +63,7 @@ def test_three_columns_of_ids_that_the_data_cannot_rank_are_refused():
     [
         (",user,label", lambda node, label: (node - 1, node, label)),
         ("id,user,label", lambda node, label: (f"key{node}", node, label)),
+        ("colour,user", lambda node, label: (label, node)),
         ("#user,colour", lambda node, label: (f"{node}.0", label)),
     ],
 )
@@ -76,9 +79,23 @@ def test_a_header_of_names_may_start_with_a_hash():
     assert (list(source.ids), source.columns) == (list("abc"), ["x", "y"])
 
 
-def test_ids_that_lost_their_leading_zeros_are_refused():
-    with pytest.raises(GdynError, match=r"edges.csv, row 2: '501' is not in nodes.csv, but '00501' is"):
-        _ = tables("10001,10002\n10002,501\n", "10001,a\n10002,b\n00501,a\n").source
+@pytest.mark.parametrize(
+    ("edges", "nodes", "message"),
+    [
+        ("10001,10002\n10002,501\n", "10001,a\n10002,b\n00501,a\n", "row 2: '501' is not in nodes.csv, but '00501' is"),
+        ("1,2\n2.0,3\n", "1,a\n2,b\n3,a\n", "row 2: '2.0' is not in nodes.csv, but '2' is"),
+        ("Ann,Bo\nBo,Cy\n", "Ann,a\nBo,b\ncy,a\n", "row 2: 'Cy' is not in nodes.csv, but 'cy' is"),
+        ("0,1\n1,2\n2,3\n", "1,a\n2,b\n3,a\n4,b\n", "edges.csv seems to count nodes from 0, and nodes.csv from 1"),
+    ],
+)
+def test_ids_that_the_files_write_differently_are_refused(edges, nodes, message):
+    with pytest.raises(GdynError, match=message):
+        _ = tables(edges, nodes).source
+
+
+def test_uuids_are_ids():
+    a, b = uuid.UUID(int=1), uuid.UUID(int=2)
+    assert list(Tables([(a, b)], {a: "x", b: "y"}).source.ids) == [str(a), str(b)]
 
 
 def test_arrays_are_read_by_their_shape():
@@ -89,6 +106,10 @@ def test_arrays_are_read_by_their_shape():
     np.testing.assert_array_equal(clean[3], matrix.T)
     for edges in (pairs.T, torch.tensor(pairs.T), pairs.T.astype(float), matrix, matrix > 0, pd.DataFrame(matrix)):
         assert content(Tables(edges, labels, directed=True)) == clean
+    assert content(Tables(pairs.T.tolist(), labels, directed=True)) == clean
+    frame, nodes = pd.DataFrame(matrix), labels.to_csv(index_label="id")
+    for text in (csv("", pairs.T), csv("", matrix, " "), frame.to_csv(), frame.to_csv(index=False)):
+        assert content(tables(text, nodes, directed=True)) == clean
 
 
 PURCHASES = [(int(user), int(item)) for user, item in RNG.integers(1, [31, 19], (300, 2))]
