@@ -4,7 +4,7 @@ import re
 from typing import Any, TypeVar
 
 from lightning_gdyn.estimators.fitted import State
-from lightning_gdyn.sources import Dataset
+from lightning_gdyn.sources import Dataset, FromPyG
 from lightning_gdyn.tasks import Task
 
 FORMAT = 2
@@ -31,6 +31,7 @@ def migrate(checkpoint: State) -> None:
         return
     saved["format"], config = FORMAT, saved["config"]
     saved["weight_unit"] = 1.0  # Also for data that is given again, and so is not in the config.
+    saved["floats_are_quantities"] = True  # Even whole numbers, in the `y` of a PyG graph.
     kind, width = saved["task"]["class_path"].rpartition(".")[2], len(saved["task"]["init_args"]["columns"])
     fill_format_1_defaults(config, quantity=kind == "Regression", many_classes=kind == "MultiClass" and width > 2)
     if start := saved.pop("start", None):  # RP's start is now a part of its state.
@@ -58,9 +59,14 @@ def fill_format_1_defaults(config: Any, quantity: bool, many_classes: bool) -> N
 
 
 def with_stored_reading(data: AnyDataset, checkpoint: State) -> AnyDataset:
-    """Tables that are given again for a checkpoint of 0.1.0, read as they were then; other data as it is."""
-    is_legacy = checkpoint["gdyn"]["config"]["data"].get("init_args", {}).get("legacy")
-    return data.with_settings(legacy=True) if is_legacy and data.init_args.get("legacy") is False else data
+    """Data that is given again for a checkpoint of 0.1.0, read as it was then; other data as it is."""
+    saved = checkpoint["gdyn"]
+    if saved["config"]["data"].get("init_args", {}).get("legacy") and data.init_args.get("legacy") is False:
+        return data.with_settings(legacy=True)
+    was_quantity = saved.get("floats_are_quantities") and saved["task"]["class_path"].endswith(".Regression")
+    if was_quantity and isinstance(data, FromPyG) and not data.requested_kind:
+        return data.with_settings(task="regression")
+    return data
 
 
 def as_in_format_1(config: Any, task: Task | None = None) -> Any:

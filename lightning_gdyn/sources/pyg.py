@@ -72,7 +72,7 @@ def _classes_as_integers(labels: np.ndarray, splits: list[Split]) -> np.ndarray:
     nodes = np.unique(np.concatenate([part for split in splits for part in split[:2]])) if splits else ()
     seen = labels[nodes] if len(nodes) else labels
     values = np.unique(seen[~np.isnan(seen)])
-    if not len(values) or (values % 1).any() or values[0] < -1 or values[-1] >= MAX_CLASSES:
+    if not len(values) or (values != values.round()).any() or values[0] < -1 or values[-1] >= MAX_CLASSES:
         return labels
     meaning = "unclear" if values.tolist() == [-1, 1] else meaning_of(seen[seen >= 0])
     require(meaning != "unclear", "`y` holds whole numbers as floats, which may be classes or a quantity. Give `task`.")

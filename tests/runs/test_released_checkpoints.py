@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch_geometric.data import Data
 
 from lightning_gdyn import Tables, evaluate
 from tests.cases import data_for
@@ -53,3 +54,9 @@ def test_its_tables_keep_the_features_that_it_was_fitted_on(name):
     expected = torch.tensor(json.loads((folder / "expected.json").read_text())[name])
     for data in (None, Tables(**files, train_fraction=0.6, inductive=name == "gcn")):
         torch.testing.assert_close(evaluate("moved.ckpt", data).scores[::5].float(), expected, rtol=0, atol=1e-5)
+
+
+def test_whole_numbers_stored_as_floats_stay_the_quantity_that_it_was_fitted_on():
+    path = torch.stack([torch.arange(29), torch.arange(1, 30)])
+    result = evaluate(FOLDER / "whole_floats.ckpt", Data(edge_index=path, y=(torch.arange(30) // 10).float()))
+    assert result.metrics["test"] == pytest.approx(0.0315616, abs=1e-5)

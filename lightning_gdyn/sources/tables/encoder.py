@@ -25,7 +25,7 @@ from lightning_gdyn.tasks.task import TaskKind
 
 log = logging.getLogger(__name__)
 
-FEATURES = {kind.__name__: kind for kind in (Number, Date, Vector, Category, Code, Text)}
+FEATURES: dict[str, type[Feature]] = {kind.__name__: kind for kind in (Number, Date, Vector, Category, Code, Text)}
 
 
 class NewRows(NamedTuple):

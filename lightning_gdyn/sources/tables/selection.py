@@ -98,7 +98,7 @@ def is_mask_name(name: str) -> bool:
 
 def _keys(values: Values) -> np.ndarray:
     """One number per node, equal for equal values and NaN for a blank."""
-    return (values.by_node * np.sqrt(np.arange(values.by_node.shape[1]) + np.pi)).sum(1)
+    return (values.by_node / np.sqrt(np.arange(values.by_node.shape[1]) + np.pi)).sum(1)
 
 
 def _is_constant(keys: np.ndarray) -> bool:
