@@ -27,9 +27,10 @@ from lightning_gdyn.propagation import Patience
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks import MultiClass
 
-# A block of steps covers about this many (edge, column) pairs, so that cheap steps are validated together.
-BLOCK_WORK = 1e8
-BLOCK_STEPS = 64
+# Cheap steps are validated together. A block grows with the step, up to about this many (edge, column) pairs, and
+# this many entries of F.
+BLOCK_WORK, BLOCK_ENTRIES = 3e8, 1 << 23
+MIN_BLOCK_STEPS = 32
 
 
 class LabelPropagation(IterativeEstimator):
@@ -72,11 +73,11 @@ class LabelPropagation(IterativeEstimator):
         graph, scorer, read = problem.val.graph, validation_scorer(problem), walk.reader(problem.val)
         spreads = islice(enumerate(walk.on(graph), 1), history.progress.step, self.last_step)
         work = (graph.edges.undirected.nnz + 4 * graph.num_nodes) * problem.task.width
-        size = max(1, min(BLOCK_STEPS, int(BLOCK_WORK / work)))
+        limit = max(1, min(int(BLOCK_WORK / work), BLOCK_ENTRIES // (graph.num_nodes * walk.sent.shape[1])))
 
         def blocks() -> Iterator[ScoredSteps]:
             while not self.finished(history):
-                block = dict(islice(spreads, size))
+                block = dict(islice(spreads, min(limit, max(MIN_BLOCK_STEPS, history.progress.step))))
                 values = scorer(read(list(block.values()))).tolist()
                 yield ScoredSteps(dict(zip(block, values, strict=True)), partial(at, block))
 
