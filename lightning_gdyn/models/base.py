@@ -165,9 +165,7 @@ class GraphModel(Estimator, LightningModule):
     def note(self, values: dict[str, float]) -> None:
         """Log values of the latest step: for callbacks now, and for the loggers at the end of the epoch."""
         self._noted |= values
-        in_step = self.trainer.validating  # A mean over the epoch's one batch would only cost time.
-        options = {"on_step": in_step, "on_epoch": not in_step, "sync_dist": not in_step and self.group.size > 1}
-        self.log_dict(values, prog_bar=True, logger=False, batch_size=1, **options)  # type: ignore[arg-type]
+        self.log_dict(values, prog_bar=True, logger=False, batch_size=1, sync_dist=self.group.size > 1)
 
     def note_steps(self, values: dict[int, float]) -> None:
         """Take the validation metric of the steps that have just been recorded."""
