@@ -2,6 +2,7 @@
 #
 # A cell is one gdyn sweep: a method's `run`, with {graph} standing for the graph's name as file names spell it, and
 # {options} for the table's options on that graph. In those, {network} is `model`, or a PMLP's `model.backbone`.
+# `tuned` adds options for one cell, chosen on the validation nodes of its first split.
 # `val` and `test` follow the order of the table's graphs.
 
 # Each graph's DataModule and name, cheapest first: cells run in this order.
@@ -68,18 +69,27 @@ tables:
     methods:
       MLP:
         run: --model MLP {options}
+        tuned:
+          Computers: --model.lr 0.003 --model.input_dropout 0.2 --model.dropout 0.2
+          Photo: --model.lr 0.003
         test: [59.7 ± 1.0, 57.1 ± 0.5, 68.4 ± 0.5, 85.42 ± 0.51, 92.91 ± 0.48, 95.97 ± 0.22, 96.90 ± 0.27]
       SGC:
         run: --model SGC {options}
         test: [81.0 ± 0.5, 71.9 ± 0.5, 78.9 ± 0.4, 89.92 ± 0.37, 94.35 ± 0.19, 94.00 ± 0.30, 96.19 ± 0.13]
       GCN:
         run: --model GCN {options}
+        tuned: {Photo: --model.norm batch}
         test: [81.9 ± 0.5, 71.6 ± 0.4, 79.3 ± 0.3, 92.25 ± 0.61, 95.16 ± 0.92, 94.10 ± 0.34, 96.64 ± 0.36]
       JKNet:
         run: --model JKNet {options}
+        tuned: {Computers: --model.norm batch}
         test: [81.3 ± 0.5, 69.7 ± 0.2, 78.9 ± 0.6, 91.25 ± 0.76, 94.82 ± 0.22, 93.57 ± 0.49, 96.31 ± 0.29]
       APPNP:
         run: --model APPNP {options}
+        tuned:
+          Computers: >-
+            --model.norm batch --model.hidden 128 --model.input_dropout 0 --model.dropout 0.2 --model.hops 3
+            --model.teleport 0.2
         test: [82.6 ± 0.2, 71.7 ± 0.5, 80.3 ± 0.1, 91.81 ± 0.78, 95.84 ± 0.34, 94.41 ± 0.29, 96.84 ± 0.26]
       RP:
         run: --config rp_{graph}.yaml
@@ -108,11 +118,13 @@ tables:
       Cora: ""
       CiteSeer: ""
       PubMed: ""
-      # The poster gives no settings for these graphs. On Amazon's, validation rejects those for Cora.
-      Photo: &amazon >-
+      # The poster gives no settings for these graphs. These have the best mean validation score.
+      Photo: >-
         --data.train_per_class 20 --model.lr 0.01 --{network} '{{init_args: {{norm: null}}}}'
-      Computers: *amazon
-      CS: &coauthor --data.train_per_class 20
+      Computers: >-
+        --data.train_per_class 20 --model.lr 0.003 --model.weight_decay 0.05 --{network} '{{init_args: {{norm: null}}}}'
+      CS: &coauthor >-
+        --data.train_per_class 20 --model.weight_decay 0.0005 --{network} '{{init_args: {{norm: null}}}}'
       Physics: *coauthor
     methods:
       GCN:

@@ -68,7 +68,8 @@ def all_cells() -> Iterator[Cell]:
         for method, row in (table["methods"] | ({COSTS: table["costs"]} if "costs" in table else {})).items():
             for column, (graph, options) in enumerate(table["graphs"].items()):
                 options = options.format(network="model.backbone" if method.startswith("PMLP") else "model")
+                options = f"{options} {row.get('tuned', {}).get(graph, '')}".strip()
                 run = row.get("run", "").format(graph=graph.lower().replace("-", "_"), options=options)
-                published = {measure: values[column] for measure, values in row.items() if measure != "run"}
+                published = {measure: row[measure][column] for measure in row if measure not in ("run", "tuned")}
                 rank = list(graphs).index(graph)
                 yield Cell(name, table["title"], method, graph, tuple(graphs[graph]), rank, run, published)
