@@ -106,7 +106,7 @@ class Boosting(Member):
     def _loaded(self) -> list[list["Booster"]]:
         from lightgbm import Booster
 
-        return [[Booster({"verbosity": -1}, model_str=text) for text in bag] for bag in self.bags]
+        return [[Booster(model_str=text) for text in bag] for bag in self.bags]
 
     def _boosters(self, study: Study, features: np.ndarray, rows: np.ndarray, start: Tensor) -> list["Booster"]:
         """Boosters without a tree yet, for the labels at `rows`."""
