@@ -107,7 +107,9 @@ def trees(graph: Graph) -> np.ndarray:
         bags = []
         for held in graph.folds:
             data, stop = lightgbm.Dataset(known[~held], labels[~held]), lightgbm.early_stopping(20, verbose=False)
-            model = lightgbm.train(settings, data, 400, [data.create_valid(known[held], labels[held])], callbacks=[stop])
+            model = lightgbm.train(
+                settings, data, 400, [data.create_valid(known[held], labels[held])], callbacks=[stop]
+            )
             bags.append(model.predict(features))
         scores.append(np.mean(bags, 0))
     return np.column_stack(scores)

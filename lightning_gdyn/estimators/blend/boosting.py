@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.estimators.blend.descriptors import describe, source
-from lightning_gdyn.estimators.blend.member import UNFITTED, Member
-from lightning_gdyn.estimators.blend.propagation import best_steps
+from lightning_gdyn.estimators.blend.member import UNFITTED, Member, best_steps
 from lightning_gdyn.estimators.blend.scope import Scope
 from lightning_gdyn.estimators.blend.stacking import losses, prior_outputs
 from lightning_gdyn.estimators.blend.study import Study

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from lightning_gdyn.estimators.blend import columns
 from lightning_gdyn.estimators.blend.columns import orthonormal, principal_axes, standardized
-from lightning_gdyn.estimators.blend.scope import BOTH, Memory, Scope, way_back
+from lightning_gdyn.estimators.blend.scope import BOTH, MOST_DIRECTIONS, Memory, Scope, way_back
 from lightning_gdyn.estimators.blend.whole_graph import WholeGraph
 
 OWN_COLUMNS, TEXT, NEAR_LABELS = "own columns", "text", "near labels"
@@ -71,8 +71,10 @@ def narrow_blocks(memory: Memory, own: bool = False) -> list[str]:
         return names
     if own:
         return [*names, "structure"]
-    hopping = ["structure", *["numbers"] * ("numbers" in names and "many numbers" not in memory.groups)]
-    return [*names, "structure", *(f"{name}/{change}" for name in hopping for change in ("means", "far", "extremes"))]
+    names += ["structure", "structure/means", "structure/far", "structure/extremes"]
+    if "numbers" in names and "many numbers" not in memory.groups:
+        names += ["numbers/means", "numbers/far", *["numbers/extremes"] * (memory.directions == MOST_DIRECTIONS)]
+    return names
 
 
 def leading_blocks(memory: Memory, count: int) -> list[str]:
@@ -94,8 +96,7 @@ def _changed(scope: Scope, name: str, change: str) -> Tensor:
     if change == "far":  # The mean of the neighbours' means.
         return scope.hop(f"{name} near", BOTH, scope.hop(name, BOTH, x, "row"), "row")
     if change == "extremes":
-        x = x[:, :1] if name == "structure" else x
-        return scope.maximum(f"{name} with both signs", torch.cat([x, -x], 1))
+        return scope.extremes("degree", x[:, :1]) if name == "structure" else scope.extremes(name, x)
     if change == "smooth":  # A² · X
         return scope.hop(f"{name} after a hop", BOTH, scope.hop(name, BOTH, x))
     if change == "diffused":  # Personalised PageRank.
@@ -148,13 +149,15 @@ def _position(scope: Scope) -> Tensor:
         degrees, hop = graph.degrees(BOTH) + 1, graph.matrix(BOTH)
         damping = (degrees / (degrees + degrees.mean())).sqrt()
         damping /= damping.max()
-        x = graph.random(graph.memory.directions // 2)
+        width = graph.memory.directions // 2
+        x = graph.random(width)
         for _ in range(POSITION_ROUNDS):
             for step in range(POSITION_HOPS):
                 moved = hop.multiply(x * damping).mul_(damping)
                 x = moved.add_(x) if step % 2 else moved  # Lazy steps keep negative eigenvalues out.
             x = orthonormal(x)
-        return x @ principal_axes(x.T @ hop.multiply(x * damping).mul_(damping), x)
+        x = x @ principal_axes(x.T @ hop.multiply(x * damping).mul_(damping), x)
+        return pad(x, (0, width - x.shape[1]))  # A grown graph must give as many columns.
 
     return normalize(scope.hop("eigenvectors", BOTH, scope.state("eigenvectors", eigenvectors)), eps=1e-9)
 

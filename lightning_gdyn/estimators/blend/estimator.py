@@ -13,7 +13,7 @@ from lightning_gdyn.estimators.blend.listed import FAMILIES, Listed
 from lightning_gdyn.estimators.blend.member import Member
 from lightning_gdyn.estimators.blend.plan import Plan
 from lightning_gdyn.estimators.blend.predictor import Predictor
-from lightning_gdyn.estimators.blend.report import MemberReport, held_out_score
+from lightning_gdyn.estimators.blend.report import MemberReport, report_on
 from lightning_gdyn.estimators.blend.saving import unpacked
 from lightning_gdyn.estimators.blend.stacking import Stack, stacked
 from lightning_gdyn.estimators.blend.study import Study
@@ -79,8 +79,7 @@ class KernelBlend(Estimator):
         members, scores, reports = [], [], []
         for candidate in plan.members if len(study) > 1 else []:
             for member, held in candidate.validate(study):
-                score = held_out_score(study, member, held)
-                reports.append(MemberReport(member.name, member.family, score, member.step, 0.0, member.sources))
+                reports.append(report_on(study, member, held))
                 members.append(member)
                 scores.append(held)
         rows = study.held

@@ -17,7 +17,7 @@ SCALE_PRIOR = 0.5
 # The noise is at least this share of the kernel's diagonal, which keeps a float32 Cholesky factor sound.
 JITTER = 1e-3
 # The mean squared distance between two nodes, at first.
-SPREAD = 3.0
+SPREAD = 2.0
 
 
 def weighted_terms(

@@ -23,6 +23,9 @@ from lightning_gdyn.sources import Problem
 if TYPE_CHECKING:
     from lightning_gdyn.estimators.blend.estimator import KernelBlend
 
+# In standard errors. It is high because many members are tried, and since each pair of labels predicts each other.
+LEAST_EVIDENCE = 3.5
+
 
 class HeldOut(NamedTuple):
     """Labelled `nodes` [h], ascending, and their `scores` [h, c] from members and weights blind to their label."""
@@ -87,6 +90,11 @@ class FittedBlend(Fitted):
     def sources(self) -> dict[str, float]:
         """What carries the predictions, in plain words, with shares of the weight. The largest comes first."""
         return shares_of_sources(self.members)
+
+    @property
+    def shows_skill(self) -> bool:
+        """Whether some member beats chance by more than the best of so many would on labels that are pure noise."""
+        return any(member.evidence > LEAST_EVIDENCE for member in self.members)
 
     @property
     def logarithmic(self) -> list[bool]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,3 +60,10 @@ class Member(ABC):
     def influence(self, study: Study, node: int, column: int) -> Tensor | None:
         """Each labelled node's part [m] of one score of `node`, if that is a sum over labelled nodes."""
         return None
+
+
+def best_steps(gains: np.ndarray) -> tuple[int, list[int]]:
+    """From gains [steps, folds], the first best step over all folds, and for each fold the best over the others."""
+    total = gains.sum(1)
+    others = total[:, None] - gains if gains.shape[1] > 1 else gains
+    return int(total.argmax()), others.argmax(0).tolist()

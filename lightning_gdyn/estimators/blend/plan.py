@@ -8,24 +8,33 @@ from lightning_gdyn.estimators.blend.descriptors import SPARSE_KINDS, WIDE_KINDS
 from lightning_gdyn.estimators.blend.kernel_sum import KernelSum
 from lightning_gdyn.estimators.blend.listed import FOLDS, Listed
 from lightning_gdyn.estimators.blend.member import Member
-from lightning_gdyn.estimators.blend.propagation import LabelWalk, ResidualWalk
+from lightning_gdyn.estimators.blend.residuals import ResidualWalk, ResidualWords
 from lightning_gdyn.estimators.blend.scope import BACKWARD, BOTH, FORWARD, TYPED, Memory
 from lightning_gdyn.estimators.blend.study import Study
 from lightning_gdyn.estimators.blend.terms import Linear, Matern, Overlap, SharedWalks, Term
+from lightning_gdyn.estimators.blend.walks import ALWAYS_HOPS, LabelWalk
 from lightning_gdyn.estimators.blend.whole_graph import there_and_back
+from lightning_gdyn.graph.sparse import sparse_cost
 
 # Costs are in dense multiply-adds, of which one core does about so many in a second of this work.
 RATE = 2.5e10
 # The cost of a Matérn kernel's value beyond its inner product, of a node's way down one tree, and of one value in a
 # tree's histograms.
 MATERN_COST, DESCENT_COST, HISTOGRAM_COST = 60, 600, 40
-EXACT_LABELS = 4096
+EXACT_LABELS = 6144
 LANDMARKS = (2048, 1024, 512, 256)
-MOST_HOPS = 1024
+# Long walks hold every fold in memory at once, so they are tried only for targets up to this wide.
+MOST_HOPS, LONG_WALK_WIDTH = 1024, 64
+# Where no more than this share of the nodes is labelled, labels may have far to go, and walks get more time.
+FEW_LABELS = 0.01
 # Each class takes its own trees, and with more classes than this they have not paid for their time.
 MOST_TREE_CLASSES = 32
 # With more held-out scores than this for each member, fewer variants of each walk are kept.
-MANY_SCORES = 1 << 20
+MANY_SCORES = 1 << 19
+# With wider targets than this, the members that hold most memory are left out.
+FRUGAL_WIDTH = 128
+# With more labels than this, walks take half as many folds.
+MANY_LABELS = 1 << 15
 NETWORK_EPOCHS, NETWORK_WIDTH = 200, 64
 
 
@@ -43,7 +52,7 @@ class Plan:
         self.left_out: list[str] = []
         self.study, self.memory, self.budget, self.seconds = study, study.scope.memory, budget, 0.0
         self.nodes, self.labels, self.width = study.scope.size, len(study), study.width
-        self._described = False
+        self.frugal, self._described = self.width > FRUGAL_WIDTH, False
 
     def add_defaults(self, families: Collection[str]) -> None:
         """Add the members of these `families` that the data calls for, the most valuable first."""
@@ -52,7 +61,7 @@ class Plan:
             self._add_label_walks()
         if "RP" in families:
             exact = self._add_kernel_sum("all kernels", all_terms(memory), 0.3, walks=True)
-            if memory.ways and not exact:
+            if memory.ways and not exact and not self.frugal:
                 self._add_residual_walks()
         if "Trees" in families and self.width <= MOST_TREE_CLASSES:
             self.add_trees(Boosting("trees"), 0.25)
@@ -60,6 +69,12 @@ class Plan:
             self._add_kernel_sum("neighbours' labels", label_terms(memory, self.width), 0.15, most_landmarks=512)
             if memory.groups:
                 self._add_kernel_sum("own columns", own_terms(memory), 0.1, most_landmarks=1024)
+
+        if "RP" in families and self.labels > 1024 and not self.frugal:
+            for kind in (kind for kind in SPARSE_KINDS if kind in memory.groups):
+                words = ResidualWords(f"residuals, {kind}", 20, kind)
+                entries = self.study.scope.features.size * self.labels // self.nodes
+                self._add([(words, 2 * words.steps * sparse_cost(entries, 5 * self.width))], 0.1)
 
     def add_trees(self, trees: Boosting, share: float) -> None:
         memory = self.memory
@@ -95,11 +110,12 @@ class Plan:
         few = self.labels * self.width > MANY_SCORES
         divisors = ["mass"] if few else ["mass", "none", "length"] if self.width > 1 else ["mass", "none"]
         options = []
-        for folds, hops in [*((12, MOST_HOPS >> halved) for halved in range(8)), (6, 8), (4, 8), (2, 8), (2, 4)]:
+        finest = 12 if self.labels <= MANY_LABELS else 6
+        for folds, hops in [*((finest, MOST_HOPS >> halved) for halved in range(8)), (4, 8), (2, 8), (2, 4)]:
             walk = LabelWalk("labels", [BOTH] * (1 + few), folds=folds, most_hops=hops, divisors=divisors)
-            if hops <= 8 or not few:
+            if hops <= ALWAYS_HOPS or (not few and self.width <= LONG_WALK_WIDTH):
                 options.append((walk, hops * self._hop((folds + 2) * (self.width + 1))))
-        self._add(options, 0.1, least=True)
+        self._add(options, 0.1 if self.labels > FEW_LABELS * self.nodes else 0.3, least=True)
         for way in self.memory.ways[1:]:
             name = f"edges of {way}" if way.startswith(TYPED) else {FORWARD: "sources", BACKWARD: "targets"}[way]
             for title, path in ((f"labels of {name}", [way]), (f"labels by shared {name}", there_and_back([way]))):
@@ -123,13 +139,14 @@ class Plan:
         """Returns whether the member has the kernels of walks, which need an exact fit."""
         if not terms:
             return False
+        most_landmarks = min(most_landmarks, LANDMARKS[0]) if self.frugal else most_landmarks
         pair = sum(self._columns(term.inputs) + MATERN_COST for term in terms if isinstance(term, Matern))
         options = []
-        if walks and self.labels <= EXACT_LABELS:
+        if walks and self.labels <= (LANDMARKS[0] if self.frugal else EXACT_LABELS):
             shared = walk_terms(self.memory)
             hops = sum(2 * len(term.inputs) - 1 for term in shared) * self._hop(self.labels)
             cost = hops + self.labels * (self.nodes + 2 * self.labels) * pair + self.labels**3
-            options.append((KernelSum(name, [*terms, *shared]), cost))
+            options.append((KernelSum(name, [*terms, *shared], landmarks=EXACT_LABELS), cost))
         for landmarks in [most_landmarks] * (self.labels <= most_landmarks) + [
             n for n in LANDMARKS if n <= most_landmarks
         ]:
@@ -198,9 +215,8 @@ def all_terms(memory: Memory) -> list[Term]:
     terms[-1] = Matern([*descriptors.narrow_blocks(memory), *descriptors.leading_blocks(memory, 8)], learns_scales=True)
     terms += [Linear(["structure"]), Matern(["structure", "structure/means", "structure/far", "structure/extremes"])]
     terms += [Linear(["position"]), Matern(["position"])]
-    if "numbers/means" in descriptors.narrow_blocks(memory):
-        terms += [Linear(["numbers/means"]), Linear(["numbers/far"])]
-        terms.append(Matern(["numbers/means", "numbers/far", "numbers/extremes"]))
+    if hopped := [name for name in descriptors.narrow_blocks(memory) if name.startswith("numbers/")]:
+        terms += [Linear(["numbers/means"]), Linear(["numbers/far"]), Matern(hopped)]
     for kind in (kind for kind in WIDE_KINDS if kind in memory.groups):
         changes = [*range(min(len(memory.ways), 3)), "smooth", "diffused"]
         terms += [Matern([f"{kind}/{change}"]) for change in changes]

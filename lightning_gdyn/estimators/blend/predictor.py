@@ -15,11 +15,12 @@ from lightning_gdyn.estimators.blend.kernel_sum import KernelSum
 from lightning_gdyn.estimators.blend.listed import Listed
 from lightning_gdyn.estimators.blend.member import Member
 from lightning_gdyn.estimators.blend.new_nodes import NewNodes
-from lightning_gdyn.estimators.blend.propagation import LabelWalk, ResidualWalk
+from lightning_gdyn.estimators.blend.residuals import ResidualWalk, ResidualWords
 from lightning_gdyn.estimators.blend.saving import unpacked
 from lightning_gdyn.estimators.blend.scope import Memory, Scope
 from lightning_gdyn.estimators.blend.stacking import Stack
 from lightning_gdyn.estimators.blend.terms import Linear, Matern, Overlap, SharedWalks
+from lightning_gdyn.estimators.blend.walks import LabelWalk
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.graph import Edges, Placement
 from lightning_gdyn.graph.graph import HostFeatures
@@ -147,6 +148,18 @@ def has_columns(features: HostFeatures | None, count: int) -> np.ndarray:
 
 
 SAVED_CLASSES = [
-    *(Predictor, Stack, Coding, Quantities, Memory, Boosting, KernelSum, LabelWalk, ResidualWalk, Listed),
+    *(
+        Predictor,
+        Stack,
+        Coding,
+        Quantities,
+        Memory,
+        Boosting,
+        KernelSum,
+        LabelWalk,
+        ResidualWalk,
+        ResidualWords,
+        Listed,
+    ),
     *(Linear, Matern, Overlap, SharedWalks),
 ]

@@ -23,6 +23,7 @@ class MemberReport:
         step: The hops, steps or rounds at which it stops. None if it is solved in closed form.
         weight: Its share of the blend. The shares add up to 1, unless no member predicts anything.
         sources: In plain words what it reads, with shares that add up to 1.
+        evidence: By how many standard errors its held-out scores agree with the labels.
     """
 
     name: str
@@ -31,6 +32,7 @@ class MemberReport:
     step: int | None
     weight: float
     sources: dict[str, float]
+    evidence: float
 
     @property
     def source(self) -> str:
@@ -74,3 +76,16 @@ def held_out_score(study: Study, member: Member, scores: Tensor) -> float:
         return study.problem.task.score(decoded, study.labels[held])
     except GdynError:
         return math.nan
+
+
+def evidence(study: Study, scores: Tensor) -> float:
+    """Σ aᵢ / √Σ aᵢ², where aᵢ is the inner product of a held-out node's centred scores and centred targets."""
+    targets = study.targets[study.held]
+    agreements = ((scores - scores.mean(0)) * (targets - targets.mean(0))).sum(1).double()
+    return float(agreements.sum() / agreements.norm().clamp(min=1e-300))
+
+
+def report_on(study: Study, member: Member, scores: Tensor) -> MemberReport:
+    """A member's report from its held-out `scores` [h, w], as yet with no weight."""
+    score = held_out_score(study, member, scores)
+    return MemberReport(member.name, member.family, score, member.step, 0.0, member.sources, evidence(study, scores))

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from lightning_gdyn.graph import Adjacency, Placement, SparseMatrix
 from lightning_gdyn.graph.graph import HostFeatures
@@ -21,6 +22,8 @@ Normalization = Literal["symmetric", "row"]
 # A way is a set of edges to hop along: one of these three, or `TYPED` followed by the name of a type of edge.
 BOTH, FORWARD, BACKWARD, TYPED = "both", "forward", "backward", "type "
 WAY_BACK = {FORWARD: BACKWARD, BACKWARD: FORWARD}
+# Descriptors keep this many directions of wide columns, or fewer on a graph so large that memory is short.
+MOST_DIRECTIONS = 128
 
 
 def adjacency_of(way: str, normalization: Normalization = "symmetric") -> Adjacency:
@@ -88,13 +91,11 @@ class Scope(ABC):
         """What each node receives along `way` if each sends its row of `x` [size, c], which is known as `name`."""
         return self.matrix(way, normalization).multiply(self.senders(name, x))
 
-    def maximum(self, name: str, x: Tensor) -> Tensor:
-        """Each column's maximum over a node's neighbours, or 0 without any: [size, c]."""
-        links = self.matrix(BOTH, "row")
-        sent = self.senders(name, x).contiguous()
-        return torch.nn.functional.embedding_bag(
-            links.indices, sent, links.offsets, mode="max", include_last_offset=True
-        )
+    def extremes(self, name: str, x: Tensor) -> Tensor:
+        """Each column's maximum over a node's neighbours, then those of its negative: [size, 2 · c]. Else 0."""
+        links, sent = self.matrix(BOTH, "row"), self.senders(name, x)
+        signed = torch.cat([sent, -sent], 1)
+        return embedding_bag(links.indices, signed, links.offsets, mode="max", include_last_offset=True)
 
     @abstractmethod
     def matrix(self, way: str, normalization: Normalization) -> SparseMatrix:

@@ -11,10 +11,10 @@ from torch import Tensor
 WEIGHT_PRIOR = {"softmax": 8.0, "sigmoid": 8.0, "identity": 1.0}
 BIAS_PRIOR = 4.0
 # Weights are fitted to at most this many of the members' scores.
-MOST_ENTRIES = 1 << 23
+MOST_ENTRIES = 1 << 22
 CROSS_FITS = 5
 # A member with less than this share of the weight is dropped.
-LEAST_SHARE = 0.015
+LEAST_SHARE = 0.025
 
 
 @dataclass

@@ -10,7 +10,7 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.blend.coding import Coding
 from lightning_gdyn.estimators.blend.columns import column_groups
 from lightning_gdyn.estimators.blend.order import shuffled_nodes
-from lightning_gdyn.estimators.blend.scope import BACKWARD, BOTH, FORWARD, TYPED, Memory
+from lightning_gdyn.estimators.blend.scope import BACKWARD, BOTH, FORWARD, MOST_DIRECTIONS, TYPED, Memory
 from lightning_gdyn.estimators.blend.whole_graph import WholeGraph
 from lightning_gdyn.graph import Edges, Graph
 from lightning_gdyn.sources import Problem
@@ -18,8 +18,8 @@ from lightning_gdyn.sources import Problem
 # Members merge these into 6, 4 or 2 folds as their cost demands, so that coarser folds hold finer ones whole.
 FOLDS = 12
 MAX_RELATIONS = 6
-# Wide columns keep as many leading directions as make about this many values in all, within these bounds.
-DIRECTION_VALUES, FEWEST_DIRECTIONS, MOST_DIRECTIONS = 1 << 25, 32, 128
+# Wide columns keep as many leading directions as make about this many values in all, and no fewer than this.
+DIRECTION_VALUES, FEWEST_DIRECTIONS = 1 << 25, 32
 
 
 class Study:
@@ -92,9 +92,7 @@ class Study:
 
     def sent(self, shown: np.ndarray) -> Tensor:
         """The `labels` of a scope in which only the mask `shown` [m] has labels."""
-        labels = self.targets.new_zeros(self.scope.size, self.width + 1)
-        labels[self.nodes[shown]] = torch.nn.functional.pad(self.targets[shown], (0, 1), value=1)
-        return labels
+        return self.scope.scattered(self.nodes[shown], torch.nn.functional.pad(self.targets[shown], (0, 1), value=1))
 
     def hiding(self, mask: np.ndarray) -> WholeGraph:
         """The scope in which the nodes of `mask` [m] have no label."""

@@ -158,7 +158,7 @@ class SharedWalks(Term):
 
     def gram(self, scope: WholeGraph, nodes: np.ndarray) -> Gram:
         def build() -> Tensor:
-            matrix = scope.walk(there_and_back(self.inputs), nodes, nodes).dense(scope.labels)
+            matrix = scope.walk(there_and_back(self.inputs), nodes).dense(scope.labels)
             if self._over_all_edges:
                 leading = scope.leading_eigenvector[nodes]
                 matrix.addmm_(leading, leading.T, alpha=-1)
@@ -170,8 +170,7 @@ class SharedWalks(Term):
 
     def row(self, scope: WholeGraph, node: int, nodes: np.ndarray) -> Tensor:
         scales = self._inverse_lengths(scope)
-        sent = torch.zeros_like(scales)
-        sent[node] = scales[node]
+        sent = scope.scattered(np.array([node]), scales[node, None])
         return (self._walked(scope, there_and_back(self.inputs), sent) * scales)[nodes, 0]
 
     def fit(self, scope: WholeGraph, nodes: np.ndarray, coefficients: Tensor) -> Self:
@@ -180,9 +179,7 @@ class SharedWalks(Term):
 
     def scores(self, scope: Scope, rows: slice) -> Tensor:
         def all_but_last_hop(graph: WholeGraph) -> Tensor:
-            sent = self.coefficients.new_zeros(graph.size, self.coefficients.shape[1])
-            sent[self.nodes] = self.coefficients
-            return self._walked(graph, there_and_back(self.inputs)[:-1], sent)
+            return self._walked(graph, there_and_back(self.inputs)[:-1], graph.scattered(self.nodes, self.coefficients))
 
         name = f"shared walks {self.inputs}"
         received = scope.hop(name, self.inputs[-1], scope.state(name, all_but_last_hop))

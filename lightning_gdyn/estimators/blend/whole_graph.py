@@ -12,7 +12,7 @@ from torch import Tensor
 from lightning_gdyn.estimators.blend.scope import BOTH, TYPED, Memory, Normalization, Scope, adjacency_of, way_back
 from lightning_gdyn.graph import Edges, Graph, SparseMatrix, View
 from lightning_gdyn.graph.hops import power
-from lightning_gdyn.graph.operators import Chain, Operator
+from lightning_gdyn.graph.operators import Chain, Identity, Operator
 
 
 class WholeGraph(Scope):
@@ -74,19 +74,27 @@ class WholeGraph(Scope):
         mean, degrees = self.matrix(BOTH, "row"), self.degrees(BOTH)
         return degrees * mean.with_values(mean.values.square()).multiply(x / degrees.where(degrees > 0, 1))
 
+    def scattered(self, nodes: np.ndarray | Tensor, rows: Tensor) -> Tensor:
+        """[n, c], with `rows` at `nodes` and 0 elsewhere."""
+        everyone = rows.new_zeros(self.size, rows.shape[1])
+        everyone[nodes] = rows
+        return everyone
+
     def random(self, width: int) -> Tensor:
         """Gaussian vectors [n, width]. A node's vector does not depend on its number."""
         vectors = np.empty((self.size, width), np.float32)
         vectors[self.order] = np.random.default_rng(self.seed).standard_normal(vectors.shape, np.float32)
         return self.placement.tensor(vectors)
 
-    def walk(self, path: Sequence[str], rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Operator:
-        """The block [rows, columns] of the hops along the ways of `path`, first to last. None means every node."""
-        legs = [(way, len(list(hops))) for way, hops in groupby(path)] or [(BOTH, 0)]
+    def walk(self, path: Sequence[str], among: np.ndarray | None = None) -> Operator:
+        """The hops along the ways of `path`, first to last, as [n, n] or as the block `among` some nodes."""
+        if among is None:
+            return Chain([self.matrix(way) for way in path] or [Identity(self.size)])
+        legs = [(way, len(list(hops))) for way, hops in groupby(path)]
         factors = []
         for leg, (way, hops) in enumerate(legs):
-            receivers = View(self.graph(way), rows if leg == len(legs) - 1 else None)
-            factors.append(power(adjacency_of(way), hops, receivers, View(self.graph(way), None if leg else columns)))
+            receivers = View(self.graph(way), among if leg == len(legs) - 1 else None)
+            factors.append(power(adjacency_of(way), hops, receivers, View(self.graph(way), None if leg else among)))
         return Chain(factors) if len(factors) > 1 else factors[0]
 
     @cached_property

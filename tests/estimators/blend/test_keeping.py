@@ -9,7 +9,7 @@ from lightning_gdyn import GdynError
 from lightning_gdyn.estimators import KernelBlend, LabelPropagation, ResidualPropagation
 from lightning_gdyn.estimators.blend import Predictor
 from lightning_gdyn.estimators.blend.fitted import fit_members
-from lightning_gdyn.estimators.blend.propagation import ResidualWalk
+from lightning_gdyn.estimators.blend.residuals import ResidualWalk, ResidualWords
 from lightning_gdyn.estimators.blend.scope import BOTH
 from lightning_gdyn.estimators.blend.stacking import Stack
 from lightning_gdyn.estimators.blend.study import Study
@@ -60,7 +60,7 @@ def test_the_saved_state_alone_scores_new_nodes_nearly_as_a_refit_does(fitted, s
 
 def test_every_member_scores_a_new_copy_of_a_node_as_it_scores_the_node():
     study, node = Study(tables(KNOWN), 0), 200
-    candidates = [*KernelBlend().plan(study).members, ResidualWalk("residuals", [BOTH] * 4)]
+    candidates = [*KernelBlend().plan(study).members, ResidualWalk("residuals", [BOTH] * 4), ResidualWords("words")]
     members = [member for candidate in candidates for member, _ in candidate.validate(study)]
     count = len(members)
     stack = Stack(torch.ones(count), torch.zeros(1), torch.zeros(count, 1), torch.ones(count))

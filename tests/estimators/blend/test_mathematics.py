@@ -7,12 +7,13 @@ from scipy.spatial.distance import cdist
 
 from lightning_gdyn.estimators.blend.descriptors import block, label_blocks
 from lightning_gdyn.estimators.blend.evidence import JITTER, weighted_terms
-from lightning_gdyn.estimators.blend.propagation import LabelWalk, ResidualWalk
+from lightning_gdyn.estimators.blend.residuals import ResidualWalk
 from lightning_gdyn.estimators.blend.ridge import ridge
 from lightning_gdyn.estimators.blend.scope import BOTH
 from lightning_gdyn.estimators.blend.stacking import stacked
 from lightning_gdyn.estimators.blend.study import Study
 from lightning_gdyn.estimators.blend.terms import Linear, Matern, matern
+from lightning_gdyn.estimators.blend.walks import LabelWalk
 from lightning_gdyn.graph import Placement
 from tests.estimators.blend.problems import communities, problem_of
 

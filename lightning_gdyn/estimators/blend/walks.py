@@ -1,4 +1,4 @@
-"""Members that carry labels or residuals along the edges. Their folds are extra columns of one product."""
+"""Members that carry labels along the edges. Their folds are extra columns of one product."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,18 +10,16 @@ from torch import Tensor
 
 from lightning_gdyn.estimators.blend.descriptors import NEAR_LABELS
 from lightning_gdyn.estimators.blend.member import UNFITTED, Member
-from lightning_gdyn.estimators.blend.scope import Scope
+from lightning_gdyn.estimators.blend.scope import Scope, way_back
 from lightning_gdyn.estimators.blend.study import Study
 from lightning_gdyn.estimators.blend.whole_graph import WholeGraph
-from lightning_gdyn.graph.operators import Operator
 
-# Folds share a product until it has this many entries.
-BLOCK_ENTRIES = 1 << 23
+# Folds share a product until it has this many entries, or this many columns if that is more.
+BLOCK_ENTRIES, BLOCK_COLUMNS = 1 << 22, 44
 # A row is divided by its size plus this share of the typical size, so that faint evidence stays faint.
 DAMPING = 0.05
 # Beyond this many hops, a walk doubles in length only while that reaches or explains this much more.
 ALWAYS_HOPS, LEAST_GROWTH = 8, 1.05
-PATIENCE = 2
 
 
 @dataclass
@@ -51,13 +49,14 @@ class Walk(Member):
         return received[:, :-1] / self._divisors(received)
 
     def influence(self, study: Study, node: int, column: int) -> Tensor:
-        walk = study.scope.walk(self.path, np.array([node]), study.nodes)
-        parts = walk.T.multiply(self.coefficients.new_ones(1, 1)) * self.coefficients
+        sent = study.scope.scattered(np.array([node]), self.coefficients.new_ones(1, 1))
+        backwards = study.scope.walk([way_back(way) for way in reversed(self.path)])
+        parts = backwards.multiply(sent)[study.nodes] * self.coefficients
         return parts[:, column] / self._divisors(parts.sum(0, keepdim=True))[0]
 
     def _received(self, scope: Scope) -> Tensor:
         def all_but_last_hop(graph: WholeGraph) -> Tensor:
-            return graph.walk(self.path[:-1], columns=self.nodes.cpu().numpy()).multiply(self.coefficients)
+            return graph.walk(self.path[:-1]).multiply(graph.scattered(self.nodes, self.coefficients))
 
         name = self.name.removesuffix(f", by {self.divisor}")  # Variants that differ in their divisor share a state.
         sent = scope.state(name, all_but_last_hop) if len(self.path) > 1 else scope.labels
@@ -113,8 +112,8 @@ class LabelWalk(Walk):
         masks, paths = study.folds(self.folds), [self.path]
         while 2 * len(paths[-1]) <= self.most_hops:
             paths.append(2 * paths[-1])
-        walkers = [self._walked(study, group, paths) for group in _groups(study, masks)]
-        if len(walkers) > 1:  # One group of folds at a time is in memory, so none can wait to see if longer walks pay.
+        walkers = [self._walked(study, group, paths) for group in fold_groups(study, masks)]
+        if self.most_hops <= ALWAYS_HOPS:  # No walk is cut short, so the groups can take turns in memory.
             walkers = [iter(list(walker)) for walker in walkers]
         last_gain = last_reach = 0.0
         for path, *parts in zip(paths, *walkers, strict=True):
@@ -136,68 +135,7 @@ class LabelWalk(Walk):
             yield [part[study.nodes[mask]] for mask, part in zip(masks, x.split(study.width + 1, 1), strict=True)]
 
 
-@dataclass
-class ResidualWalk(Walk):
-    """Residual propagation, stopped early. Conjugate residuals set each step, so a few stand for many plain ones.
-
-    Attributes:
-        steps: The most steps to try, and after validation the number chosen.
-    """
-
-    steps: int = 12
-
-    @property
-    def family(self) -> str:
-        return "RP"
-
-    @property
-    def step(self) -> int:
-        return self.steps
-
-    def fit(self, study: Study) -> Self:
-        kernel = study.scope.walk(self.path, study.nodes, study.nodes)
-        *_, (coefficients, _) = _steps(kernel, study.targets, torch.ones_like(study.targets[:, :1]), self.steps)
-        return self._with_coefficients(study, coefficients[:, 0])
-
-    def validate(self, study: Study) -> Iterator[tuple[Member, Tensor]]:
-        kernel, masks = study.scope.walk(self.path, study.nodes, study.nodes), study.folds(4)
-        shown = study.placement.tensor(~np.stack(masks, 1)).to(study.targets.dtype)
-        history, gains = [], []
-        for _, outputs in _steps(kernel, study.targets, shown, self.steps):
-            history.append([outputs[mask, fold] for fold, mask in enumerate(masks)])
-            gains.append([study.gain(part, mask) for part, mask in zip(history[-1], masks, strict=True)])
-            if len(gains) - 1 - np.sum(gains, 1).argmax() >= PATIENCE:
-                break
-        chosen, for_folds = best_steps(np.array(gains))
-        scores = study.gathered(masks, [history[step][fold] for fold, step in enumerate(for_folds)])
-        for divisor in ("none", "length") if study.coding.link == "softmax" else ("none",):
-            yield replace(self, steps=chosen + 1)._variant(divisor, torch.nn.functional.pad(scores, (0, 1)))
-
-
-def best_steps(gains: np.ndarray) -> tuple[int, list[int]]:
-    """From gains [steps, folds], the first best step over all folds, and for each fold the best over the others."""
-    total = gains.sum(1)
-    others = total[:, None] - gains if gains.shape[1] > 1 else gains
-    return int(total.argmax()), others.argmax(0).tolist()
-
-
-def _steps(kernel: Operator, targets: Tensor, shown: Tensor, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """α and S · α, both [m, folds, w], after each step of conjugate residuals on the labels `shown` [m, folds]."""
-    shown = shown[:, :, None]
-    residuals = targets[:, None] * shown
-    coefficients, outputs, direction, image = (torch.zeros_like(residuals) for _ in range(4))
-    previous = None
-    for _ in range(steps):
-        product = kernel.multiply(residuals.flatten(1)).reshape(residuals.shape)
-        energy = (residuals * product).sum((0, 2), keepdim=True)
-        momentum = 0 if previous is None else energy / previous.clamp(min=1e-30)
-        direction, image, previous = residuals + momentum * direction, product + momentum * image, energy
-        size = energy / (image.square() * shown).sum((0, 2), keepdim=True).clamp(min=1e-30)
-        coefficients, outputs = coefficients + size * direction, outputs + size * image
-        residuals = residuals - size * image * shown
-        yield coefficients, outputs
-
-
-def _groups(study: Study, masks: list[np.ndarray]) -> list[list[np.ndarray]]:
-    count = max(1, BLOCK_ENTRIES // (study.scope.size * (study.width + 1)))
+def fold_groups(study: Study, masks: list[np.ndarray]) -> list[list[np.ndarray]]:
+    """The folds' masks, in groups that each make the columns of one product."""
+    count = max(1, max(BLOCK_ENTRIES // study.scope.size, BLOCK_COLUMNS) // (study.width + 1))
     return [masks[start : start + count] for start in range(0, len(masks), count)]
