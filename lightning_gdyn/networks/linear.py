@@ -1,5 +1,6 @@
 """The linear layer."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -42,11 +43,31 @@ class Linear(nn.Module):
         """h + b, in place while training."""
         return h if self.bias is None else self._add(h, self.bias)
 
-    def add_own(self, h: Tensor, x: Features) -> Tensor:
-        """h + x · R, for an x whose first rows are those of h. It is in place while training."""
-        assert self.root is not None
-        x = x if isinstance(x, SparseMatrix) else _first_rows(x, len(h))
-        return self._add(h, _first_rows(self._times(x, self.root), len(h)))
+    def convolve(self, x: Features, spread: Callable[[Any], Tensor] | None, transform_first: bool) -> Tensor:
+        """S · x · W + b, plus x · R if there is a root, where `spread` multiplies by S and `None` means S = I.
+
+        S may have fewer rows than x, and its rows are then the first of x. W and R share one product.
+        """
+        if spread is None:
+            return self.shift(self._times(x, self.weight if self.root is None else self.weight + self.root))
+        if not transform_first:
+            return self.combine(spread(x), x)
+        if self.root is None:
+            return self.shift(spread(self.transform(x)))
+        sent, own = self._times(x, torch.cat([self.weight, self.root], 1)).chunk(2, 1)
+        h = spread(sent)
+        return self.shift(self._add(h, _first_rows(own, len(h))))
+
+    def combine(self, spread: Tensor, x: Features) -> Tensor:
+        """The same as `convolve`, from the product S · x itself."""
+        if self.root is None:
+            return self(spread)
+        if isinstance(x, SparseMatrix):
+            return self._add(self(spread), _first_rows(x @ self.root, len(spread)))
+        own = _first_rows(x, len(spread))
+        if x.shape[1] > self.root.shape[1]:  # Joining such wide inputs would cost more than a second product.
+            return self._add(self(spread), self._times(own, self.root))
+        return self.shift(self._times(torch.cat([spread, own], 1), torch.cat([self.weight, self.root])))
 
     @property
     def _first_order(self) -> bool:

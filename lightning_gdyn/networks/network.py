@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Literal, Self
 
@@ -158,20 +158,17 @@ class Network(Configurable, nn.Module, ABC):
         kept = field.propagated_features(hops) if hops else None
         if kept is None:
             return self.convolve(0, field.features, field, range(hops))
-        return linear(kept) if linear.root is None else linear.add_own(linear(kept), field.features)
+        return linear(kept) if linear.root is None else linear.combine(kept, field.features)
 
     def convolve(self, layer: int, h: Features, field: Field, hops: Sequence[int] = ()) -> Tensor:
         """A ⋯ A · h · W + b, plus h · R if the layer has a root. The hops run on whichever side of W is narrower."""
-        linear, own = self.linears[layer], h
+        linear = self.linears[layer]
         inputs, outputs = linear.weight.shape
         # Between equal widths, hopping last spares a tensor kept for the backward pass, if the hop drops few rows.
         few_dropped = bool(hops and field.hops) and len(field.nodes[hops[-1] + 1]) > 0.8 * len(field.nodes[hops[0]])
         transform_first = isinstance(h, SparseMatrix) or outputs < inputs or (outputs == inputs and few_dropped)
-        h = linear.transform(h) if transform_first else h
-        for hop in hops:
-            h = field.propagate(h, hop)  # type: ignore[arg-type]
-        out = linear.shift(h if transform_first else linear.transform(h))
-        return out if linear.root is None else linear.add_own(out, own)
+        spread = partial(reduce, field.propagate, hops) if hops and field.hops else None
+        return linear.convolve(h, spread, transform_first)
 
     def activate(self, layer: int, h: Tensor, previous: Tensor | None = None, used_once: bool = False) -> Tensor:
         """A hidden layer's normalisation, activation and dropout, and its residual link to `previous`.

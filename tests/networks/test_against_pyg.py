@@ -135,12 +135,13 @@ def test_a_network_is_pygs_on_a_few_rows_and_on_all(cls, options, reference, wor
             assert_same_values_and_gradients(network, network.outputs(view), theirs)
 
 
-def test_layers_large_enough_for_the_blocked_products_are_pygs_too():
+@pytest.mark.parametrize(("cls", "reference"), [(networks.GCN, gcn), (networks.SAGE, rooted)])
+def test_layers_large_enough_for_the_blocked_products_are_pygs_too(cls, reference):
     data = random_data(nodes=9000, features=16)
     data.x, data.edge_index = data.x.float(), to_undirected(remove_self_loops(data.edge_index)[0])
-    network = built(networks.GCN, 16, hidden=128, layers=3)
+    network = built(cls, 16, hidden=128, layers=3)
     ours = network.outputs(View(FromPyG(data).graph))
-    assert_same_values_and_gradients(network, ours, gcn(network, data.x, (data.edge_index,)))
+    assert_same_values_and_gradients(network, ours, reference(network, data.x, (data.edge_index,)))
 
 
 @pytest.mark.parametrize(("head", "inner"), [(False, False), (True, False), (False, True), (True, True)])
@@ -210,5 +211,5 @@ def test_gradients_under_dropout_match_finite_differences(cls, options):
         torch.manual_seed(1)
         return functional.cross_entropy(network.outputs(view), view.labels)
 
-    gradient = torch.nn.utils.parameters_to_vector(torch.autograd.grad(loss(0), list(network.parameters())))
+    gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss(0), list(network.parameters()))])
     torch.testing.assert_close(gradient @ direction, (loss(1e-7) - loss(-1e-7)) / 2e-7, rtol=1e-5, atol=1e-7)
