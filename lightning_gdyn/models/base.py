@@ -40,6 +40,8 @@ class GraphModel(Estimator, LightningModule):
         seconds: The length of the fit, without loading.
         provenance: What the model remembers of its training data, once it has been fitted.
         group: The processes that share its work during a run.
+        monitored: Whether a callback may read what it logs. `self.log` takes a quarter of a small graph's epoch, so
+            `fit` turns this off when it is given no callback.
     """
 
     resumable_changes: ClassVar[tuple[str, ...]] = ()
@@ -47,6 +49,7 @@ class GraphModel(Estimator, LightningModule):
     every_step_until: ClassVar[float] = math.inf
     """Later steps are logged about 1.5% apart."""
 
+    monitored = True
     data: GraphData
     task: Task
 
@@ -165,7 +168,8 @@ class GraphModel(Estimator, LightningModule):
     def note(self, values: dict[str, float]) -> None:
         """Log values of the latest step: for callbacks now, and for the loggers at the end of the epoch."""
         self._noted |= values
-        self.log_dict(values, prog_bar=True, logger=False, batch_size=1, sync_dist=self.group.size > 1)
+        if self.monitored or self.trainer.lr_scheduler_configs:
+            self.log_dict(values, prog_bar=True, logger=False, batch_size=1, sync_dist=self.group.size > 1)
 
     def note_steps(self, values: dict[int, float]) -> None:
         """Take the validation metric of the steps that have just been recorded."""

@@ -93,6 +93,7 @@ class TrainedModel(GraphModel):
             "A network that is part of another model is trained on one device. Drop --trainer.devices.",
         )
         model = self.with_settings()
+        model.monitored = False
         with logging_from(logging.WARNING, "pytorch_lightning"), torch.enable_grad():
             Trainer(
                 accelerator=device.type,

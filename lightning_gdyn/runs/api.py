@@ -158,6 +158,7 @@ def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[tup
 
     The other processes say nothing. Afterwards the model works alone.
     """
+    model.monitored = bool(trainer_options.get("callbacks"))
     try:
         with quiet_lightning(), requeue_on_signal():
             options = trainer_options | placement(trainer_options)
@@ -168,7 +169,7 @@ def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[tup
                 log.info(device_sentence(torch.device(options["accelerator"]), count))
                 yield options, first
     finally:
-        model.group = ProcessGroup()
+        model.group, model.monitored = ProcessGroup(), True
 
 
 @contextmanager
