@@ -1,12 +1,14 @@
 """Objects that can be written as `{class_path, init_args}`, the form that configs and checkpoints hold."""
 
+import copy
 import inspect
 import os
 import pkgutil
 import re
 from abc import ABCMeta
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property, partial
 from typing import Any, Self, TypeVar
 
 from lightning_gdyn.errors import GdynError, require
@@ -38,7 +40,7 @@ class Configurable(metaclass=_FrozenOnceBuilt):
     """Remembers the arguments that it was built with, so a subclass needs no code to be saved.
 
     The settings of this package's classes are frozen. A plugin may change one of its own that it stored as it was
-    given, and what is saved follows the change.
+    given; what is saved follows the change, and what its cached properties held is worked out again.
     """
 
     init_args: dict[str, Any]
@@ -53,23 +55,48 @@ class Configurable(metaclass=_FrozenOnceBuilt):
         """Called once the constructor has returned, when `init_args` are complete."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "_frozen" in vars(self) and name in self.init_args:
-            ours = next(cls for cls in type(self).__mro__ if _is_ours(cls))
-            stored_as_given = vars(self).get(name, self) is self.init_args[name]
-            if ours is type(self) or name in _parameters(ours)[1] or not stored_as_given:
+        if "_frozen" in vars(self) and (name in self.init_args or name in _our_settings(type(self))):
+            is_plugins_own = not (_is_ours(type(self)) or name in _our_settings(type(self)))
+            if not (is_plugins_own and vars(self).get(name, self) is self.init_args[name]):
                 raise FrozenSettingError(
                     f"The settings of a {type(self).__name__} cannot change. Make another: .with_settings({name}=...)."
                 )
-            vars(self)["init_args"] = self.init_args | {name: value}
+            self._change({name: value})
         super().__setattr__(name, value)
 
     def with_settings(self, **changes: Any) -> Self:
         """A new object with some arguments changed."""
         return type(self)(**self.init_args | changes)
 
+    def with_attributes(self, **changes: Any) -> Self:
+        """A copy with some attributes changed, for a setting that a plugin's constructor may not take."""
+        other = copy.copy(self)
+        other._change(changes)
+        return other
+
+    @contextmanager
+    def unfrozen(self) -> Iterator[None]:
+        """Treat a block as part of the constructor, where an attribute may take the name of an argument."""
+        del vars(self)["_frozen"]
+        yield
+        vars(self)["_frozen"] = True
+
+    def _change(self, changes: dict[str, Any]) -> None:
+        state = vars(self)
+        for name in [name for name in state if isinstance(getattr(type(self), name, None), cached_property)]:
+            del state[name]
+        state.update(changes, init_args={name: changes.get(name, given) for name, given in self.init_args.items()})
+
 
 def _is_ours(cls: type) -> bool:
     return cls.__module__.partition(".")[0] == PACKAGE
+
+
+@cache
+def _our_settings(cls: type) -> set[str]:
+    """The arguments of this class if it is ours, or else of the class of ours that it extends."""
+    names, defaults = _parameters(next(base for base in cls.__mro__ if _is_ours(base)))
+    return {*names, *defaults}
 
 
 @cache

@@ -26,6 +26,9 @@ class _Combination(Kernel):
     def reads(self) -> frozenset[str]:
         return frozenset().union(*(kernel.reads for kernel in self.kernels))
 
+    def averaging(self) -> Kernel:
+        return self.with_attributes(kernels=[kernel.averaging() for kernel in self.kernels])
+
 
 class Sum(_Combination):
     """S = Σ wᵢ · Sᵢ. A product costs one with each term.
@@ -44,9 +47,6 @@ class Sum(_Combination):
     def bind(self, rows: View, columns: View) -> Operator:
         return WeightedSum([kernel.bind(rows, columns) for kernel in self.kernels], self.weights)
 
-    def averaging(self) -> Kernel:
-        return Sum([kernel.averaging() for kernel in self.kernels], self.weights)
-
 
 class Scaled(Sum):
     """S = w · S₁.
@@ -58,6 +58,9 @@ class Scaled(Sum):
 
     def __init__(self, kernel: Kernel, factor: float) -> None:
         super().__init__([kernel], [factor])
+
+    def averaging(self) -> Kernel:
+        return super().averaging().with_attributes(kernel=self.kernels[0].averaging())
 
 
 class Product(_Combination):
@@ -85,9 +88,6 @@ class Product(_Combination):
         # A group multiplies by the factors together, so each of its processes gets every block.
         return TiledMatrix(transposed_entries, (len(columns), len(rows)), placement.alone(), cure=cure).T
 
-    def averaging(self) -> Kernel:
-        return Product([kernel.averaging() for kernel in self.kernels])
-
 
 class DegreeScaled(_Combination):
     """S = D^-½ · S₁ · D^-½ for the degrees D. With S₁ = Aᴷ it is the mean over walks of K hops, and still symmetric.
@@ -103,6 +103,9 @@ class DegreeScaled(_Combination):
 
     def bind(self, rows: View, columns: View) -> Operator:
         return Chain([self._scales(columns), self.kernels[0].bind(rows, columns), self._scales(rows)])
+
+    def averaging(self) -> Kernel:
+        return self
 
     def _scales(self, view: View) -> Operator:
         degrees = self.adjacency.degrees(view.graph.edges)[view.rows]

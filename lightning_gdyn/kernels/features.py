@@ -58,9 +58,9 @@ class FeatureKernel(Kernel):
         return self.features.reads | self.adjacency.reads
 
     def averaging(self) -> Kernel:
-        if "adjacency" not in self.init_args or "features" not in self.reads or not self.adjacency.symmetric:
+        if "features" not in self.features.reads or not self.adjacency.symmetric:
             return self
-        return self.with_settings(adjacency=self.adjacency.with_settings(normalization="row"))
+        return self.with_attributes(adjacency=self.adjacency.with_settings(normalization="row"))
 
     @abstractmethod
     def between(self, rows: View, columns: View) -> Operator:

@@ -4,11 +4,16 @@ from abc import ABC, abstractmethod
 
 from lightning_gdyn.graph import View
 from lightning_gdyn.graph.operators import Operator
-from lightning_gdyn.settings import Configurable
+from lightning_gdyn.settings import PACKAGE, Configurable
 
 
 class Kernel(Configurable, ABC):
     """A similarity S between nodes. It holds settings only; bound to views, it gives an operator."""
+
+    def __init_subclass__(cls) -> None:
+        """A plugin that binds in its own way may read more than the kernel that it extends, unless it says so."""
+        if not cls.__module__.startswith(f"{PACKAGE}.") and "bind" in vars(cls) and "reads" not in vars(cls):
+            cls.reads = Kernel.reads  # type: ignore[method-assign]
 
     @property
     def symmetric(self) -> bool:

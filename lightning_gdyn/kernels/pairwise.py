@@ -21,7 +21,7 @@ from lightning_gdyn.kernels.nystrom import MAX_RANK, Nystrom
 from lightning_gdyn.kernels.points import Frame, Points
 from lightning_gdyn.kernels.tiled import Entries, TiledMatrix, stored_bytes
 from lightning_gdyn.runtime.memory import empty, total_bytes
-from lightning_gdyn.settings import cache_key, class_path
+from lightning_gdyn.settings import cache_key
 
 T = TypeVar("T")
 
@@ -144,10 +144,10 @@ class PairwiseKernel(FeatureKernel):
     @property
     def _version(self) -> Any:
         """All that K depends on."""
-        return cache_key({name: value for name, value in self.init_args.items() if name not in ("hops", "adjacency")})
+        return cache_key(vars(self) | dict.fromkeys(["hops", "adjacency", "init_args"]))
 
     def _cached(self, name: str, graph: Graph, build: Callable[[], T], version: Any = None) -> T:
-        return graph.cache.get((class_path(type(self)), name), build, version)
+        return graph.cache.get((type(self), name), build, version)
 
 
 def _selection(graph: Graph, points: np.ndarray, scales: np.ndarray) -> SparseMatrix:

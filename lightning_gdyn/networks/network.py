@@ -103,7 +103,8 @@ class Network(Configurable, nn.Module, ABC):
         """A new network with these settings and new weights. It shares nothing with this one or with its arguments."""
         network = type(self)(**copy.deepcopy(self.init_args))
         network.init_args = self.init_args  # The copies may be trained, so the next fit starts from the originals.
-        network.build(inputs, outputs)
+        with network.unfrozen():
+            network.build(inputs, outputs)
         keep_freed_memory()
         return network
 

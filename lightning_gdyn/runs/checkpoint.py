@@ -1,6 +1,5 @@
 """Reading a checkpoint safely."""
 
-import copy
 from os import PathLike
 from typing import Any
 
@@ -45,9 +44,8 @@ def as_it_was_read(data: GraphData, path: str | PathLike) -> GraphData:
     unit = saved.get("weight_unit") or saved["config"]["data"]["init_args"].get("weight_unit")
     if unit is None or data.weight_unit or not data.source.edges.weighted:
         return data
-    other = copy.copy(data)  # It shares the source, if that has been read.
-    vars(other).update(weight_unit=unit, init_args=data.init_args | {"weight_unit": unit})
-    vars(other).pop("problem", None)
+    other = data.with_attributes(weight_unit=unit)
+    vars(other).update(source=data.source, init_args=data.init_args | {"weight_unit": unit})
     return other
 
 
