@@ -15,7 +15,11 @@ class Batches:
 
     def __init__(self, view: View, size: int | None = None) -> None:
         self.view, self.size, self.epoch = view, size, 0
-        self.batch_sampler = SimpleNamespace(sampler=self)  # Lightning calls `set_epoch` on what it finds here.
+
+    @property
+    def batch_sampler(self) -> SimpleNamespace:
+        """Lightning calls `set_epoch` on what it finds here."""
+        return SimpleNamespace(sampler=self)
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch

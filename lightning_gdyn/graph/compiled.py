@@ -144,7 +144,8 @@ class Loop:
         self.fields = shape[0], *(0 if array is None else array.data_ptr() for array in self.arrays)
         self.x_shape, self.out_shape, entries = (shape[1], width), (shape[0], width), indices.shape[0]
         self.threaded = entries * max(4, width) >= THREADED_WORK
-        self.code = _compiled(width, entries >= LARGE_MATRIX_ENTRIES, shape[1] * width >= LARGE_X_ENTRIES)[1]
+        # Two threads may compile at once, and the cache then keeps only one engine alive.
+        self.engine, self.code = _compiled(width, entries >= LARGE_MATRIX_ENTRIES, shape[1] * width >= LARGE_X_ENTRIES)
 
     def __call__(self, x: Tensor, out: Tensor | None) -> Tensor:
         """Raises `RuntimeError` for tensors that the loop cannot safely take, such as those under `torch.func`."""
@@ -157,7 +158,8 @@ class Loop:
 
 
 def _suits(tensor: Tensor, shape: tuple[int, int]) -> bool:
-    return tensor.shape == shape and tensor.dtype is torch.float32 and tensor.is_cpu and tensor.is_contiguous()
+    laid_out = tensor.shape == shape and tensor.dtype is torch.float32 and tensor.is_cpu and tensor.is_contiguous()
+    return laid_out and tensor.data_ptr() != 0  # Autograd's zero gradients have a shape and no memory.
 
 
 @cache

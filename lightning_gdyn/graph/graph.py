@@ -89,7 +89,8 @@ class Graph:
 
     def subgraph(self, nodes: np.ndarray) -> "Graph":
         """`nodes` (ascending), the edges between them and their features. It holds nothing of any other node."""
-        features = (lambda: self.host_features()[nodes]) if self.has_features else None
+        load = self.load_features
+        features = (lambda: load()[nodes]) if load else None
         return Graph(self.edges.among(nodes), features, self.ids[nodes], self.placement)
 
     def with_edges(self, edges: Edges) -> "Graph":

@@ -46,7 +46,8 @@ class SparseMatrix(Operator):
         self.offsets = torch.from_numpy(host.indptr).to(device, index).contiguous()
         self.indices = torch.from_numpy(host.indices).to(device, index).contiguous()
         self.values = torch.from_numpy(host.data).to(device, dtype).contiguous()
-        self._pattern, self._narrow_products = self, 0
+        self._pattern: SparseMatrix | None = None  # The matrix that `with_values` made this one from.
+        self._narrow_products = 0
         self._loops: dict[tuple[int, bool], compiled.Loop] = {}
         self._is_32_bit_on_cpu = self.values.is_cpu and (self.values.dtype, index) == (torch.float32, torch.int32)
 
@@ -105,13 +106,15 @@ class SparseMatrix(Operator):
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
             return torch.sparse_csr_tensor(self.offsets, self.indices, self.values, self.shape, check_invariants=False)
 
-    @cached_property
+    @property
     def T(self) -> "SparseMatrix":
         """The transpose, built once in O(nnz)."""
-        if self._pattern is not self:
+        return self if self.symmetric and self._pattern is None else self._transpose
+
+    @cached_property
+    def _transpose(self) -> "SparseMatrix":
+        if self._pattern is not None:
             return self._pattern.T.with_values(self.values.index_select(0, self._pattern._transposed_order))
-        if self.symmetric:
-            return self
         return SparseMatrix(self.host.T.tocsr(), self.values.dtype, self.values.device)
 
     def scaled(self, factor: float) -> "SparseMatrix":
@@ -120,13 +123,14 @@ class SparseMatrix(Operator):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy leaves out what is derived from the values, and above all the addresses of this one's arrays."""
-        state = {name: value for name, value in vars(self).items() if name not in ("csr", "T", "_by_length")}
+        state = {name: value for name, value in vars(self).items() if name not in ("csr", "_transpose", "_by_length")}
         return state | {"_loops": {}, "_narrow_products": 0}
 
     def with_values(self, values: Tensor) -> "SparseMatrix":
         """The same pattern with other values [nnz], as dropout needs. Its `host` gives the pattern only."""
         other = copy.copy(self)
         other.values, other._row_blocks = values.to(self.values).contiguous(), self._row_blocks
+        other._pattern = self if self._pattern is None else self._pattern
         return other
 
     @cached_property

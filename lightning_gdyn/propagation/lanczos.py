@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -69,14 +70,14 @@ def _cycle(system: System, schedule: Schedule, state: dict[str, Any]) -> Iterato
             change = basis.combine(weights[:, steps.index(step)])
             return change if base is None else change.add_(base)
 
-        return StepBlock(steps, outputs, norms, coefficients, state, block)
+        return StepBlock(steps, outputs, norms, coefficients, state)
 
     for steps in growing_blocks(system, schedule, done, restarted=True):
         while not _accurate(basis, schedule.step_size, steps[-1] - done):
             if basis.size == capacity:
                 return
             basis.grow(min(capacity, basis.size + 1 + basis.size // 12))
-        yield block(steps)
+        yield replace(block(steps), at=block)
 
 
 def _weights(basis: Krylov, step_size: float, times: range) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """Every step from one eigendecomposition."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -44,10 +45,11 @@ class Spectral(ClosedForm):
                 return (eigenvectors @ (gain[steps.index(step)] * weights).T).to(start.dtype)
 
             norms = (decay.square() @ energy).sqrt()
-            return StepBlock(steps, outputs, norms, coefficients, {"step": done}, partial(block, done=done))
+            return StepBlock(steps, outputs, norms, coefficients, {"step": done})
 
         for steps in growing_blocks(system, schedule, state["step"] if state else 0):
-            yield block(steps, steps.start - steps.step)
+            at = partial(block, done=steps.start - steps.step)
+            yield replace(at(steps), at=at)
 
 
 def spectrum(system: System) -> tuple[Tensor, Tensor, Tensor]:

@@ -60,7 +60,6 @@ class Source:
     feature_blocks: Sequence[FeatureBlock] = ()
     relations: Mapping[str, Edges] = field(default_factory=dict)
     times: np.ndarray | None = None
-    feature_seconds: float = field(default=0.0, init=False)
 
     def __post_init__(self) -> None:
         nodes = self.edges.num_nodes
@@ -68,7 +67,12 @@ class Source:
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph(self.edges, self._load_features if self.features else None)
+        return Graph(self.edges, self._loader)
+
+    @property
+    def feature_seconds(self) -> float:
+        """How long the features took to load, or 0 until they are needed."""
+        return self._loader.seconds if self._loader else 0.0
 
     @cached_property
     def one_hot_graph(self) -> Graph:
@@ -78,11 +82,21 @@ class Source:
     def is_one_hot(self, graph: Graph) -> bool:
         return graph.load_features is self.one_hot_graph.load_features
 
-    def _load_features(self) -> HostFeatures:
-        assert self.features
+    @cached_property
+    def _loader(self) -> "_FeatureLoader | None":
+        return _FeatureLoader(self.features, self.edges.num_nodes) if self.features else None
+
+
+class _FeatureLoader:
+    """Loads features and times that. It is apart from the source, so that a graph does not refer back to its source."""
+
+    def __init__(self, load: Callable[[], HostFeatures], num_nodes: int) -> None:
+        self.load, self.num_nodes, self.seconds = load, num_nodes, 0.0
+
+    def __call__(self) -> HostFeatures:
         start = time.perf_counter()
-        features = _prepared(self.features(), self.edges.num_nodes)
-        self.feature_seconds = time.perf_counter() - start
+        features = _prepared(self.load(), self.num_nodes)
+        self.seconds = time.perf_counter() - start
         return features
 
 

@@ -1,5 +1,6 @@
 """An estimator gives what its LightningModule does, and writes the same checkpoint, with no Trainer."""
 
+import gc
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ import torch
 from lightning_gdyn import LP, RP, SBM, FromPyG, Gaussian, GdynError, evaluate, fit, sources
 from lightning_gdyn.estimators import LabelPropagation, ResidualPropagation
 from lightning_gdyn.estimators.checkpoint import checkpoint_of, open_checkpoint, read_checkpoint, write_checkpoint
+from lightning_gdyn.graph import Graph, SparseMatrix
+from lightning_gdyn.propagation import Lanczos, Spectral, Stepwise, System
 from tests.cases import ENVIRONMENT, KINDS, data_for, quick_fit
 
 PAIRS = [(ResidualPropagation, RP), (LabelPropagation, LP)]
@@ -69,3 +72,28 @@ def test_a_checkpoint_with_zeroed_bytes_is_refused():
     path.write_bytes(contents.replace(coefficients, bytes(len(coefficients))))
     with pytest.raises(GdynError, match="damaged"):
         evaluate(path)
+
+
+@pytest.mark.parametrize("inductive", [False, True])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        LabelPropagation(),
+        ResidualPropagation(Gaussian(), steps=5),
+        *(ResidualPropagation(solver=solver(), steps=40) for solver in (Stepwise, Lanczos, Spectral)),
+    ],
+)
+def test_a_fit_and_its_graph_are_freed_without_the_garbage_collector(estimator, inductive):
+    def ours():
+        return sum(type(each) in (Graph, SparseMatrix, System) for each in gc.get_objects(0))
+
+    gc.disable()
+    try:
+        before = ours()
+        problem = sources.FromPyG(data_for("binary"), inductive=inductive).problem
+        estimator.fit(problem).score(problem.test)
+        assert ours() > before
+        del problem
+        assert ours() == before
+    finally:
+        gc.enable()

@@ -97,3 +97,10 @@ def test_a_large_product_borrows_aligned_memory():
     product = Placement().sparse(host) @ x
     assert product.data_ptr() % 64 == 0
     np.testing.assert_allclose(product, host @ x.numpy(), atol=1e-5)
+
+
+def test_a_gradient_that_has_no_memory_is_not_read(monkeypatch):
+    monkeypatch.setattr(compiled, "ENTRIES_BEFORE_COMPILING", 0)
+    x = torch.randn(5, 3, requires_grad=True)
+    (matrices(6, 5, Placement())[0] @ x).sgn().sum().backward()
+    assert torch.equal(x.grad, torch.zeros(5, 3))
