@@ -56,12 +56,14 @@ class History:
 
     def saved(self) -> State:
         """What a checkpoint needs, beside the latest step's state, for the fit to be resumed."""
-        assert self.best
         training = self.training | {"diverged": self.diverged}
-        return {"progress": asdict(self.progress), "best": self.best.state(), "training": training}
+        return {"progress": asdict(self.progress), "best": self.best.state() if self.best else {}, "training": training}
 
     @classmethod
     def resumed(cls, saved: State, last: State) -> "History":
         progress, training = Progress(**saved["progress"]), saved["training"]
-        steps = Snapshot(progress.best_step, lambda: saved["best"]), Snapshot(progress.step, lambda: last)
-        return cls(progress, {}, *steps, training.get("diverged", False), training)
+        history = cls(progress, diverged=training.get("diverged", False), training=training)
+        if progress.step:
+            history.best = Snapshot(progress.best_step, lambda: saved["best"])
+            history.last = Snapshot(progress.step, lambda: last)
+        return history

@@ -84,8 +84,8 @@ class GraphModel(Estimator, LightningModule):
         """Take on the state of one step."""
 
     @abstractmethod
-    def validate_latest(self) -> tuple[Tensor, float, float]:
-        """The latest step's scores [v, c] on the validation nodes, with their loss and the task's metric."""
+    def validate_latest(self) -> None:
+        """Score the latest step of a fit, and pass the outcome to `note_validation`."""
 
     def prepare(self) -> None:
         """Build whatever depends on `self.task`, and on `self.data` or else `self.provenance`."""
@@ -152,7 +152,10 @@ class GraphModel(Estimator, LightningModule):
 
     def score(self, view: View) -> float | None:
         """The task's metric on the labels of `view`, or `None` if it has no nodes."""
-        return self.task.score(self.scores(view), view.labels) if len(view) else None
+        if not len(view):
+            return None
+        scores = self.scores(view)  # It refuses a model that is not fitted, and so has no task.
+        return self.task.score(scores, view.labels)
 
     def other_metrics(self, stage: str, scores: Tensor, labels: Tensor) -> dict[str, float]:
         """The DataModule's `metrics` of some scores, by the names that they are logged under."""
@@ -170,6 +173,11 @@ class GraphModel(Estimator, LightningModule):
         self._noted |= values
         if self.monitored or self.trainer.lr_scheduler_configs:
             self.log_dict(values, prog_bar=True, logger=False, batch_size=1, sync_dist=self.group.size > 1)
+
+    def note_validation(self, scores: Tensor, loss: float, value: float) -> None:
+        """Log the loss and the task's metric of the validation nodes' `scores` [v, c], and any other metrics."""
+        others = self.other_metrics("val", scores, self.problem.val.labels)
+        self.note(others | {"val/loss": loss, f"val/{self.task.metric.name}": value})
 
     def note_steps(self, values: dict[int, float]) -> None:
         """Take the validation metric of the steps that have just been recorded."""
@@ -200,7 +208,7 @@ class GraphModel(Estimator, LightningModule):
 
     def on_save_checkpoint(self, checkpoint: State) -> None:
         checkpoint["gdyn"] = self._checkpoint(Snapshot(self.held_step, dict))["gdyn"]
-        if self.history.best:
+        if self.provenance is None:  # The fit is under way.
             checkpoint["gdyn"]["resume"] = self.history.saved()
 
     @classmethod
@@ -293,9 +301,7 @@ class GraphModel(Estimator, LightningModule):
         if self.trainer.state.fn != "fit":
             self._log_score("val", view)
         elif len(view) and not self.trainer.sanity_checking:
-            scores, loss, value = self.validate_latest()
-            others = self.other_metrics("val", scores, view.labels)
-            self.note(others | {"val/loss": loss, f"val/{self.task.metric.name}": value})
+            self.validate_latest()
 
     def test_step(self, view: View) -> None:
         self._log_score("test", view)
@@ -305,8 +311,7 @@ class GraphModel(Estimator, LightningModule):
         return self.task.decode(scores)
 
     def _log_score(self, stage: str, view: View) -> None:
-        self.last_score = self.score(view)
-        if self.last_score is not None:
+        if (score := self.score(view)) is not None:
             values = self.other_metrics(stage, self.scores(view), view.labels)
-            values[f"{stage}/{self.task.metric.name}"] = self.last_score
+            values[f"{stage}/{self.task.metric.name}"] = score
             self.log_dict(values, batch_size=1, sync_dist=self.group.size > 1)

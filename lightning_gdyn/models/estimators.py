@@ -78,10 +78,10 @@ class EstimatorModule(GraphModel):
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
         """There is no gradient to take."""
 
-    def validate_latest(self) -> tuple[Tensor, float, float]:
+    def validate_latest(self) -> None:
         with torch.autocast(self.device.type, enabled=False):
             scores = self.fitted.validation_scores()
-        return scores, float(self._squared_error(scores)), self.task.metric.sign * self.progress.score
+        self.note_validation(scores, float(self._squared_error(scores)), self.task.metric.sign * self.progress.score)
 
     def end(self) -> None:
         super().end()

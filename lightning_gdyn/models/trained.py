@@ -77,7 +77,11 @@ class TrainedModel(GraphModel):
         return Patience(self.patience) if self.patience and len(self.data.val) else None
 
     def finished(self, history: History) -> bool:
-        return history.diverged or history.progress.exhausted(self.stopping)
+        progress = history.progress
+        return history.diverged or (progress.exhausted(self.stopping) and self._is_validated(progress.step))
+
+    def _is_validated(self, epoch: int) -> bool:
+        return bool(len(self.data.val)) and epoch % (self.trainer.check_val_every_n_epoch or 1) == 0
 
     # As an estimator
 
@@ -185,7 +189,7 @@ class TrainedModel(GraphModel):
 
     def hold(self, step: Fitted | Snapshot) -> None:
         self.load_state_dict(step.state())
-        self.held_step, self._scores = step.step, {}
+        self.held_step = step.step
 
     def can_load(self, other: type[GraphModel]) -> bool:
         return issubclass(other, TrainedModel)
@@ -194,6 +198,7 @@ class TrainedModel(GraphModel):
         states = (self.state_dict(), state_dict)
         shapes = [{key: each[key].shape for key in each.keys() - {"network.output_columns"}} for each in states]
         require(shapes[0] == shapes[1], "The checkpoint's weights do not fit this network. Keep its layers and widths.")
+        self._scores = {}
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     def configure_optimizers(self) -> Any:
@@ -244,35 +249,48 @@ class TrainedModel(GraphModel):
         )
         loss = mean_loss(self.network.outputs(view).to(dtype))
         self._losses.append(loss.detach())
+        self.held_step, self._scores = self.progress.step + 1, {}
         return loss
 
-    def validate_latest(self) -> tuple[Tensor, float, float]:
+    def validate_latest(self) -> None:
+        self._validate(ends_step=self.trainer.is_last_batch)
+
+    def _validate(self, ends_step: bool) -> None:
         assert self._val_loss
         with torch.inference_mode():
             outputs = self.network.outputs(self._val).to(self.placement.dtype)
             scores = self.criterion.scores(outputs, self.task)
             loss, value = float(self._val_loss(outputs)), float(self._scorer(scores[None]))
-        if self.trainer.is_last_batch:
+        self.note_validation(scores, loss, value)
+        if ends_step:
             self._end_step(value, finite=math.isfinite(loss))
-        return scores, loss, value
 
     def on_train_epoch_end(self) -> None:
-        if self._losses:  # The epoch did not end with a validation.
-            self.note({f"val/{self.task.metric.name}": math.nan})
-            self._end_step(math.nan, finite=all(weight.isfinite().all() for weight in self.parameters()))
+        if self.held_step > self.progress.step:
+            self._end_unvalidated_step()
         super().on_train_epoch_end()
         self._step_on_plateau()
 
+    def _end_unvalidated_step(self) -> None:
+        """Options such as `val_check_interval` keep Lightning's loop from an epoch's last weights. They still count."""
+        if not self._is_validated(self.held_step):
+            self.note({f"val/{self.task.metric.name}": math.nan})
+            self._end_step(math.nan, finite=all(weight.isfinite().all() for weight in self.parameters()))
+            return
+        with self.trainer.precision_plugin.val_step_context():
+            self.eval()._validate(ends_step=True)
+        self.train()
+
     def _end_step(self, value: float, finite: bool) -> None:
-        loss, self._losses = sum(map(float, self._losses)) / len(self._losses), []
-        self.note({"train/loss": loss})
-        if not (finite and math.isfinite(loss)):
+        losses, self._losses = list(map(float, self._losses)), []
+        if losses:  # There are none if the fit was resumed just after an epoch's last batch.
+            self.note({"train/loss": sum(losses) / len(losses)})
+        if not (finite and all(map(math.isfinite, losses))):
             self._stop_at_best()
             return
         self.note_steps(
             self.history.record({self.progress.step + 1: value}, self.task.metric.sign, self.stopping, self._snapshot)
         )
-        self.held_step, self._scores = self.progress.step, {}
         self.trainer.should_stop = self.trainer.should_stop or self.finished(self.history)
 
     def _step_on_plateau(self) -> None:

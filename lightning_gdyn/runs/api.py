@@ -199,7 +199,7 @@ def _metrics(
     return {
         "metric": model.task.metric.name,
         "val": val,
-        "test": model.last_score if test else None,
+        "test": model.score(data.test) if test else None,
         "best_step": model.held_step,
         "seconds": round(model.seconds, 3),
     } | dict(ChainMap(*others[::-1]))

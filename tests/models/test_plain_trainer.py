@@ -11,11 +11,12 @@ import torchmetrics
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
+from pytorch_lightning.tuner import Tuner
 from sklearn import metrics
 from torchmetrics import classification
 
 from lightning_gdyn import GCN, LP, RP, FromPyG, Gaussian, GdynError, RocAuc, TorchMetric, evaluate, fit
-from tests.cases import MODELS, data_for, quick_fit
+from tests.cases import MODELS, assert_same_state, data_for, quick_fit
 
 NAMES = [name for name in ("GCN", "RP", "LP", "Blend") if name in MODELS]
 
@@ -132,3 +133,59 @@ def test_several_metrics_are_given_in_yaml(gdyn, refusal):
     assert json.loads(Path("runs/gcn-sbm-0/metrics.json").read_text()) == found
     assert gdyn("test --ckpt_path runs/gcn-sbm-0/checkpoints/best.ckpt").metrics == found
     assert "one number" in refusal(f"{command} --data.metric torchmetrics.classification.BinaryConfusionMatrix")
+
+
+def trained(epochs, ckpt_path=None, **options):
+    torch.manual_seed(0)
+    model, data = GCN(lr=0.05, patience=3), FromPyG(data_for("multiclass"), batch_size=20)
+    checkpoints = {"enable_checkpointing": "callbacks" in options}
+    Trainer(max_epochs=epochs, logger=False, **checkpoints, **options).fit(model, data, ckpt_path=ckpt_path)
+    return model
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"limit_val_batches": 0}, {"val_check_interval": 2}, {"val_check_interval": 7, "check_val_every_n_epoch": None}],
+)
+def test_every_epoch_counts_wherever_lightning_validates(options):
+    expected, model = trained(12), trained(12, **options)
+    assert len(model.data.train_dataloader()) % 2
+    assert model.history.curve == expected.history.curve
+    assert_same_state(model, expected)
+
+
+def test_patience_waits_for_an_epoch_that_is_validated():
+    model = trained(30, check_val_every_n_epoch=5)
+    assert model.held_step % 5 == model.progress.step % 5 == 0
+    assert model.progress.step >= 10
+
+
+@pytest.mark.parametrize("epoch", [1, 2])
+def test_a_checkpoint_from_before_an_epochs_validation_holds_that_epoch(epoch):
+    expected = trained(4)
+    saver = ModelCheckpoint("saved", every_n_train_steps=len(expected.data.train_dataloader()))
+    trained(epoch, callbacks=[saver])
+    assert GCN.load_from_checkpoint(saver.best_model_path).held_step == epoch
+    resumed = trained(4, saver.best_model_path, callbacks=[saver])
+    assert resumed.progress == expected.progress
+    assert_same_state(resumed, expected)
+
+
+def test_the_learning_rate_finder_leaves_a_model_that_fits_as_a_new_one_does():
+    model, data = GCN(), data_for("multiclass")
+    tuner = Tuner(Trainer(logger=False, max_epochs=9))
+    assert tuner.lr_find(model, datamodule=FromPyG(data), num_training=15, update_attr=False).results["loss"]
+    assert torch.equal(quick_fit(model, data).scores, quick_fit(GCN(), data).scores)
+
+
+@pytest.mark.parametrize("stage", ["validate", "test", "predict"])
+def test_a_model_that_is_not_fitted_says_so(stage):
+    with pytest.raises(GdynError, match="has not been fitted"):
+        getattr(Trainer(logger=False), stage)(RP(), FromPyG(data_for("binary")))
+
+
+def test_weights_that_are_loaded_by_hand_are_scored():
+    data = FromPyG(data_for("binary"))
+    one, other = (quick_fit(GCN(), data, 2, seed=seed, limit_test_batches=0) for seed in (0, 1))
+    one.model.load_state_dict(other.model.state_dict())
+    assert torch.equal(one.model.scores(data.everyone), other.scores)
