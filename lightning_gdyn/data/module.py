@@ -10,7 +10,8 @@ from lightning_gdyn.data.batches import Batches
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement, View
 from lightning_gdyn.sources import Dataset, Problem, Source
-from lightning_gdyn.tasks import Metric, TorchMetric
+from lightning_gdyn.tasks import Metric
+from lightning_gdyn.tasks.metric_names import as_metric
 
 
 class GraphData(Dataset, LightningDataModule):
@@ -30,16 +31,11 @@ class GraphData(Dataset, LightningDataModule):
         metrics: list[Metric | torchmetrics.Metric] | None = None,
         **kwargs: Any,
     ) -> None:
-        monitored, *self.metrics = (
-            TorchMetric.of(each) if isinstance(each, torchmetrics.Metric) else each
-            for each in [metric, *(metrics or [])]
-        )
-        super().__init__(metric=monitored, **kwargs)
-        self.init_args |= {
-            name: value
-            for name, value in (("metric", monitored), ("metrics", self.metrics))
-            if value and name in self.init_args
-        }
+        super().__init__(metric=metric, **kwargs)
+        listed = metrics.values() if isinstance(metrics, torchmetrics.MetricCollection) else metrics or []
+        self.metrics: list[Any] = [as_metric(each) for each in listed]
+        if self.metrics and "metrics" in self.init_args:
+            self.init_args["metrics"] = self.metrics  # A config can hold this form.
         require(batch_size is None or batch_size > 0, f"batch_size must be at least 1, not {batch_size}.")
         self.batch_size = batch_size
 

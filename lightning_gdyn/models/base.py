@@ -22,7 +22,7 @@ from lightning_gdyn.models.changes import changed_settings
 from lightning_gdyn.propagation import Progress
 from lightning_gdyn.runtime.cache import Cache
 from lightning_gdyn.runtime.processes import ProcessGroup
-from lightning_gdyn.settings import build, describe, import_class, unsaved
+from lightning_gdyn.settings import build, cache_key, describe, import_class, unsaved
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.sources.fingerprint import training_checksum
 from lightning_gdyn.tasks import Task
@@ -158,9 +158,15 @@ class GraphModel(Estimator, LightningModule):
         return self.task.score(scores, view.labels)
 
     def other_metrics(self, stage: str, scores: Tensor, labels: Tensor) -> dict[str, float]:
-        """The DataModule's `metrics` of some scores, by the names that they are logged under."""
-        tasks = [self.task.with_settings(metric=metric) for metric in self.data.metrics]
-        return {f"{stage}/{task.metric.name}": task.score(scores, labels) for task in tasks}
+        """The DataModule's `metrics` of some scores, by their logged names. Namesakes are numbered from 2."""
+        names, values = [self.task.metric.name], {}
+        for metric in self.data.metrics:
+            name = metric.name
+            if cache_key(metric) != cache_key(self.task.metric):
+                names.append(name)
+                name += f"_{names.count(name)}" if names.count(name) > 1 else ""
+            values[f"{stage}/{name}"] = self.task.with_settings(metric=metric).score(scores, labels)
+        return values
 
     def fitted_validation_score(self) -> float | None:
         """The validation score of the step that the fit ended with."""

@@ -17,7 +17,7 @@ from lightning_gdyn.sources.problem import Problem
 from lightning_gdyn.sources.pyg_export import to_pyg
 from lightning_gdyn.sources.source import Source
 from lightning_gdyn.sources.splits import Split, split_by_fraction, split_per_class
-from lightning_gdyn.tasks import Metric, Task
+from lightning_gdyn.tasks import Metric, Task, TorchMetric
 from lightning_gdyn.tasks.metric_names import as_metric
 from lightning_gdyn.tasks.task import TaskKind
 
@@ -68,6 +68,8 @@ class Dataset(Configurable, ABC):
         self.train_per_class, self.val_per_class = train_per_class, val_per_class
         self.inductive, self.features, self.perturbation = inductive, features, perturbation
         self.requested_kind, self.metric, self.weight_unit = task, as_metric(metric), weight_unit
+        if isinstance(self.metric, TorchMetric) and "metric" in self.init_args:
+            self.init_args["metric"] = self.metric  # A config can hold this form.
 
     @abstractmethod
     def read(self) -> Source:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lightning_gdyn.errors import GdynError
+from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.settings import class_path, describe, import_class
 from lightning_gdyn.tasks.metrics import Metric, Scorer
 
@@ -54,14 +54,17 @@ class TorchMetric(Metric):
         rows, columns = torch.ones(len(labels), dtype=torch.bool, device=labels.device), None
         if labels.ndim == 2 and classifies:
             metric.ignore_index, labels = UNKNOWN, labels.nan_to_num(UNKNOWN).long()
-            if (
-                self.ranks and getattr(metric, "average", None) == "macro"
-            ):  # It would count a label with one class as 0.
+            # Its own mean would count a label that has one outcome as 0.
+            if self.ranks and getattr(metric, "average", None) == "macro":
                 metric.average, columns = None, (labels == 0).any(0) & (labels == 1).any(0)
         elif labels.ndim == 2:
             rows = labels.isfinite().all(1)
         target = labels[rows].squeeze(-1) if labels.ndim == 2 else labels
         one_column = target.ndim == 1 and not hasattr(metric, "num_classes")
+        require(
+            not (one_column and labels.ndim == 1 and (labels > 1).any()),
+            f"{self.name} scores two classes or a quantity, and these labels have more classes. Use a multiclass one.",
+        )
 
         def score(scores: Tensor) -> Tensor:
             scores = scores[rows, -1] if one_column else scores[rows]

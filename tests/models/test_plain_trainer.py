@@ -15,7 +15,8 @@ from pytorch_lightning.tuner import Tuner
 from sklearn import metrics
 from torchmetrics import classification
 
-from lightning_gdyn import GCN, LP, RP, FromPyG, Gaussian, GdynError, RocAuc, TorchMetric, evaluate, fit
+from lightning_gdyn import GCN, LP, RP, FromPyG, Gaussian, GdynError, RocAuc, TorchMetric, evaluate, fit, sources
+from lightning_gdyn.estimators import LabelPropagation
 from tests.cases import MODELS, assert_same_state, data_for, quick_fit
 
 NAMES = [name for name in ("GCN", "RP", "LP", "Blend") if name in MODELS]
@@ -189,3 +190,29 @@ def test_weights_that_are_loaded_by_hand_are_scored():
     one, other = (quick_fit(GCN(), data, 2, seed=seed, limit_test_batches=0) for seed in (0, 1))
     one.model.load_state_dict(other.model.state_dict())
     assert torch.equal(one.model.scores(data.everyone), other.scores)
+
+
+@pytest.mark.parametrize("collected", [False, True])
+def test_metrics_of_one_class_are_told_apart(collected):
+    macro, micro, weighted = (
+        classification.MulticlassF1Score(3, average=how) for how in ("macro", "micro", "weighted")
+    )
+    others = torchmetrics.MetricCollection({"a": micro, "b": weighted}) if collected else [micro, "MacroF1", weighted]
+    result = quick_fit(LP(steps=1), FromPyG(data_for("multiclass"), metric=macro, metrics=others))
+    truth, found = result.data.test.labels, result.predictions[result.data.test.rows]
+    names = {"macro": "test", "micro": "test/multiclass_f1_score_2", "weighted": "test/multiclass_f1_score_3"}
+    for average, name in names.items():
+        assert result.metrics[name] == pytest.approx(metrics.f1_score(truth, found, average=average))
+
+
+def test_an_estimator_takes_a_torchmetrics_metric():
+    problem = sources.FromPyG(data_for("binary"), metric=classification.BinaryAUROC()).problem
+    fitted = LabelPropagation().fit(problem)
+    expected = metrics.roc_auc_score(problem.test.labels, fitted.scores(problem.test)[:, 1])
+    assert fitted.score(problem.test) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("metric", [classification.BinaryAUROC, torchmetrics.MeanSquaredError])
+def test_a_metric_of_one_column_is_refused_for_many_classes(metric):
+    with pytest.raises(GdynError, match="more classes"):
+        quick_fit(LP(), FromPyG(data_for("multiclass"), metric=metric()))
