@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from pytorch_lightning.accelerators import CPUAccelerator, CUDAAccelerator
 from pytorch_lightning.plugins.environments import SLURMEnvironment
-from pytorch_lightning.strategies import SingleDeviceStrategy
+from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_gdyn.errors import GdynError, require
@@ -68,6 +68,8 @@ def placement(options: dict[str, Any]) -> dict[str, Any]:
         # `hpc_ckpt_N.ckpt` that lies in the root folder.
         os.environ["SLURM_JOB_NAME"] = "interactive"
     strategy, several = options.get("strategy") or "auto", len(numbers) * machines > 1
+    if not several and (type(strategy) is DDPStrategy or str(strategy).startswith("ddp")):
+        strategy = "auto"  # One device has nothing to share.
     require(
         strategy == "auto" or isinstance(strategy, GraphStrategy if several else GraphStrategy | SingleDeviceStrategy),
         "Only GraphStrategy divides a graph among devices; drop --trainer.strategy.",

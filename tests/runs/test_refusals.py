@@ -29,7 +29,7 @@ RP, GCN = (f"fit --data SBM --data.nodes 100 --model {model}" for model in ("RP"
         (f"{RP} --seed_everything -1", "--seed_everything must lie between"),
         (f"{RP} --trainer.precision 16-true", "precision must be"),
         (f"{RP} --trainer.accelerator foo", "not on foo"),
-        (f"{RP} --trainer.strategy ddp", "drop --trainer.strategy"),
+        (f"{RP} --trainer.strategy fsdp", "drop --trainer.strategy"),
         (f"{RP} --trainer.num_nodes 0", "num_nodes"),
         (f"{RP} --data.nodes {10**13}", "memory"),
         (f"{RP} --trainer.devices 0", "devices"),

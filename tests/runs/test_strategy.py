@@ -171,3 +171,8 @@ def test_torchrun_gives_the_number_of_machines_whatever_the_flags(monkeypatch, r
 
 def test_lightnings_own_ddp_is_refused(refusal):
     assert "GraphStrategy" in refusal("fit --model LP --data SBM --trainer.devices 2 --trainer.strategy ddp")
+
+
+def test_ddp_on_one_device_changes_nothing(gdyn):
+    command = "fit --model LP --data SBM --data.nodes 200"
+    assert gdyn(f"{command} --trainer.strategy ddp").metrics["test"] == gdyn(command).metrics["test"]
