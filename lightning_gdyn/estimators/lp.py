@@ -69,7 +69,8 @@ class LabelPropagation(IterativeEstimator):
 
     def scored_steps(self, problem: Problem, history: History, max_epochs: int) -> Iterator[ScoredSteps]:
         require(not self.clip or problem.task.kind != "regression", "Quantities cannot be clipped; drop --model.clip.")
-        walk = LabelWalk(self, problem, problem.task.sizes_matter if self.average is None else self.average)
+        averaged = problem.task.sizes_matter if self.average is None else self.average
+        walk = LabelWalk(self, problem, "averaged" in history.best.state() if history.best else averaged)
         graph, scorer, read = problem.val.graph, validation_scorer(problem), walk.reader(problem.val)
         spreads = islice(enumerate(walk.on(graph), 1), history.progress.step, self.last_step)
         work = (graph.edges.undirected.nnz + 4 * graph.num_nodes) * problem.task.width

@@ -1,9 +1,12 @@
 """Bringing what earlier releases stored up to date, so that it gives the scores that it gave."""
 
+import copy
+import inspect
 import re
 from typing import Any, TypeVar
 
 from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.settings import import_class
 from lightning_gdyn.sources import Dataset, FromPyG
 from lightning_gdyn.tasks import Task
 
@@ -20,6 +23,13 @@ NEWER_DATA_SETTINGS = (
     "day_first",
     "legacy",
 )
+# What 0.1.0 wrote for RP, for LP, and for every network.
+FORMAT_1_SETTINGS = (
+    {"steps", "keep", "kernel", "step_size", "solver", "loss", "momentum", "ridge", "start"},
+    {"steps", "keep", "alpha", "adjacency", "clip"},
+    {"lr", "weight_decay", "patience", "loss"},
+)
+NEWER_MODEL_SETTING = re.compile("'(center|average|class_order)':")
 
 AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
@@ -40,8 +50,11 @@ def migrate(checkpoint: State) -> None:
             state["start"] = start
 
 
-def fill_format_1_defaults(config: Any, quantity: bool, many_classes: bool) -> None:
-    """Give each class in `config` the settings that were then the defaults, wherever today's would differ."""
+def fill_format_1_defaults(config: Any, quantity: bool | None, many_classes: bool) -> None:
+    """Give each class in `config` the settings that were then the defaults, wherever today's may differ.
+
+    `quantity` is `None` if the task is not known.
+    """
     if isinstance(config, list | dict):
         for value in config.values() if isinstance(config, dict) else config:
             fill_format_1_defaults(value, quantity, many_classes)
@@ -49,13 +62,38 @@ def fill_format_1_defaults(config: Any, quantity: bool, many_classes: bool) -> N
         return
     settings, path = config.get("init_args", {}), config["class_path"]
     if path == "lightning_gdyn.models.RP":
-        settings |= {"center": None if quantity or many_classes else False, "average": False if quantity else None}
+        settings |= {
+            "center": None if quantity or many_classes else False,
+            "average": None if quantity is False else False,
+        }
     elif path == "lightning_gdyn.models.LP":
         settings["average"] = None if many_classes else False
-    elif re.fullmatch(r"lightning_gdyn\.((models|networks)\.(MLP|GCN|SGC|APPNP|GCNII|JKNet)|networks\.Plugin)", path):
+    elif re.fullmatch(r"lightning_gdyn\.(models|networks)\.(MLP|GCN|SGC|APPNP|GCNII|JKNet|Plugin)", path):
         settings["class_order"] = "numbered"
     elif path == "lightning_gdyn.data.Tables":
         settings |= {"weight_unit": 1.0, "legacy": True}
+
+
+def migrated_config(config: Any) -> State | None:
+    """A `config.yaml` that 0.1.0 wrote, with the defaults that it ran under; `None` for any other config.
+
+    A config that was written, and not typed, names its model by the full path and lists every setting of its time.
+    """
+    model = config.get("model") if isinstance(config, dict) else None
+    if not (isinstance(model, dict) and str(model.get("class_path")).startswith("lightning_gdyn.models.")):
+        return None
+    listed = set(model.get("init_args") or ())
+    if not any(listed >= settings for settings in FORMAT_1_SETTINGS) or NEWER_MODEL_SETTING.search(repr(model)):
+        return None
+    migrated = copy.deepcopy(config)
+    fill_format_1_defaults(migrated, quantity=None, many_classes=False)
+    if migrated["model"] == model:  # A plugin's settings are the same in every release, so they do not tell.
+        return None
+    if isinstance(data := migrated.get("data"), dict) and "class_path" in data:
+        arguments = inspect.signature(import_class(data["class_path"], Dataset)).parameters.values()
+        if any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
+            data["init_args"] = {"weight_unit": 1.0} | data.get("init_args", {})
+    return migrated
 
 
 def with_stored_reading(data: AnyDataset, checkpoint: State) -> AnyDataset:

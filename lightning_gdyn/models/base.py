@@ -1,5 +1,6 @@
 """What estimators and trained networks share under a Trainer: logging, scoring, checkpoints and resuming."""
 
+import copy
 import math
 import time
 from abc import abstractmethod
@@ -233,8 +234,9 @@ class GraphModel(Estimator, LightningModule):
         return model.to(map_location or "cpu")
 
     def on_load_checkpoint(self, checkpoint: State) -> None:
-        migrate(checkpoint)
         saved = checkpoint["gdyn"]
+        as_written = copy.deepcopy(saved["config"])  # A setting that is newer than the checkpoint has not changed.
+        migrate(checkpoint)
         then = import_class(saved["config"]["model"]["class_path"], GraphModel)
         require(
             self.can_load(then),
@@ -244,7 +246,7 @@ class GraphModel(Estimator, LightningModule):
             self.check(data.problem, saved["provenance"])
         self.held_step, self.seconds, self._scores = saved["step"], saved["seconds"], {}
         if self._trainer and self.trainer.state.fn == "fit":
-            self._resume(saved, checkpoint["state_dict"])
+            self._resume(saved | {"config": as_written}, checkpoint["state_dict"])
             return
         dtype, self.provenance, task = self.dtype, saved["provenance"], saved["task"]
         metric = {"metric": data.metric} if data and data.metric else {}

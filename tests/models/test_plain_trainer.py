@@ -133,7 +133,7 @@ def test_several_metrics_are_given_in_yaml(gdyn, refusal):
     assert {"val/accuracy", "test/accuracy", "val/multiclass_recall", "test/multiclass_recall"} < set(found)
     assert json.loads(Path("runs/gcn-sbm-0/metrics.json").read_text()) == found
     assert gdyn("test --ckpt_path runs/gcn-sbm-0/checkpoints/best.ckpt").metrics == found
-    assert "one number" in refusal(f"{command} --data.metric torchmetrics.classification.BinaryConfusionMatrix")
+    assert "one number" in refusal(f"{command} --data.classes 2 --data.metric torchmetrics.classification.BinaryROC")
 
 
 def trained(epochs, ckpt_path=None, **options):

@@ -8,7 +8,9 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
-from lightning_gdyn import Tables, evaluate
+from lightning_gdyn import GCN, LP, RP, SBM, Tables, evaluate, fit
+from lightning_gdyn.estimators.migration import migrated_config
+from lightning_gdyn.settings import describe
 from tests.cases import data_for
 
 FOLDER = Path(__file__).with_name("format_1")
@@ -60,3 +62,28 @@ def test_whole_numbers_stored_as_floats_stay_the_quantity_that_it_was_fitted_on(
     path = torch.stack([torch.arange(29), torch.arange(1, 30)])
     result = evaluate(FOLDER / "whole_floats.ckpt", Data(edge_index=path, y=(torch.arange(30) // 10).float()))
     assert result.metrics["test"] == pytest.approx(0.0315616, abs=1e-5)
+
+
+SIX_STEPS = {
+    "rp_binary": (RP(steps=6), {}),
+    "lp_regression": (LP(steps=6), {}),
+    "gcn": (GCN(hidden=4), {"max_epochs": 6}),
+}
+
+
+@pytest.mark.parametrize("name", SIX_STEPS)
+def test_a_runs_config_repeats_it_and_python_resumes_it_with_default_settings(gdyn, name):
+    folder = FOLDER / f"{name}_run"
+    expected = json.loads((folder / "expected.json").read_text())
+    repeated = gdyn(f"fit --config {folder / 'config.yaml'}").metrics
+    assert repeated["test"] == pytest.approx(expected["test"])
+    shutil.copyfile(folder / "last.ckpt", "old.ckpt")
+    model, limit = SIX_STEPS[name]
+    data = SBM(nodes=200, classes=2, task="regression" if name == "lp_regression" else None)
+    assert fit(model, data, ckpt_path="old.ckpt", **limit).metrics["test"] == pytest.approx(expected["resumed"])
+
+
+def test_a_typed_config_gets_todays_defaults():
+    typed = {"model": {"class_path": "lightning_gdyn.models.LP", "init_args": {"steps": 3, "alpha": 0.5}}}
+    written = {"model": describe(LP())}
+    assert migrated_config(typed) is migrated_config(written) is migrated_config([]) is None
