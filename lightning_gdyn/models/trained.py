@@ -230,6 +230,8 @@ class TrainedModel(GraphModel):
         self._scorer = validation_scorer(self.problem)
         self._val_loss = self.criterion.bind(val.labels, self.task, self.placement.dtype) if len(val) else None
         self._losses: list[Tensor] = []
+        if self.current_epoch >= self.held_step > self.progress.step:  # Resumed from just after an epoch's last batch.
+            self._end_unvalidated_step()
         self.trainer.should_stop = self.finished(self.history)
         if resumed := self.history.training:
             torch.set_rng_state(resumed["random"].cpu())
