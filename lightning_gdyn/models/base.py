@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 import time
 from abc import abstractmethod
 from os import PathLike
@@ -66,6 +67,16 @@ class GraphModel(Estimator, LightningModule):
 
     def __post_init__(self) -> None:
         self.save_hyperparameters(describe(self.init_args, unsaved))
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """The other copy of Lightning asks for this as it refuses the model, and would not say why."""
+        require(
+            not sys._getframe(1).f_globals.get("__name__", "").startswith("lightning.pytorch.utilities."),
+            "This Trainer comes from lightning.pytorch, which is a separate copy of Lightning. "
+            "Import it from pytorch_lightning.",
+        )
+        return type(self)
 
     @abstractmethod
     def forward(self, graph: Graph) -> Tensor:

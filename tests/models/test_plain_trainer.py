@@ -82,6 +82,11 @@ def test_a_callback_from_the_other_copy_of_lightning_is_named():
         quick_fit(LP(), data_for("binary"), callbacks=[foreign])
 
 
+def test_a_trainer_from_the_other_copy_of_lightning_is_named():
+    with pytest.raises(GdynError, match=r"lightning\.pytorch.*pytorch_lightning"):
+        exec("isinstance(model, int)", {"__name__": "lightning.pytorch.utilities.compile", "model": LP()})
+
+
 def known(score):
     def mean(labels, scores):
         columns = zip(labels.T, scores.T, strict=True)
