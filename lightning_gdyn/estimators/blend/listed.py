@@ -11,7 +11,7 @@ from lightning_gdyn.errors import GdynError
 from lightning_gdyn.estimators.blend.coding import Quantities
 from lightning_gdyn.estimators.blend.descriptors import NEAR_LABELS, NEIGHBORS_COLUMNS
 from lightning_gdyn.estimators.blend.member import Member
-from lightning_gdyn.estimators.blend.scope import Scope
+from lightning_gdyn.estimators.blend.scope import BOTH, Scope
 from lightning_gdyn.estimators.blend.study import Study
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import Fitted
@@ -63,11 +63,12 @@ class Listed(Member):
 
     def fit(self, study: Study) -> Self:
         fitted = self._fitted(study, np.ones(len(study), bool))
-        study.scope.memory.states[self.name] = _encoded(study, fitted)
+        study.scope.memory.states[self.name] = _encoded(study, fitted) * (study.scope.degrees(BOTH) + 1).sqrt()
         return replace(self, steps=fitted.step)
 
     def scores(self, scope: Scope, rows: slice = slice(None)) -> Tensor:
-        return scope.state(self.name, lambda graph: graph.memory.states[self.name])[rows]
+        stored = scope.state(self.name, lambda graph: graph.memory.states[self.name])
+        return stored[rows] / (scope.degrees(BOTH)[rows] + 1).sqrt()
 
     def influence(self, study: Study, node: int, column: int) -> Tensor | None:
         coding, graph = study.coding, study.scope.graph()

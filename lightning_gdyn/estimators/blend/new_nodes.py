@@ -62,12 +62,16 @@ class NewNodes(Scope):
     def degrees(self, way: str) -> Tensor:
         return self.kept(("degrees", way), lambda: self.placement.tensor(self._links(way).sum(1))[:, None])
 
-    def state(self, name: str, compute: Callable[[Any], Tensor]) -> Tensor:
+    def state(self, name: str, compute: Callable[[Any], Tensor], fill: float | None = None) -> Tensor:
         def mean_of_known() -> SparseMatrix:
             links = self._links(BOTH)[:, : len(self.neighbors)]
-            return self._scaled(links, 1 / links.sum(1).clip(min=1e-30), np.ones(links.shape[1]))
+            own, theirs = (each[:, 0].cpu().numpy() + 1 for each in (self.degrees(BOTH), self._stored("degrees both")))
+            return self._scaled(links, own**0.5 / links.sum(1).clip(min=1e-30), theirs**-0.5)
 
-        return self.kept("mean of known", mean_of_known).multiply(self._stored(name))
+        stored = self._stored(name)
+        if fill is not None:
+            return stored.new_full((self.size, stored.shape[1]), fill)
+        return self.kept("mean of known", mean_of_known).multiply(stored)
 
     def echo(self, x: Tensor) -> Tensor:
         return torch.zeros_like(x)  # It only ever multiplies a node's own label, and these have none.

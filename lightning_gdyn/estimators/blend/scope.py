@@ -5,7 +5,7 @@ send, and for new nodes it plays that back. So scoring a new node costs as much 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -91,6 +91,17 @@ class Scope(ABC):
         """What each node receives along `way` if each sends its row of `x` [size, c], which is known as `name`."""
         return self.matrix(way, normalization).multiply(self.senders(name, x))
 
+    def walked(self, name: str, path: Sequence[str], start: Callable[[Any], Tensor], fill: float = 0.0) -> Tensor:
+        """What the nodes receive along the ways of `path` from `start`, which gives [n, c] for the `WholeGraph`.
+
+        New nodes take the last two hops themselves. If there are no others, they start with the value `fill`.
+        """
+        early = path[:-2]
+        x = self.state(name, lambda graph: graph.walk(early).multiply(start(graph)), None if early else fill)
+        for way, sent in zip(path[-2:], (name, f"{name}, a hop later"), strict=False):
+            x = self.hop(sent, way, x)
+        return x
+
     def extremes(self, name: str, x: Tensor) -> Tensor:
         """Each column's maximum over a node's neighbours, then those of its negative: [size, 2 · c]. Else 0."""
         links, sent = self.matrix(BOTH, "row"), self.senders(name, x)
@@ -110,8 +121,11 @@ class Scope(ABC):
         """The weight of the edges that each node hears from: [size, 1]."""
 
     @abstractmethod
-    def state(self, name: str, compute: Callable[[Any], Tensor]) -> Tensor:
-        """A value [size, c] that `compute` needs the `WholeGraph` for. A new node takes its neighbours' mean."""
+    def state(self, name: str, compute: Callable[[Any], Tensor], fill: float | None = None) -> Tensor:
+        """A value [size, c] that `compute` needs the `WholeGraph` for.
+
+        A new node takes `fill`, or else its neighbours' mean, where values count as growing with √(degree + 1).
+        """
 
     @abstractmethod
     def echo(self, x: Tensor) -> Tensor:

@@ -170,34 +170,32 @@ class SharedWalks(Term):
 
     def row(self, scope: WholeGraph, node: int, nodes: np.ndarray) -> Tensor:
         scales = self._inverse_lengths(scope)
-        sent = scope.scattered(np.array([node]), scales[node, None])
-        return (self._walked(scope, there_and_back(self.inputs), sent) * scales)[nodes, 0]
+        sent = self._deflated(scope, scope.scattered(np.array([node]), scales[node, None]))
+        return (scope.walk(there_and_back(self.inputs)).multiply(sent) * scales)[nodes, 0]
 
     def fit(self, scope: WholeGraph, nodes: np.ndarray, coefficients: Tensor) -> Self:
         scaled = coefficients * self._inverse_lengths(scope)[nodes]
         return replace(self, coefficients=scaled, nodes=torch.from_numpy(nodes))
 
     def scores(self, scope: Scope, rows: slice) -> Tensor:
-        def all_but_last_hop(graph: WholeGraph) -> Tensor:
-            return self._walked(graph, there_and_back(self.inputs)[:-1], graph.scattered(self.nodes, self.coefficients))
+        def start(graph: WholeGraph) -> Tensor:
+            return self._deflated(graph, graph.scattered(self.nodes, self.coefficients))
 
-        name = f"shared walks {self.inputs}"
-        received = scope.hop(name, self.inputs[-1], scope.state(name, all_but_last_hop))
+        received = scope.walked(f"shared walks {self.inputs}", there_and_back(self.inputs), start)
         return (received * self._inverse_lengths(scope))[rows]
 
     @property
     def _over_all_edges(self) -> bool:
         return self.inputs[0] == BOTH
 
-    def _walked(self, graph: WholeGraph, path: list[str], x: Tensor) -> Tensor:
-        if self._over_all_edges:
-            x = x - graph.leading_eigenvector @ (graph.leading_eigenvector.T @ x)
-        return graph.walk(path).multiply(x)
+    def _deflated(self, graph: WholeGraph, x: Tensor) -> Tensor:
+        leading = graph.leading_eigenvector
+        return x - leading @ (leading.T @ x) if self._over_all_edges else x
 
     def _inverse_lengths(self, scope: Scope) -> Tensor:
         def estimate() -> Tensor:
             name = f"probes {self.inputs}"
-            probes = scope.state(name, lambda graph: self._walked(graph, self.inputs[:-1], graph.random(PROBES)))
-            return 1 / (scope.hop(name, self.inputs[-1], probes).square().mean(1, keepdim=True).sqrt() + 2e-3)
+            probes = scope.walked(name, self.inputs, lambda graph: self._deflated(graph, graph.random(PROBES)), fill=1)
+            return 1 / (probes.square().mean(1, keepdim=True).sqrt() + 2e-3)
 
         return scope.kept(("inverse lengths", *self.inputs), estimate)

@@ -55,12 +55,8 @@ class Walk(Member):
         return parts[:, column] / self._divisors(parts.sum(0, keepdim=True))[0]
 
     def _received(self, scope: Scope) -> Tensor:
-        def all_but_last_hop(graph: WholeGraph) -> Tensor:
-            return graph.walk(self.path[:-1]).multiply(graph.scattered(self.nodes, self.coefficients))
-
-        name = self.name.removesuffix(f", by {self.divisor}")  # Variants that differ in their divisor share a state.
-        sent = scope.state(name, all_but_last_hop) if len(self.path) > 1 else scope.labels
-        return scope.hop(name, self.path[-1], sent)
+        name = self.name.removesuffix(f", by {self.divisor}")  # Variants that differ in their divisor share states.
+        return scope.walked(name, self.path, lambda graph: graph.scattered(self.nodes, self.coefficients))
 
     def _divisors(self, received: Tensor) -> Tensor:
         return self._sizes(received) + self.damping

@@ -38,7 +38,7 @@ class WholeGraph(Scope):
             for way in memory.ways
             if way.startswith(TYPED)
         }
-        for way in memory.ways:
+        for way in memory.ways or [BOTH]:
             memory.states[f"degrees {way}"] = self.degrees(way)
 
     def with_labels(self, labels: Tensor) -> "WholeGraph":
@@ -65,7 +65,7 @@ class WholeGraph(Scope):
 
         return self.kept(("degrees", way), count)
 
-    def state(self, name: str, compute: Callable[["WholeGraph"], Tensor]) -> Tensor:
+    def state(self, name: str, compute: Callable[["WholeGraph"], Tensor], fill: float | None = None) -> Tensor:
         if name not in self.memory.states:
             self.memory.states[name] = compute(self)
         return self.memory.states[name]
