@@ -1,21 +1,24 @@
 """The blend's settings, and the course of its fit."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
+from torch import Tensor
 
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.blend.coding import Quantities
-from lightning_gdyn.estimators.blend.fitted import FittedBlend, HeldOut, fit_members
+from lightning_gdyn.estimators.blend.fitted import FittedBlend, HeldOut, predictor_of
+from lightning_gdyn.estimators.blend.judging import Judge
 from lightning_gdyn.estimators.blend.listed import FAMILIES, Listed
 from lightning_gdyn.estimators.blend.member import Member
 from lightning_gdyn.estimators.blend.plan import Plan
 from lightning_gdyn.estimators.blend.predictor import Predictor
-from lightning_gdyn.estimators.blend.report import MemberReport, report_on
+from lightning_gdyn.estimators.blend.report import MemberReport
 from lightning_gdyn.estimators.blend.saving import unpacked
-from lightning_gdyn.estimators.blend.stacking import Stack, stacked
+from lightning_gdyn.estimators.blend.stacking import stacked
 from lightning_gdyn.estimators.blend.study import Study
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import State
@@ -30,42 +33,41 @@ DEFAULT_BUDGET = 120.0
 class KernelBlend(Estimator):
     """RP under many kernels, label propagation and boosted trees, weighted by how they predict held-out labels.
 
-    outputs = bias + Σₖ weightₖ · memberₖ, followed by the task's link. Every choice is made by cross-validation within
-    the training labels, so the validation score is as honest as the test score. Time and memory are linear in nodes,
-    edges and labels.
+    outputs = bias + Σₖ weightₖ · memberₖ, followed by the task's link. By default every choice is made by
+    cross-validation within the training labels, so the validation score is as honest as the test score. Time and memory
+    are linear in nodes, edges and labels.
 
     Args:
         methods: The families of members to try: `RP`, `LP`, `Trees`, and networks by name, such as `SAGE`. The members
-            of each follow from the data. `[RP, LP]` trains no tree and no network.
-        members: Estimators to blend instead of those. Each is fitted five times, whatever the budget.
+            of each follow from the data. By default the first three, or none if there are `members`.
+        members: Estimators of your own to blend. Each is fitted five times, whatever the budget.
         budget: About how many seconds the fit may take on one core. It is planned from the sizes, so the result does
             not depend on the machine's speed.
         seed: The seed of the folds and of the random vectors.
+        weigh_on: The labels that weight the members: `folds` of the training labels, or those of `validation`, as
+            suits benchmarks with few training nodes. The validation score is then no longer an unbiased one.
     """
 
     def __init__(
         self,
-        methods: Sequence[str] = BUILT_IN,
+        methods: Sequence[str] | None = None,
         members: Sequence[Estimator] | None = None,
         budget: float = DEFAULT_BUDGET,
         seed: int = 0,
+        weigh_on: Literal["folds", "validation"] = "folds",
     ) -> None:
         super().__init__()
         require(budget > 0, f"budget must be a positive number of seconds, not {budget}.")
         require(0 <= seed < 1 << 32, f"seed must lie between 0 and {(1 << 32) - 1}, not {seed}.")
-        require(methods if members is None else members, "A blend needs at least one method or member.")
+        require(weigh_on in ("folds", "validation"), f"weigh_on must be folds or validation, not {weigh_on}.")
         require(not isinstance(methods, str), f"methods must be a list, such as [{methods}].")
-        self.methods, self.budget, self.seed = tuple(methods), budget, seed
-        self.listed()
-
-    def listed(self) -> list[Estimator]:
-        """The estimators that are fitted as they are: the given `members`, or else the networks among the `methods`."""
-        if self.init_args.get("members") is not None:
-            return list(self.init_args["members"])
-        return [_network(name) for name in dict.fromkeys(self.methods) if name not in BUILT_IN]
+        self.methods = BUILT_IN if methods is None and members is None else tuple(methods or ())
+        require(self.methods or members, "A blend needs at least one method or member.")
+        self.budget, self.seed, self.weigh_on = budget, seed, weigh_on
+        self._listed()
 
     def fit(self, problem: Problem, held_out: np.ndarray | None = None) -> FittedBlend:
-        """Fit on the training labels, and read no others.
+        """Fit on the training labels.
 
         Args:
             problem: The problem.
@@ -75,27 +77,27 @@ class KernelBlend(Estimator):
         start, study = time.perf_counter(), Study(problem, self.seed)
         if held_out is not None:
             study.hold_out(held_out)
+        judge = Judge.of_folds(study) if self.weigh_on == "folds" else Judge.of_validation(study)
         plan = self.plan(study)
         members, scores, reports = [], [], []
         for candidate in plan.members if len(study) > 1 else []:
-            for member, held in candidate.validate(study):
-                reports.append(report_on(study, member, held))
+            for member, held in self._judged(candidate, judge):
+                reports.append(judge.report(member, held))
                 members.append(member)
                 scores.append(held)
-        rows = study.held
-        stack, outputs = stacked(study.coding.link, scores, study.encoded[rows], study.ranks[rows])
+        stack, outputs = stacked(study.coding.link, scores, judge.encoded, judge.ranks)
         del scores
         if isinstance(study.coding, Quantities):
-            study.coding.smear(outputs, study.encoded[rows])
+            study.coding.smear(outputs, judge.encoded)
         for report, weight in zip(reports, (stack.weights / stack.weights.sum()).nan_to_num().tolist(), strict=True):
             report.weight = weight
         kept = [number for number, report in enumerate(reports) if report.weight]
-        stack = Stack(stack.weights[kept], stack.bias, stack.centres[kept], stack.spreads[kept])
-        parts = fit_members(study, [members[number] for number in kept], stack)
-        order = np.argsort(study.nodes[rows])
-        honest = HeldOut(problem.train.graph.ids[study.nodes[rows][order]], study.coding.decode(outputs[order]))
+        chosen = [members[number].fit(study) if self.weigh_on == "folds" else members[number] for number in kept]
+        predictor, known = predictor_of(study, chosen, stack.only(kept))
+        order = np.argsort(judge.nodes)
+        honest = HeldOut(problem.train.graph.ids[judge.nodes[order]], study.coding.decode(outputs[order]))
         reports.sort(key=lambda report: -report.weight)
-        fitted = FittedBlend(self, problem, *parts, honest, reports, plan.left_out)
+        fitted = FittedBlend(self, problem, predictor, known, honest, reports, plan.left_out)
         fitted.seconds = time.perf_counter() - start
         return fitted
 
@@ -113,7 +115,8 @@ class KernelBlend(Estimator):
         )
         # Quantities keep the scale that the weights were learned on.
         study = Study(problem.with_task(task), self.seed, (earlier.memory, earlier.coding))
-        predictor, scores = fit_members(study, self.with_estimators(earlier.members), earlier.stack)
+        members = [member.fit(study) for member in self.with_estimators(earlier.members)]
+        predictor, scores = predictor_of(study, members, earlier.stack)
         reports = unpacked(state["members"], [MemberReport], problem.placement)
         nothing = HeldOut(study.nodes[:0], scores[:0].clone())
         fitted = FittedBlend(self, study.problem, predictor, scores, nothing, reports, state["left_out"])
@@ -122,26 +125,41 @@ class KernelBlend(Estimator):
 
     def with_estimators(self, members: list[Member]) -> list[Member]:
         """Saved `members`, of which the listed ones have their estimators back."""
-        listed = self.listed()
+        listed = self._listed()
         return [replace(each, estimator=listed[each.place]) if isinstance(each, Listed) else each for each in members]
 
     def plan(self, study: Study) -> Plan:
         """The members to try."""
-        plan, given = Plan(study, self.budget), self.init_args.get("members") is not None
-        if not given:
-            plan.add_defaults(self.methods)
-        for place, estimator in enumerate(self.listed()):
+        plan, given = Plan(study, self.budget), len(self.init_args.get("members") or ())
+        plan.add_defaults(self.methods)
+        for place, estimator in enumerate(self._listed()):
             kind = type(estimator).__name__
-            name = f"{place + 1}: {FAMILIES.get(kind, kind)}" if given else kind
-            if isinstance(estimator, KernelBlend) and estimator.join(plan, name):
-                continue
-            if given or study.scope.features is not None:
-                plan.add_listed(Listed(name, place, kind, "features" in estimator.reads, None, estimator), always=given)
+            name = f"{place + 1}: {FAMILIES.get(kind, kind)}" if place < given else kind
+            member = Listed(name, place, kind, "features" in estimator.reads, self.weigh_on == "validation", estimator)
+            if place >= given:
+                plan.add([member] * (study.scope.features is not None))
+            elif not (isinstance(estimator, KernelBlend) and estimator.join(plan, name)):
+                plan.members.append(member)
         return plan
 
     def join(self, plan: Plan, name: str) -> bool:
         """Add this estimator to another blend's `plan` as a member of its own kind, if it has one."""
         return False
+
+    def _listed(self) -> list[Estimator]:
+        """The estimators that are fitted as they are: the given `members`, and then the networks among `methods`."""
+        networks = [_network(name) for name in dict.fromkeys(self.methods) if name not in BUILT_IN]
+        return [*(self.init_args.get("members") or ()), *networks]
+
+    def _judged(self, candidate: Member, judge: Judge) -> Iterator[tuple[Member, Tensor]]:
+        """A candidate's variants with their scores for the judge's nodes. For validation nodes they come fitted."""
+        study = judge.study
+        if self.weigh_on == "folds":
+            yield from candidate.validate(study)
+            return
+        for member in [candidate] if isinstance(candidate, Listed) else (each for each, _ in candidate.validate(study)):
+            fitted = member.fit(study)
+            yield fitted, fitted.scores(study.scope)[judge.nodes]
 
 
 def _network(name: str) -> Estimator:

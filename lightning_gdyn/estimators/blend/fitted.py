@@ -161,12 +161,12 @@ class FittedBlend(Fitted):
         return study
 
 
-def fit_members(study: Study, members: list[Member], stack: Stack) -> tuple[Predictor, Tensor]:
-    """The predictor of `members` once they are fitted to every label, and its scores [n, c] for the study's graph."""
+def predictor_of(study: Study, members: list[Member], stack: Stack) -> tuple[Predictor, Tensor]:
+    """The predictor of fitted `members`, and its scores [n, c] for the study's graph."""
     scope, features = study.scope, study.scope.features
     connected = study.placement.tensor(reaches(scope.graph().edges, scope.labels[:, -1].cpu().numpy() > 0))
-    fitted, columns = [member.fit(study) for member in members], 0 if features is None else features.shape[1]
-    predictor = Predictor(fitted, stack, study.coding, scope.memory, connected, columns, study.placement)
+    columns = 0 if features is None else features.shape[1]
+    predictor = Predictor(members, stack, study.coding, scope.memory, connected, columns, study.placement)
     scores = predictor.scores(scope)
     predictor.forget_unused_states(None if features is None else features[:1])
     return predictor, scores

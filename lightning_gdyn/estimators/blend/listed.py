@@ -32,15 +32,17 @@ class Listed(Member):
         place: Its place among the blend's estimators.
         kind: The name of its class.
         reads_features: Whether it reads the columns.
-        steps: The step at which its last fit stopped.
+        stops_on_validation: Whether it is fitted to the problem as it is, and not stopped on some training labels.
         estimator: The estimator itself. The blend's settings hold it, so it is not saved here.
+        steps: The step at which its last fit stopped.
     """
 
     place: int = 0
     kind: str = ""
     reads_features: bool = False
-    steps: int | None = None
+    stops_on_validation: bool = False
     estimator: Estimator | None = field(default=None, metadata={"saved": False})
+    steps: int | None = None
 
     @property
     def family(self) -> str:
@@ -85,6 +87,8 @@ class Listed(Member):
 
     def _fitted(self, study: Study, shown: np.ndarray) -> Fitted:
         assert self.estimator
+        if self.stops_on_validation:
+            return self.estimator.with_settings().as_part(study.problem)
         ids, stopping = study.scope.graph().ids[study.nodes], study.ranks % STOPPING_EVERY == STOPPING_EVERY - 1
         split = Split(np.sort(ids[shown & ~stopping]), np.sort(ids[shown & stopping]), ids[:0])
         # An estimator that was fitted before has seen the held-out labels, so only its settings are used.

@@ -1,41 +1,36 @@
 """Which members suit the data, and how large each may be within a budget. It goes by sizes, and never by the clock."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from lightning_gdyn.estimators.blend import descriptors
+from lightning_gdyn.estimators.blend import costs, recipes
 from lightning_gdyn.estimators.blend.boosting import Boosting
-from lightning_gdyn.estimators.blend.descriptors import SPARSE_KINDS, WIDE_KINDS
+from lightning_gdyn.estimators.blend.descriptors import SPARSE_KINDS
 from lightning_gdyn.estimators.blend.kernel_sum import KernelSum
-from lightning_gdyn.estimators.blend.listed import FOLDS, Listed
 from lightning_gdyn.estimators.blend.member import Member
 from lightning_gdyn.estimators.blend.residuals import ResidualWalk, ResidualWords
-from lightning_gdyn.estimators.blend.scope import BACKWARD, BOTH, FORWARD, TYPED, Memory
+from lightning_gdyn.estimators.blend.scope import BACKWARD, BOTH, FORWARD
 from lightning_gdyn.estimators.blend.study import Study
-from lightning_gdyn.estimators.blend.terms import Linear, Matern, Overlap, SharedWalks, Term
+from lightning_gdyn.estimators.blend.terms import Term
 from lightning_gdyn.estimators.blend.walks import ALWAYS_HOPS, LabelWalk
 from lightning_gdyn.estimators.blend.whole_graph import there_and_back
-from lightning_gdyn.graph.sparse import sparse_cost
 
-# Costs are in dense multiply-adds, of which one core does about so many in a second of this work.
-RATE = 2.5e10
-# The cost of a Matérn kernel's value beyond its inner product, of a node's way down one tree, and of one value in a
-# tree's histograms.
-MATERN_COST, DESCENT_COST, HISTOGRAM_COST = 60, 600, 40
-EXACT_LABELS = 6144
-LANDMARKS = (2048, 1024, 512, 256)
+# Up to this many labels a sum of kernels can be solved exactly. Beyond, it takes the most landmarks that it can afford.
+EXACT_LABELS, LANDMARKS = 6144, (2048, 1024, 512, 256)
+# The sums that only assist the main one take fewer.
+OWN_LANDMARKS, LABEL_LANDMARKS = 1024, 512
 # Long walks hold every fold in memory at once, so they are tried only for targets up to this wide.
 MOST_HOPS, LONG_WALK_WIDTH = 1024, 64
 # Where no more than this share of the nodes is labelled, labels may have far to go, and walks get more time.
 FEW_LABELS = 0.01
-# Each class takes its own trees, and with more classes than this they have not paid for their time.
+# Walks take half as many folds beyond this many labels, and have fewer variants beyond this many held-out scores.
+MANY_LABELS, MANY_SCORES = 1 << 15, 1 << 19
+# Each class takes its own trees, which with more classes than this do not pay for their time.
 MOST_TREE_CLASSES = 32
-# With more held-out scores than this for each member, fewer variants of each walk are kept.
-MANY_SCORES = 1 << 19
+# Smaller trees, in turn: the most labels to fit, the folds whose trees are kept, and by what the rounds are divided.
+TREE_SIZES = ((1 << 16, 4, 1), (1 << 16, 1, 1), (1 << 15, 1, 2), (1 << 14, 1, 4), (1 << 13, 1, 8))
 # With wider targets than this, the members that hold most memory are left out.
 FRUGAL_WIDTH = 128
-# With more labels than this, walks take half as many folds.
-MANY_LABELS = 1 << 15
-NETWORK_EPOCHS, NETWORK_WIDTH = 200, 64
 
 
 class Plan:
@@ -51,188 +46,89 @@ class Plan:
         self.members: list[Member] = []
         self.left_out: list[str] = []
         self.study, self.memory, self.budget, self.seconds = study, study.scope.memory, budget, 0.0
-        self.nodes, self.labels, self.width = study.scope.size, len(study), study.width
-        self.frugal, self._described = self.width > FRUGAL_WIDTH, False
+        self._frugal, self._describing = study.width > FRUGAL_WIDTH, costs.describing_seconds(study)
 
     def add_defaults(self, families: Collection[str]) -> None:
         """Add the members of these `families` that the data calls for, the most valuable first."""
-        memory, exact = self.memory, False
+        study, memory = self.study, self.memory
         if "LP" in families and memory.ways:
             self._add_label_walks()
         if "RP" in families:
-            exact = self._add_kernel_sum("all kernels", all_terms(memory), 0.3, walks=True)
-            if memory.ways and not exact and not self.frugal:
-                self._add_residual_walks()
-        if "Trees" in families and self.width <= MOST_TREE_CLASSES:
+            self._add_main_kernels()
+        if "Trees" in families and study.width <= MOST_TREE_CLASSES:
             self.add_trees(Boosting("trees"), 0.25)
-        if "RP" in families and memory.ways:
-            self._add_kernel_sum("neighbours' labels", label_terms(memory, self.width), 0.15, most_landmarks=512)
-            if memory.groups:
-                self._add_kernel_sum("own columns", own_terms(memory), 0.1, most_landmarks=1024)
-
-        if "RP" in families and self.labels > 1024 and not self.frugal:
-            for kind in (kind for kind in SPARSE_KINDS if kind in memory.groups):
-                words = ResidualWords(f"residuals, {kind}", 20, kind)
-                entries = self.study.scope.features.size * self.labels // self.nodes
-                self._add([(words, 2 * words.steps * sparse_cost(entries, 5 * self.width))], 0.1)
+        if "RP" not in families:
+            return
+        if memory.ways:
+            terms = recipes.label_terms(memory, study.width)
+            self.add(_on_landmarks("neighbours' labels", terms, LABEL_LANDMARKS), 0.15)
+        if memory.ways and memory.groups:
+            self.add(_on_landmarks("own columns", recipes.own_terms(memory), OWN_LANDMARKS), 0.1)
+        for kind in SPARSE_KINDS if len(study) > OWN_LANDMARKS and not self._frugal else ():
+            if kind in memory.groups:
+                self.add([ResidualWords(f"residuals, {kind}", steps=20, kind=kind)], 0.1)
 
     def add_trees(self, trees: Boosting, share: float) -> None:
-        memory = self.memory
-        trees.blocks = [
-            *descriptors.narrow_blocks(memory),
-            *descriptors.leading_blocks(memory, 16),
-            *["position:8"] * bool(memory.ways),
-            *["levels/means"] * bool(memory.ways and "category" in memory.groups),
-            *descriptors.label_blocks(memory, self.width),
-        ]
-        if not trees.blocks:
-            return
-        columns, options = self._columns(trees.blocks), []
-        for rows, bags, part in ((1 << 16, 4, 1), (1 << 16, 1, 1), (1 << 15, 1, 2), (1 << 14, 1, 4), (1 << 13, 1, 8)):
-            fitting = 4 * min(rows, self.labels) * columns * HISTOGRAM_COST
-            rounds, rate = (
-                max(1, trees.rounds // part),
-                max(trees.learning_rate, min(0.5, trees.learning_rate * part / 2)),
-            )
-            cost = rounds * self.width * (fitting + (bags * self.nodes + self.labels) * DESCENT_COST)
-            option = Boosting(trees.name, trees.blocks, rounds, rate, trees.leaves, rows, bags)
-            options.append((option, cost + 5 * self._hop(4 * self.width)))
-        self._add(options, share, describes=True)
+        """Add `trees`, or smaller ones with fewer and larger steps."""
+        blocks, options = recipes.tree_blocks(self.memory, self.study.width), []
+        for rows, bags, divisor in TREE_SIZES if blocks else ():
+            rate = max(trees.learning_rate, min(0.5, trees.learning_rate * divisor / 2))
+            smaller = replace(trees, rounds=max(1, trees.rounds // divisor), learning_rate=rate)
+            options.append(replace(smaller, blocks=blocks, most_rows=rows, most_bags=bags))
+        self.add(options, share)
 
-    def add_listed(self, member: Listed, always: bool) -> None:
-        """Add an estimator. Unless `always`, it is a network, and must fit within what is left of the budget."""
-        features = self.study.scope.features
-        inputs = 0 if features is None else features.size
-        epoch = 3 * NETWORK_WIDTH * (inputs + 4 * self.nodes * NETWORK_WIDTH) + 6 * self._hop(NETWORK_WIDTH)
-        self._add([(member, 0 if always else (FOLDS + 1) * NETWORK_EPOCHS * epoch)], 1)
-
-    def _add_label_walks(self) -> None:
-        few = self.labels * self.width > MANY_SCORES
-        divisors = ["mass"] if few else ["mass", "none", "length"] if self.width > 1 else ["mass", "none"]
-        options = []
-        finest = 12 if self.labels <= MANY_LABELS else 6
-        for folds, hops in [*((finest, MOST_HOPS >> halved) for halved in range(8)), (4, 8), (2, 8), (2, 4)]:
-            walk = LabelWalk("labels", [BOTH] * (1 + few), folds=folds, most_hops=hops, divisors=divisors)
-            if hops <= ALWAYS_HOPS or (not few and self.width <= LONG_WALK_WIDTH):
-                options.append((walk, hops * self._hop((folds + 2) * (self.width + 1))))
-        self._add(options, 0.1 if self.labels > FEW_LABELS * self.nodes else 0.3, least=True)
-        for way in self.memory.ways[1:]:
-            name = f"edges of {way}" if way.startswith(TYPED) else {FORWARD: "sources", BACKWARD: "targets"}[way]
-            for title, path in ((f"labels of {name}", [way]), (f"labels by shared {name}", there_and_back([way]))):
-                walks = [LabelWalk(title, path, folds=folds, divisors=divisors[:2]) for folds in (12, 4)]
-                self._add([(walk, 2 * self._hop((walk.folds + 1) * (self.width + 1))) for walk in walks], 0.02)
-
-    def _add_residual_walks(self) -> None:
-        paths = {"4 hops": [BOTH] * 4, "2 hops": [BOTH] * 2}
-        if FORWARD in self.memory.ways:
-            paths |= {
-                "shared sources": there_and_back([FORWARD, BOTH]),
-                "shared targets": there_and_back([BACKWARD, BOTH]),
-            }
-        for name, path in paths.items():
-            walks = [ResidualWalk(f"residuals, {name}", path, steps=steps) for steps in (12, 6, 3)]
-            self._add([(walk, walk.steps * len(path) * self._hop(5 * self.width)) for walk in walks], 0.15)
-
-    def _add_kernel_sum(
-        self, name: str, terms: list[Term], share: float, walks: bool = False, most_landmarks: int = EXACT_LABELS
-    ) -> bool:
-        """Returns whether the member has the kernels of walks, which need an exact fit."""
-        if not terms:
-            return False
-        most_landmarks = min(most_landmarks, LANDMARKS[0]) if self.frugal else most_landmarks
-        pair = sum(self._columns(term.inputs) + MATERN_COST for term in terms if isinstance(term, Matern))
-        options = []
-        if walks and self.labels <= (LANDMARKS[0] if self.frugal else EXACT_LABELS):
-            shared = walk_terms(self.memory)
-            hops = sum(2 * len(term.inputs) - 1 for term in shared) * self._hop(self.labels)
-            cost = hops + self.labels * (self.nodes + 2 * self.labels) * pair + self.labels**3
-            options.append((KernelSum(name, [*terms, *shared], landmarks=EXACT_LABELS), cost))
-        for landmarks in [most_landmarks] * (self.labels <= most_landmarks) + [
-            n for n in LANDMARKS if n <= most_landmarks
-        ]:
-            member = KernelSum(name, terms, landmarks, most_rows=64 * landmarks)
-            size, rows = min(landmarks, self.labels), min(self.labels, member.most_rows)
-            options.append((member, size * (self.nodes + self.labels + 4 * rows) * pair + 4 * rows * size**2))
-        chosen = self._add(options, share, describes=True)
-        return isinstance(chosen, KernelSum) and any(isinstance(term, SharedWalks) for term in chosen.terms)
-
-    def _add(
-        self, options: Iterable[tuple[Member, float]], share: float, describes: bool = False, least: bool = False
-    ) -> Member | None:
+    def add(self, options: Sequence[Member], share: float = 1.0) -> Member | None:
         """Take the first of `options` that costs at most `share` of the budget, or else the last if there is time.
 
-        With `least`, or while there is no other member, the last is taken even if there is not.
+        While there is no other member, the last is taken even if there is not.
         """
-        overhead = self._describing() / RATE if describes and not self._described else 0.0
-        left = self.budget - self.seconds - overhead
-        for member, cost in options:  # noqa: B007
-            if cost / RATE <= min(left, share * self.budget):
-                break
-        if cost / RATE > max(left, 0) and self.members and not least:
+        if not options:
+            return None
+        describing = self._describing if isinstance(options[0], KernelSum | Boosting) else 0.0
+        left = self.budget - self.seconds - describing
+        affordable = (each for each in options if costs.seconds(each, self.study) <= min(left, share * self.budget))
+        member = next(affordable, options[-1])
+        seconds = costs.seconds(member, self.study)
+        if seconds > left and self.members:
             self.left_out.append(member.name)
             return None
         self.members.append(member)
-        self.seconds, self._described = self.seconds + overhead + cost / RATE, self._described or describes
+        self.seconds, self._describing = self.seconds + describing + seconds, self._describing - describing
         return member
 
-    def _describing(self) -> float:
-        """The cost of all the descriptors, which members share."""
-        memory = self.memory
-        wide = sum(kind in memory.groups for kind in WIDE_KINDS) * (descriptors.DIFFUSION_HOPS + 4)
-        positions = descriptors.POSITION_ROUNDS * descriptors.POSITION_HOPS / 2
-        return (wide + positions) * self._hop(memory.directions) + 8 * self._hop(self._columns(["numbers"]))
+    def _add_label_walks(self) -> None:
+        labels, width = len(self.study), self.study.width
+        few = labels * width > MANY_SCORES
+        divisors = ["mass"] if few else ["mass", "none", "length"] if width > 1 else ["mass", "none"]
+        longest = ALWAYS_HOPS if few or width > LONG_WALK_WIDTH else MOST_HOPS
+        finest = 12 if labels <= MANY_LABELS else 6
+        sizes = [(finest, longest >> halved) for halved in range((longest // ALWAYS_HOPS).bit_length())]
+        walks = [
+            LabelWalk("labels", [BOTH] * (1 + few), folds=folds, most_hops=hops, divisors=divisors)
+            for folds, hops in [*sizes, (4, 8), (2, 8), (2, 4)]
+        ]
+        self.add(walks, 0.1 if labels > FEW_LABELS * self.study.scope.size else 0.3)
+        for way in self.memory.ways[1:]:
+            name = {FORWARD: "sources", BACKWARD: "targets"}.get(way, f"links of {way}")
+            for title, path in ((f"labels of {name}", [way]), (f"labels by shared {name}", there_and_back([way]))):
+                self.add([LabelWalk(title, path, folds=folds, divisors=divisors[:2]) for folds in (finest, 4)], 0.02)
 
-    def _hop(self, width: int) -> float:
-        return self.study.scope.matrix(BOTH).cost(width)
-
-    def _columns(self, blocks: list[str]) -> int:
-        """About how wide some blocks are, without computing them."""
-        memory, total = self.memory, 0
-        narrow = {"numbers": len(memory.groups.get("number", ())), "structure": 2 * len(memory.ways), "levels": 32}
-        for name in blocks:
-            name, _, count = name.partition(":")
-            start = name.partition("/")[0]
-            total += int(count or (narrow | {"labels": min(self.width, 32)}).get(start, memory.directions))
-        return total
-
-
-def own_terms(memory: Memory) -> list[Term]:
-    """Kernels on a node's own columns."""
-    terms: list[Term] = [Overlap([kind]) for kind in SPARSE_KINDS if kind in memory.groups]
-    terms += [each([kind]) for kind in WIDE_KINDS if kind in memory.groups for each in (Linear, Matern)]
-    if "number" in memory.groups:
-        terms += [Linear(["numbers"]), Linear(["values"]), Matern(["numbers"])]
-    if narrow := descriptors.narrow_blocks(memory, own=True):
-        terms.append(Matern(narrow, learns_scales=True))
-    return terms
-
-
-def all_terms(memory: Memory) -> list[Term]:
-    """Those, and kernels on a node's place in the graph and on its neighbours' columns."""
-    terms = own_terms(memory)
-    if not memory.ways:
-        return terms
-    terms[-1] = Matern([*descriptors.narrow_blocks(memory), *descriptors.leading_blocks(memory, 8)], learns_scales=True)
-    terms += [Linear(["structure"]), Matern(["structure", "structure/means", "structure/far", "structure/extremes"])]
-    terms += [Linear(["position"]), Matern(["position"])]
-    if hopped := [name for name in descriptors.narrow_blocks(memory) if name.startswith("numbers/")]:
-        terms += [Linear(["numbers/means"]), Linear(["numbers/far"]), Matern(hopped)]
-    for kind in (kind for kind in WIDE_KINDS if kind in memory.groups):
-        changes = [*range(min(len(memory.ways), 3)), "smooth", "diffused"]
-        terms += [Matern([f"{kind}/{change}"]) for change in changes]
-    return terms
+    def _add_main_kernels(self) -> None:
+        """One exact sum of all kernels. Failing that, the kernels that count walks become members of their own."""
+        name, terms, exact = "all kernels", recipes.all_terms(self.memory), []
+        if terms and len(self.study) <= (LANDMARKS[0] if self._frugal else EXACT_LABELS):
+            exact = [KernelSum(name, [*terms, *recipes.walk_terms(self.memory)], landmarks=EXACT_LABELS)]
+        chosen = self.add([*exact, *_on_landmarks(name, terms, LANDMARKS[0])], 0.3)
+        if self._frugal or not self.memory.ways or any(chosen is each for each in exact):
+            return
+        paths = {"4 hops": [BOTH] * 4, "2 hops": [BOTH] * 2}
+        if FORWARD in self.memory.ways:
+            paths["shared sources"] = there_and_back([FORWARD, BOTH])
+            paths["shared targets"] = there_and_back([BACKWARD, BOTH])
+        for title, path in paths.items():
+            self.add([ResidualWalk(f"residuals, {title}", path, steps=steps) for steps in (12, 6, 3)], 0.15)
 
 
-def label_terms(memory: Memory, width: int) -> list[Term]:
-    """Kernels on the labels around a node, beside its other descriptors. They learn which classes go together."""
-    labels, narrow = descriptors.label_blocks(memory, width), descriptors.narrow_blocks(memory)
-    linear = [*labels, *(name for name in narrow if name in ("numbers", "numbers/means"))]
-    linear += [f"{kind}{change}" for kind in WIDE_KINDS if kind in memory.groups for change in ("", "/smooth")]
-    relevant = Matern([*narrow, *descriptors.leading_blocks(memory, 8), *labels], learns_scales=True)
-    return [*(Linear([name]) for name in linear), relevant]
-
-
-def walk_terms(memory: Memory) -> list[Term]:
-    """Kernels that count the walks between two nodes."""
-    halves = [*([way] for way in memory.ways), *[[BOTH, BOTH]] * bool(memory.ways)]
-    return [SharedWalks(half) for half in halves]
+def _on_landmarks(name: str, terms: list[Term], most: int) -> list[Member]:
+    """A sum of kernels on ever fewer landmarks."""
+    return [KernelSum(name, terms, count, most_rows=64 * count) for count in LANDMARKS if terms and count <= most]

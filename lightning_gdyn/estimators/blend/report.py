@@ -1,15 +1,10 @@
 """What a fitted blend says about itself."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
-
-from lightning_gdyn.errors import GdynError
-from lightning_gdyn.estimators.blend.member import Member
-from lightning_gdyn.estimators.blend.study import Study
 
 
 @dataclass
@@ -63,29 +58,3 @@ def shares_of_sources(members: list[MemberReport]) -> dict[str, float]:
     for member in members:
         shares.update({source: member.weight * share for source, share in member.sources.items() if member.weight})
     return dict(shares.most_common())
-
-
-def held_out_score(study: Study, member: Member, scores: Tensor) -> float:
-    """The metric of a member's held-out `scores` [h, w], once they are scaled by their least-squares slope."""
-    coding, held = study.coding, study.held
-    if not member.gives_logits:
-        slope = (scores * study.targets[held]).sum() / scores.square().sum().clamp(min=1e-30)
-        scores = study.mean + study.scale * (slope if slope > 0 else 1) * scores
-    decoded = coding.decode(scores) if member.gives_logits else coding.inverse(scores)
-    try:
-        return study.problem.task.score(decoded, study.labels[held])
-    except GdynError:
-        return math.nan
-
-
-def evidence(study: Study, scores: Tensor) -> float:
-    """Σ aᵢ / √Σ aᵢ², where aᵢ is the inner product of a held-out node's centred scores and centred targets."""
-    targets = study.targets[study.held]
-    agreements = ((scores - scores.mean(0)) * (targets - targets.mean(0))).sum(1).double()
-    return float(agreements.sum() / agreements.norm().clamp(min=1e-300))
-
-
-def report_on(study: Study, member: Member, scores: Tensor) -> MemberReport:
-    """A member's report from its held-out `scores` [h, w], as yet with no weight."""
-    score = held_out_score(study, member, scores)
-    return MemberReport(member.name, member.family, score, member.step, 0.0, member.sources, evidence(study, scores))

@@ -10,8 +10,8 @@ from torch import Tensor
 # The precisions of the Gaussian priors on the weights of standardised scores, and on each class's bias.
 WEIGHT_PRIOR = {"softmax": 8.0, "sigmoid": 8.0, "identity": 1.0}
 BIAS_PRIOR = 4.0
-# Weights are fitted to at most this many of the members' scores.
-MOST_ENTRIES = 1 << 22
+# Weights are fitted to at most this many of the members' scores, and each member's first so many.
+MOST_ENTRIES, MOST_EACH = 1 << 24, 1 << 20
 CROSS_FITS = 5
 # A member with less than this share of the weight is dropped.
 LEAST_SHARE = 0.025
@@ -32,6 +32,9 @@ class Stack:
     bias: Tensor
     centres: Tensor
     spreads: Tensor
+
+    def only(self, members: list[int]) -> "Stack":
+        return Stack(self.weights[members], self.bias, self.centres[members], self.spreads[members])
 
     def part(self, member: int, scores: Tensor) -> Tensor:
         """What one member's `scores` [rows, w] add to the outputs."""
@@ -85,7 +88,7 @@ def _fitted(link: str, scores: list[Tensor], encoded: Tensor, rows: np.ndarray) 
     start = prior_outputs(link, encoded[rows])
     if not count or not len(rows):
         return start.new_zeros(count), start
-    rows = rows[: max(1, MOST_ENTRIES // (count * width))]
+    rows = rows[: max(1, min(MOST_ENTRIES // count, MOST_EACH) // width)]
     design, labels = encoded.new_empty(count, len(rows) * width), encoded[rows]
     for row, each in zip(design, scores, strict=True):
         row.copy_(each[rows].flatten())

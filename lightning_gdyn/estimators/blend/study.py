@@ -101,6 +101,8 @@ class Study:
     def gain(self, scores: Tensor, rows: np.ndarray) -> float:
         """The share of the squared targets of `rows` that the best positive multiple of their `scores` explains."""
         targets = self.targets[rows]
+        if self.coding.link == "softmax":  # Only the direction of a row decides its class.
+            scores = torch.nn.functional.normalize(scores, eps=1e-30)
         agreement = (scores * targets).sum().clamp(min=0)
         return float(agreement.square() / (scores.square().sum() * targets.square().sum()).clamp(min=1e-30))
 

@@ -12,7 +12,6 @@ from lightning_gdyn.estimators.blend.descriptors import NEAR_LABELS
 from lightning_gdyn.estimators.blend.member import UNFITTED, Member
 from lightning_gdyn.estimators.blend.scope import Scope, way_back
 from lightning_gdyn.estimators.blend.study import Study
-from lightning_gdyn.estimators.blend.whole_graph import WholeGraph
 
 # Folds share a product until it has this many entries, or this many columns if that is more.
 BLOCK_ENTRIES, BLOCK_COLUMNS = 1 << 22, 44

@@ -9,6 +9,7 @@ from lightning_gdyn import GdynError
 from lightning_gdyn.estimators import BoostedTrees, KernelBlend, LabelPropagation, ResidualPropagation
 from lightning_gdyn.estimators.blend import plan
 from lightning_gdyn.graph import Edges, Placement
+from lightning_gdyn.sources.splits import Split
 from tests.estimators.blend.problems import both_ways, communities, problem_of
 
 WEIGHT_FREE = KernelBlend(["RP", "LP"])
@@ -23,7 +24,9 @@ def test_pure_noise_claims_no_skill():
     for seed in range(3):
         rng = np.random.default_rng(seed)
         problem = problem_of(rng.integers(400, size=(2, 1600)), rng.integers(2, size=400), rng.normal(size=(400, 20)))
-        claimed.append(problem.task.score(KernelBlend().fit(problem).held_out.scores, problem.train.labels))
+        fitted = KernelBlend().fit(problem)
+        assert not fitted.shows_skill
+        claimed.append(problem.task.score(fitted.held_out.scores, problem.train.labels))
     assert np.mean(claimed) < 0.6
 
 
@@ -34,6 +37,7 @@ def test_one_useful_column_is_found_among_fifty_without_trees():
     fitted = WEIGHT_FREE.fit(problem)
     assert fitted.score(problem.test) > 0.98
     assert next(iter(fitted.sources)) == "own columns"
+    assert fitted.shows_skill
 
 
 def test_a_few_labels_travel_far_along_a_grid():
@@ -150,3 +154,15 @@ def test_listed_members_are_weighted_by_their_worth():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(GdynError):
         KernelBlend(**settings)
+
+
+def test_validation_labels_are_read_only_when_they_are_to_weigh_the_members():
+    pairs, labels, features = communities(150)
+    split = Split(*np.split(np.arange(150), 3))
+    shifted = np.where(np.isin(np.arange(150), split.val), 2, labels)
+    problems = [problem_of(pairs, each, features).with_split(split) for each in (labels, shifted)]
+    one, other = (KernelBlend(["LP"]).fit(problem) for problem in problems)
+    assert torch.equal(one.known_scores, other.known_scores)
+    weighed = KernelBlend(["LP"], [LabelPropagation()], weigh_on="validation").fit(problems[1])
+    assert weighed.held_out.nodes.tolist() == split.val.tolist()
+    assert (weighed.known_scores.argmax(1) == 2).all()

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, hstack
 from lightning_gdyn import GdynError
 from lightning_gdyn.estimators import KernelBlend, LabelPropagation, ResidualPropagation
 from lightning_gdyn.estimators.blend import Predictor
-from lightning_gdyn.estimators.blend.fitted import fit_members
+from lightning_gdyn.estimators.blend.fitted import predictor_of
 from lightning_gdyn.estimators.blend.residuals import ResidualWalk, ResidualWords
 from lightning_gdyn.estimators.blend.scope import BOTH
 from lightning_gdyn.estimators.blend.stacking import Stack
@@ -64,7 +64,7 @@ def test_every_member_scores_a_new_copy_of_a_node_as_it_scores_the_node():
     members = [member for candidate in candidates for member, _ in candidate.validate(study)]
     count = len(members)
     stack = Stack(torch.ones(count), torch.zeros(1), torch.zeros(count, 1), torch.ones(count))
-    predictor, _ = fit_members(study, members, stack)
+    predictor, _ = predictor_of(study, [member.fit(study) for member in members], stack)
     own = OLD & (node == PAIRS).any(0) & (PAIRS[0] != PAIRS[1])
     pairs = np.where(PAIRS[:, own] == node, KNOWN, PAIRS[:, own])
     scope = predictor.new_nodes(FEATURES[[node]], pairs, WEIGHTS[own], TYPES[own])
@@ -101,7 +101,7 @@ def test_shares_add_up_to_the_prediction_after_a_restore(fitted, saved, column):
 
 @pytest.mark.parametrize("members", [None, [ResidualPropagation(steps=9), LabelPropagation(steps=3)]])
 def test_the_labelled_nodes_account_for_every_difference_between_two_nodes(members):
-    fitted = KernelBlend(["RP", "LP"], members).fit(problem_of(*communities(100, homophily=0.8)))
+    fitted = KernelBlend(None if members else ["RP", "LP"], members).fit(problem_of(*communities(100, homophily=0.8)))
     one, other = fitted.shares(70, 1), fitted.shares(80, 1)
     assert one
     for first, second in zip(one, other, strict=True):
