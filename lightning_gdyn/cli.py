@@ -16,7 +16,7 @@ COMMANDS = {
     "test": ("runs.command:run", "Score a checkpoint on the test nodes"),
     "predict": ("runs.command:run", "Write a checkpoint's prediction for every node"),
     "label": ("workflows.label:command", "Label your own graph, from an edge list and a table of nodes"),
-    "explain": ("workflows.explain:command", "List the labelled nodes behind one of RP's predictions"),
+    "explain": ("workflows.explain_command:command", "List the labelled nodes behind a prediction"),
     "diagnose": ("workflows.diagnose:command", "Say whether a GNN would help on a graph"),
     "sweep": ("workflows.sweep:command", "Choose among settings on validation, over seeds and splits"),
     "figure": ("workflows.figures:command", "Draw one of the papers' figures"),

@@ -1,141 +1,179 @@
-"""Score `gdyn label` on hidden labels, beside its peers: `python scripts/check_labelling.py [GRAPH ...]`.
+"""Check what `gdyn label` promises against hidden labels: `python scripts/check_labelling.py CHECK [TASK ...]`.
 
-The graphs under $GDYN_DATA/tables lose 80% of their labels. minesweeper and tolokers are exported to CSV with the
-test labels of a split hidden. The tuned model is a GCN for the former, and the one in configs/best for the latter.
+The tasks are the folders under $GDYN_DATA/suite. Times are CPU seconds.
+
+  honesty    The expected score, its interval and the confidence, beside the hidden labels.
+  growth     2% of the nodes scored as new ones, and --update with 5% more nodes, beside a fresh labelling.
+  positives  Only one class labelled, beside scikit-network's personalised PageRank.
+  hubs       Only hubs labelled, and labels drawn in proportion to degree.
 """
 
 import argparse
-import itertools
+import json
 import logging
 import os
 import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.sparse import csr_matrix
-from sknetwork.classification import DiffusionClassifier
-from torch_geometric.nn import LabelPropagation
+from sklearn import metrics
 
-from lightning_gdyn.data import GraphData, Heterophilous, Split, Tables
-from lightning_gdyn.graph import Adjacency
-from lightning_gdyn.models import GCN
-from lightning_gdyn.runs import fit
-from lightning_gdyn.runs.command import Command
-from lightning_gdyn.workflows.label import label
-from lightning_gdyn.workflows.label.assessment import calibration_error, score_of
+from lightning_gdyn import label, load
+from lightning_gdyn.sources import Tables
+from lightning_gdyn.workflows.label.expectation import calibration_error
 
-# The edges, the nodes, and the nodes' separator and header.
-TABLES = {
-    "lastfm-asia": ("lastfm_asia_edges.csv", "lastfm_asia_target.csv", ",", 0),
-    "cora-linqs": ("cora.cites", "cora.content", "\t", None),
-    "blogcatalog": ("edges.csv", "group-edges.csv", ",", None),
-}
-EXPORTED = ("minesweeper", "tolokers")
-HIDDEN_SHARE = 0.8
+SUITE = Path(os.environ.get("GDYN_DATA", "data"), "suite")
+NEW_SHARE, UPDATE_SHARE = 0.02, 0.05
+Row = dict[str, Any]
 
 
-def hide(name: str, seed: int, scratch: Path) -> tuple[GraphData, np.ndarray, Path, Path]:
-    """The graph with all its labels, a mask of the hidden ones, and its two files without them."""
-    nodes = scratch / "nodes.csv"
-    if name in EXPORTED:
-        truth, edges = Heterophilous(name, split=seed), scratch / "edges.csv"
-        hidden = np.isin(np.arange(len(truth.labels)), truth.nodes.test)
-        pd.DataFrame(np.stack(truth.graph.edges.undirected.nonzero(), 1)).to_csv(edges, index=False, header=False)
-        table = pd.DataFrame(truth.graph.host_features()).add_prefix("x")
-        table.assign(label=np.where(hidden, "", truth.labels.astype(str))).to_csv(nodes, index_label="id")
-        return truth, hidden, edges, nodes
-    edges, original = (Path(os.environ["GDYN_DATA"], "tables", name, file) for file in TABLES[name][:2])
-    truth, (separator, header) = Tables(edges, original), TABLES[name][2:]
-    hidden = np.random.default_rng(seed).permutation(len(truth.labels)) < HIDDEN_SHARE * len(truth.labels)
-    table = pd.read_csv(original, sep=separator, header=header, dtype=str)
-    table.loc[table.iloc[:, 0].isin(truth.source.ids[hidden]), table.columns[-1]] = ""
-    table.to_csv(nodes, sep=separator, index=False, header=header is not None)
-    return truth, hidden, edges, nodes
+@dataclass
+class Case:
+    """One task: its tables, with ids as text, and every node's true label by id."""
+
+    kind: str
+    directed: bool
+    edges: pd.DataFrame
+    nodes: pd.DataFrame
+    truth: pd.Series
+
+    @classmethod
+    def read(cls, name: str) -> "Case":
+        task = json.loads((SUITE / name / "task.json").read_text())
+        edges, nodes, hidden = (
+            pd.read_parquet(SUITE / name / f"{part}.parquet") for part in ("edges", "nodes", "hidden")
+        )
+        edges, nodes = edges.astype({"source": str, "target": str}), nodes.astype({"id": str})
+        truth = pd.concat([nodes[["id", "label"]].dropna(), hidden.astype({"id": str})]).set_index("id")["label"]
+        return cls(task["task"], task["directed"], edges, nodes, truth)
+
+    def label(self, **options: Any) -> pd.DataFrame:
+        return label(
+            self.edges, self.nodes, directed=self.directed, **{"save": "default_root_dir" in options} | options
+        )
+
+    def without(self, ids: pd.Series) -> "Case":
+        return replace(self, edges=self.edges[~self.touching(ids)], nodes=self.nodes[~self.nodes["id"].isin(ids)])
+
+    def touching(self, ids: pd.Series) -> pd.Series:
+        return self.edges["source"].isin(ids) | self.edges["target"].isin(ids)
+
+    def giving(self, ids: Any) -> "Case":
+        """The same with the labels of `ids` and no others."""
+        return replace(self, nodes=self.nodes.assign(label=self.nodes["id"].map(self.truth[ids])))
+
+    def hidden(self, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+        """The rows that were predicted and have a true label, and those labels."""
+        rows = table[(table["status"] != "given") & table["id"].isin(self.truth.index)].set_index("id")
+        return rows, self.truth[rows.index]
+
+    def score(self, table: pd.DataFrame, as_points: bool = False) -> float:
+        """Accuracy, ROC-AUC or RMSE; `as_points`, in per cent and with R² for a quantity."""
+        rows, truth = self.hidden(table)
+        if self.kind == "regression":
+            value = (metrics.r2_score if as_points else metrics.root_mean_squared_error)(truth, rows["prediction"])
+        elif self.kind == "multiclass":
+            value = np.mean(rows["prediction"] == truth)
+        else:
+            flags = truth.str.get_dummies("|").add_prefix("probability_")
+            value = metrics.roc_auc_score(flags, rows[flags.columns])
+        return float(value) * (100 if as_points else 1)
+
+    def calibration_error(self, table: pd.DataFrame) -> float:
+        rows, truth = self.hidden(table)
+        if self.kind == "regression":
+            right = truth.between(rows["low"], rows["high"]).to_numpy()
+        else:
+            pairs = zip(rows["prediction"].str.split("|"), truth.str.split("|"), strict=True)
+            right = np.array([np.isin(predicted, given).mean() for predicted, given in pairs])
+        return calibration_error(rows["confidence"].to_numpy(), right)
 
 
-def outcome(table: pd.DataFrame, truth: GraphData) -> tuple[np.ndarray, np.ndarray]:
-    """The predictions as scores [n, c], and how right each is, [n]."""
-    names, labels = truth.task.columns, truth.labels
-    chosen = table["prediction"].str.get_dummies("|").reindex(columns=names, fill_value=0).to_numpy()
-    right = labels.mean(1, where=chosen == 1) if labels.ndim == 2 else chosen.argmax(1) == labels
-    chances = table.filter(like="probability_").to_numpy(copy=True)
-    return (np.hstack([1 - chances, chances]) if truth.kind == "binary" else chances if chances.size else chosen), right
+def promise(case: Case, table: pd.DataFrame) -> Row:
+    expected, score = table.attrs["expected"], case.score(table)
+    row = {"hidden": score} | {key: expected[key] for key in ("score", "low", "high")}
+    holds = expected["low"] and float(expected["low"] <= score <= expected["high"])
+    return row | {
+        "holds": holds,
+        "calibration error": case.calibration_error(table),
+        "shift": bool(table.attrs["caveat"]),
+    }
 
 
-def diffusion(truth: GraphData, hidden: np.ndarray) -> list[np.ndarray]:
-    """scikit-network's scores. It takes one class per node, so several labels take a run each."""
-    adjacency = csr_matrix(truth.graph.edges.undirected, dtype=float)
-
-    def fitted(labels: np.ndarray, steps: int) -> DiffusionClassifier:
-        return DiffusionClassifier(steps).fit(adjacency, np.where(hidden, -1, labels).astype(int))
-
-    if truth.labels.ndim == 1:
-        return [np.eye(truth.task.width)[fitted(truth.labels, steps).labels_] for steps in (3, 10, 30)]
-    return [np.stack([fitted(each, steps).predict_proba()[:, 1] for each in truth.labels.T], 1) for steps in (3, 10)]
+def honesty(case: Case, rng: np.random.Generator) -> Iterator[Row]:
+    yield promise(case, case.label())
 
 
-def pyg(truth: GraphData, hidden: np.ndarray) -> list[np.ndarray]:
-    adjacency = truth.graph.adjacency(Adjacency(self_loops=False)).csr
-    targets = truth.task.encode(torch.from_numpy(truth.labels), torch.float32)
-    settings = itertools.product((3, 10, 50), (0.5, 0.9, 0.99))
-    # Any edge weight makes PyG skip its own normalisation, which this matrix already has.
-    arguments = targets, adjacency, torch.from_numpy(~hidden), torch.empty(0)
-    return [LabelPropagation(*each)(*arguments).numpy() for each in settings]
+def hubs(case: Case, rng: np.random.Generator) -> Iterator[Row]:
+    degrees = case.edges[["source", "target"]].stack().value_counts().reindex(case.truth.index).dropna()
+    count = case.nodes["label"].count()
+    drawn = rng.choice(degrees.index, count, replace=False, p=degrees / degrees.sum())
+    for name, ids in (("hubs", degrees.nlargest(count).index), ("by degree", drawn)):
+        yield {"labelled": name} | promise(case, case.giving(ids).label())
 
 
-def tuned_gcn(truth: GraphData, hidden: np.ndarray) -> float:
-    """The best of eight on a fifth of the given labels, refitted on all of them."""
-    given, nobody = np.random.default_rng(0).permutation(np.flatnonzero(~hidden)), np.empty(0, int)
-    val, train = map(np.sort, np.split(given, [len(given) // 5]))
-    trial = truth.problem.with_split(Split(train, val, nobody))
-    grid = itertools.product((2, 3), (0.0, 0.5), (5e-4, 5e-3))
-    models = [GCN(layers=layers, input_dropout=rate, weight_decay=decay) for layers, rate, decay in grid]
-    best = max((fit(model, trial, save=False, max_epochs=300) for model in models), key=lambda run: run.metrics["val"])
-    final = truth.problem.with_split(Split(np.sort(given), nobody, np.flatnonzero(hidden)))
-    return fit(best.model.with_settings(), final, save=False, max_epochs=best.metrics["best_step"]).metrics["test"]
+def growth(case: Case, rng: np.random.Generator) -> Iterator[Row]:
+    ids, start = case.nodes["id"], time.process_time()
+    fresh, seconds = case.label(), time.process_time() - start
+    new = ids[case.nodes["label"].isna()].sample(round(NEW_SHARE * len(ids)), random_state=rng)
+    with tempfile.TemporaryDirectory() as root:
+        model = load(case.without(new).label(default_root_dir=root).attrs["folder"])
+        as_new = model.predict_new(case.nodes[ids.isin(new)], case.edges[case.touching(new)])
+        earlier = case.without(ids.sample(frac=UPDATE_SHARE, random_state=rng)).label(default_root_dir=root)
+        start = time.process_time()
+        updated, update_seconds = case.label(update=earlier.attrs["folder"]), time.process_time() - start
+    yield {
+        "new less fresh": case.score(as_new, True) - case.score(fresh[fresh["id"].isin(new)], True),
+        "update less fresh": case.score(updated, True) - case.score(fresh, True),
+        "fresh seconds": seconds,
+        "update seconds": update_seconds,
+    }
 
 
-def best_config(truth: GraphData) -> float:
-    model = Command("fit", ["--config", str(Path(__file__).parents[1] / f"configs/best/{truth.title}.yaml")]).model
-    return fit(model, truth, save=False).metrics["test"]
+def positives(case: Case, rng: np.random.Generator) -> Iterator[Row]:
+    from sknetwork.ranking import PageRank
 
-
-def row(name: str, seed: int, peers: bool) -> list[object]:
-    with tempfile.TemporaryDirectory() as scratch:
-        truth, hidden, edges, nodes = hide(name, seed, Path(scratch))
-        table = label(edges, nodes, save=False)
-    scores, right = outcome(table, truth)
-
-    def score(scores: np.ndarray) -> str:
-        return f"{100 * score_of(truth.task.metric, scores[hidden], truth.labels[hidden]):.1f}"
-
-    expected = "{:.1f} ({:.1f} to {:.1f})".format(*(100 * table.attrs["expected"][k] for k in ("score", "low", "high")))
-    error = calibration_error(table["confidence"].to_numpy()[hidden], right[hidden])
-    cells = [name, seed, table.attrs["method"], score(scores), expected, f"{error:.3f}"]
-    if not peers:
-        return [*cells, "", "", ""]
-    if name in EXPORTED:
-        return [*cells, "", "", f"{100 * best_config(truth):.1f}"]
-    # Each peer gets its best setting on the hidden labels themselves.
-    cells += [max(map(score, peer(truth, hidden)), key=float) for peer in (diffusion, pyg)]
-    return [*cells, f"{100 * tuned_gcn(truth, hidden):.1f}" if truth.source.features else ""]
+    name = case.truth.value_counts().idxmin()
+    case = case.giving(case.nodes["id"][case.nodes["label"] == name])
+    table, source = case.label(), Tables(case.edges, case.nodes).source
+    rows, truth = case.hidden(table)
+    matrix, seeds = csr_matrix(source.edges.undirected, dtype=float), (source.labels == 0).astype(float)
+    # The peer gets its best damping on the hidden labels themselves.
+    peers = [pd.Series(PageRank(each).fit_predict(matrix, seeds), source.ids) for each in (0.5, 0.85, 0.95)]
+    yield {
+        "average precision": metrics.average_precision_score(truth == name, rows["score"]),
+        "PageRank's": max(metrics.average_precision_score(truth == name, peer[rows.index]) for peer in peers),
+        "recall in top 10%": np.mean(rows["rank"][truth == name] <= len(rows) / 10),
+    } | {key: table.attrs["expected"][key] for key in ("score", "low", "high")}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("graphs", nargs="*", default=[*TABLES, *EXPORTED])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="each hides other labels")
-    parser.add_argument("--no-peers", action="store_true")
+    everything = sorted(path.name for path in SUITE.iterdir() if path.is_dir())
+    checks = {
+        "honesty": (honesty, everything),
+        "growth": (growth, everything),
+        "positives": (positives, ["github-field", "tolokers"]),
+        "hubs": (hubs, ["lastfm-country"]),
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("check", choices=checks)
+    parser.add_argument("tasks", nargs="*")
     parser.add_argument("--verbose", action="store_true", help="show what gdyn label says")
     args = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("lightning_gdyn").setLevel(logging.INFO if args.verbose else logging.ERROR)
-    print("| Graph | Seed | Chosen | Score | Expected | Calibration error | Diffusion | PyG's LP | Tuned model |")
-    print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
-    for name, seed in itertools.product(args.graphs, args.seeds):
-        print("|", " | ".join(map(str, row(name, seed, not args.no_peers))), "|", flush=True)
+    check, tasks = checks[args.check]
+    rows = [
+        {"task": name} | row for name in args.tasks or tasks for row in check(Case.read(name), np.random.default_rng(0))
+    ]
+    table = pd.DataFrame(rows).set_index("task")
+    print(table.round(3).to_string(), "Means:", table.mean(numeric_only=True).round(3).to_string(), sep="\n")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import torch
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import Fitted, State
+from lightning_gdyn.estimators.growth import fitted_problem
 from lightning_gdyn.estimators.history import Snapshot
 from lightning_gdyn.estimators.migration import FORMAT, migrate, with_stored_reading
 from lightning_gdyn.files import replacing
@@ -50,6 +51,12 @@ def write_checkpoint(contents: State, path: Path) -> None:
         torch.save(contents, file)
 
 
+def checkpoint_in(run: str | PathLike) -> Path:
+    """The best checkpoint of a run folder, or else the path itself."""
+    path = Path(run).expanduser()
+    return path / "checkpoints" / "best.ckpt" if path.is_dir() else path
+
+
 def read_checkpoint(path: str | PathLike) -> State:
     """The checkpoint at `path`, in today's format. No code in it runs."""
     require(Path(path).is_file(), f"There is no checkpoint at {path}. Look in the run folder, under checkpoints/.")
@@ -71,9 +78,16 @@ def read_checkpoint(path: str | PathLike) -> State:
 def open_checkpoint(contents: State, device: str | torch.device = "cpu", dataset: Dataset | None = None) -> Fitted:
     """The fitted model in a checkpoint, on `dataset` or else its own data. Only a network makes it import Lightning."""
     config = _renamed(contents["gdyn"]["config"], lightning=False)
-    dataset = with_stored_reading(dataset, contents) if dataset else build(config["data"], Dataset)
-    problem = dataset.problem.to(Placement(torch.device(device), stored_dtype(config)))
+    dataset = with_stored_reading(dataset, contents) if dataset else stored_dataset(contents)
+    problem = (fitted_problem(dataset, contents) or dataset.problem).to(
+        Placement(torch.device(device), stored_dtype(config))
+    )
     return build(config["model"], Estimator).from_checkpoint(problem, contents)
+
+
+def stored_dataset(contents: State) -> Dataset:
+    """The data set that a checkpoint was fitted on, not read yet."""
+    return build(_renamed(contents["gdyn"]["config"]["data"], lightning=False), Dataset)
 
 
 def stored_dtype(config: State) -> torch.dtype:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.fitted import Fitted, State
+from lightning_gdyn.estimators.growth import record_nodes
 from lightning_gdyn.estimators.history import History, Snapshot
 from lightning_gdyn.settings import Configurable, build
 from lightning_gdyn.sources import Problem
@@ -60,17 +61,20 @@ class Estimator(Configurable, ABC):
         return self.fit(problem)
 
     def remember(self, problem: Problem) -> State:
-        """Checksums by which `check` will know the data again."""
+        """Checksums by which `check` will know the data again, and what finds its nodes in a larger graph."""
         graph, reads = problem.graph, self.reads
         return {
             "edges": edges_checksum(graph),
             "directions": directions_checksum(graph) if "directions" in reads else None,
             "features": features_checksum(graph) if "features" in reads and graph.has_features else None,
             "training": training_checksum(problem),
+            "nodes": record_nodes(problem, "features" in reads),
         }
 
     def check(self, problem: Problem, provenance: State) -> None:
         """Refuse a problem that the fit which left `provenance` does not hold for."""
+        if problem.earlier is not None:  # It was built from the provenance, by `fitted_problem`.
+            return
         now, name = self.remember(problem), type(self).__name__
         differences = {
             "edges": "on another graph, and holds for that graph only",

@@ -16,9 +16,11 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_gdyn.data import FromProblem, FromPyG, GraphData
 from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.checkpoint import read_checkpoint
 from lightning_gdyn.models import GraphModel, TrainedModel
-from lightning_gdyn.runs.checkpoint import as_it_was_read, stored_config, stored_precision
+from lightning_gdyn.runs.checkpoint import as_it_has_grown, as_it_was_read, stored_config, stored_precision
 from lightning_gdyn.runs.folder import job_marker, recording, requeued_checkpoint, run_folder
+from lightning_gdyn.runs.labelling_result import LabellingResult
 from lightning_gdyn.runs.launch import placement
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.strategy import GraphStrategy
@@ -130,14 +132,17 @@ def evaluate(
 
     Args:
         ckpt_path: The checkpoint.
-        data: A DataModule or a PyG `Data`; by default the one that the checkpoint was fitted on.
+        data: A DataModule or a PyG `Data`; by default the one that the checkpoint was fitted on. It may have grown.
         model: By default the checkpoint's. Another must have the same weights, as a PMLP under other propagation has.
         stage: `validate` does not read the test labels, and `predict` scores nothing.
         trainer_options: For Lightning's Trainer. The precision is by default the checkpoint's.
     """
     model = model or build(stored_config(ckpt_path, "model")["model"], GraphModel)
     data = build(stored_config(ckpt_path, "data")["data"], GraphData) if data is None else as_datamodule(data)
-    data = as_it_was_read(data, ckpt_path)
+    checkpoint = read_checkpoint(ckpt_path)
+    data = as_it_has_grown(as_it_was_read(data, ckpt_path), checkpoint)
+    if "labelling" in checkpoint["gdyn"]:
+        return LabellingResult.of(checkpoint, model, data, stage)
     with _running(model, trainer_options) as (options, _):
         trainer = make_trainer(None, {"precision": stored_precision(ckpt_path)} | options)
         trainer.predict(model, datamodule=data, ckpt_path=Path(ckpt_path), weights_only=True)

@@ -9,6 +9,8 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.estimators.checkpoint import read_checkpoint
+from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.estimators.growth import fitted_problem
 from lightning_gdyn.estimators.migration import with_stored_reading
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.settings import Configurable, import_class, require_saved
@@ -46,6 +48,17 @@ def as_it_was_read(data: GraphData, path: str | PathLike) -> GraphData:
         return data
     other = data.with_attributes(weight_unit=unit)
     vars(other).update(source=data.source, init_args=data.init_args | {"weight_unit": unit})
+    return other
+
+
+def as_it_has_grown(data: GraphData, checkpoint: State) -> GraphData:
+    """`data` under the checkpoint's own split and labels, if its graph has grown or the checkpoint is a labelling's."""
+    if not (problem := fitted_problem(data, checkpoint)):
+        return data
+    other = data.with_attributes()
+    vars(other).update(
+        source=problem.source, problem=problem, given=problem, nodes=problem.split, labels=problem.labels
+    )
     return other
 
 

@@ -11,8 +11,7 @@ from torch import Tensor
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel
-from lightning_gdyn.sources.labels import LABEL_SEPARATOR
-from lightning_gdyn.tasks import Task
+from lightning_gdyn.sources.labels import spelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,11 +71,3 @@ class Result:
         for part, nodes in self.data.problem.split._asdict().items():
             split[nodes] = part
         return pd.DataFrame(columns | {"confidence": confidence, "split": split})
-
-
-def spelled(task: Task, labels: np.ndarray) -> np.ndarray:
-    """Labels or predictions as users write them, [n]: a class's name, names joined by `|`, or the first quantity."""
-    names = np.array(task.columns, object)
-    if task.kind == "multilabel":
-        return np.array([LABEL_SEPARATOR.join(names[row]) for row in labels == 1], object)
-    return labels[:, 0] if task.kind == "regression" else names[labels]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.sources.source import class_names
+from lightning_gdyn.sources.source import Source, class_names
 from lightning_gdyn.tasks import Binary, Metric, MultiClass, MultiLabel, Regression, Task
 from lightning_gdyn.tasks.task import TaskKind
 
@@ -67,3 +67,29 @@ def standardization(train: np.ndarray) -> dict[str, list[float]]:
     known = np.ma.masked_invalid(train)
     scale = known.std(0).filled(1)
     return {"mean": known.mean(0).filled(0).tolist(), "scale": np.where(scale > 0, scale, 1).tolist()}
+
+
+def in_columns(source: Source, task: Task) -> np.ndarray:
+    """The source's labels as `task` numbers them."""
+    count = len(source.labels)
+    if not labelled(source.labels, source.kind).any():
+        return canonical(np.full((count, 1 if task.kind in CLASS_KINDS else task.width), np.nan), task.kind)
+    return renumbered(canonical(source.labels, task.kind), source.columns, task)
+
+
+def renumbered(labels: np.ndarray, names: list[str] | None, task: Task) -> np.ndarray:
+    """From the order of `names` to the task's. A class that the task lacks comes last, and such a label is dropped."""
+    if not names or task.kind == "regression":
+        return labels
+    if task.kind == "multilabel":
+        return labels[:, [names.index(name) for name in task.columns]]
+    numbers = {name: number for number, name in enumerate(dict.fromkeys([*task.columns, *names]))}
+    return np.array([*map(numbers.__getitem__, names), -1])[labels]
+
+
+def spelled(task: Task, labels: np.ndarray, names: list[str] | None = None) -> np.ndarray:
+    """Labels or predictions as users write them, [n]: a class's name, names joined by `|`, or the first quantity."""
+    words = np.array(names or task.columns, object)
+    if task.kind == "multilabel":
+        return np.array([LABEL_SEPARATOR.join(words[row]) for row in labels == 1], object)
+    return labels[:, 0].copy() if task.kind == "regression" else words[labels]

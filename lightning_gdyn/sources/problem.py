@@ -33,6 +33,7 @@ class Problem:
         inductive: Whether training sees only the training nodes, and validation only those and its own.
         perturbation: The edges to drop or add, and the training labels to hide.
         placement: The device and precision of the views.
+        earlier: For a graph that has grown since a fit, the nodes that it had then. Training sees only those.
     """
 
     source: Source
@@ -43,6 +44,7 @@ class Problem:
     inductive: bool = False
     perturbation: Perturbation = Perturbation()  # noqa: RUF009
     placement: Placement = Placement()  # noqa: RUF009
+    earlier: np.ndarray | None = None
     _host_views: Cache = field(default_factory=Cache, init=False)
     _moved: Cache = field(default_factory=Cache, init=False)
 
@@ -102,7 +104,9 @@ class Problem:
 
     def _training_graph(self, stage: str, visible: np.ndarray) -> Graph:
         graph = self.graph
-        if self.inductive:
+        if self.earlier is not None and not self.inductive:
+            stage, visible = "earlier", self.earlier
+        if self.inductive or self.earlier is not None:
             graph = graph.cache.get(("subgraph", stage), lambda: graph.subgraph(np.sort(visible)), visible.tobytes())
         return self.perturbation.graph(graph, "training")
 

@@ -1,93 +1,133 @@
-"""What to expect of the predictions, from labels that took no part in the choice."""
+"""What a labelling's held-out labels say of its predictions."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-import torch
 
-from lightning_gdyn.errors import GdynError
-from lightning_gdyn.tasks import Metric
-from lightning_gdyn.workflows.label.calibration import Verdict
+from lightning_gdyn.estimators.labelling import Labelling
+from lightning_gdyn.sources import Problem
+from lightning_gdyn.tasks import Accuracy
+from lightning_gdyn.tasks.calibration import Predictions
+from lightning_gdyn.tasks.calibration.thresholds import PrecisionRecall
+from lightning_gdyn.workflows.label.expectation import ExpectedScore, expected_score, score_of, wilson_interval
+from lightning_gdyn.workflows.label.shift import Shift, find_shift, quantiles
 
-RESAMPLES = 200
-# A larger set is resampled in part, and its spread scaled down.
-RESAMPLED_SCORES = 50_000
-NORMAL_QUANTILE = 1.96
-BINS = 10
-
-
-class Estimate(NamedTuple):
-    """A score, a 95% interval for it on the unlabelled nodes, and the score of always giving the majority or mean."""
-
-    metric: str
-    score: float
-    low: float
-    high: float
-    baseline: float
-
-    def sentence(self) -> str:
-        return (
-            f"Expected {self.metric} on the unlabelled nodes: {self.score:.3f} (95% interval {self.low:.3f} to "
-            f"{self.high:.3f}), against {self.baseline:.3f} for the {'mean' if self.metric == 'rmse' else 'majority'}."
-        )
+# With fewer labels, held-out scores say too little to calibrate or to promise anything.
+MIN_LABELS = 20
+# Under cross-validation labels predict each other, so their errors go together and the variance is this much larger.
+DEPENDENCE = 1.5
+SHOWN_RECALLS = (0.25, 0.5, 0.75, 0.9)
+# A ranking's recall is given among these percentages of the nodes. The first is its expected score.
+TOP_PERCENTS = (10, 1, 5, 25)
 
 
 @dataclass
 class Assessment:
-    """The held-out nodes.
+    """The test nodes of a split column if there are any, and else the labels that the blend held out.
 
     Attributes:
-        verdict: Their predictions, from a fit and a calibration without them.
-        labels: Their labels.
-        correctness: What the confidence should be on average, [k].
+        labelling: The model.
+        problem: What it was fitted on.
+        timed: Whether the held-out labels are the latest, which then stand for the future as they are.
+        shows_skill: Whether the blend's lead over a constant guess is more than the choice among members explains.
     """
 
-    verdict: Verdict
-    labels: np.ndarray
-    correctness: np.ndarray
+    labelling: Labelling
+    problem: Problem
+    timed: bool = False
+    shows_skill: bool = True
 
-    def estimate(self, metric: Metric, prior: np.ndarray, gain: float, unlabelled: int) -> Estimate:
-        """The interval covers the chance in both samples of nodes, and the `gain` of a refit on every label."""
-        scores, count = self.verdict.scores, len(self.labels)
-        score = score_of(metric, scores, self.labels)
-        variance = self._variance(metric) * (1 + count / (unlabelled or np.inf))
-        if metric.higher_is_better:  # Wilson's interval, since the spread of a share vanishes near 0 and 1.
-            pull = NORMAL_QUANTILE**2 / count
-            centre, half = score + pull / 2, np.sqrt(NORMAL_QUANTILE**2 * variance + pull**2 / 4)
-            low, high = (centre - half) / (1 + pull), min(1, (centre + half) / (1 + pull) + gain)
-        else:
-            half = NORMAL_QUANTILE * np.sqrt(variance)
-            low, high = score - half - gain, score + half
-        baseline = score_of(metric, np.tile(prior, (count, 1)), self.labels)
-        return Estimate(metric.name, score, float(max(0, low)), float(high), baseline)
+    def __post_init__(self) -> None:
+        model, test = self.labelling, self.problem.split.test
+        self.nodes, self.labels, self.scores = model.held_out
+        if len(test) and not model.is_ranking:
+            self.nodes, self.labels, self.scores = test, self.problem.labels[test], model.scores.at(test)
+        self.rest = np.setdiff1d(np.arange(len(model.unreached)), model.given.nodes)
 
-    def _variance(self, metric: Metric) -> float:
-        """By the bootstrap."""
-        count, rng = len(self.labels), np.random.default_rng(0)
-        size = min(count, max(1000, RESAMPLED_SCORES // self.verdict.scores.shape[1]))
-        samples = (rng.integers(count, size=size) for _ in range(RESAMPLES))
-        values = [score_of(metric, self.verdict.scores[rows], self.labels[rows]) for rows in samples]
-        return float(np.nanvar(values)) * size / count
+    @cached_property
+    def predictions(self) -> Predictions:
+        return self.labelling.calibration(self.scores)
+
+    @cached_property
+    def shift(self) -> Shift | None:
+        if self.timed or self.labelling.is_ranking:
+            return None
+        outputs = self._outputs(self.labelling.scores.values)
+        outputs[self.nodes] = self._outputs(self.scores.values)
+        return find_shift(self.problem, self.nodes, self.rest, outputs)
+
+    @cached_property
+    def expected(self) -> list[ExpectedScore]:
+        """In the task's metric; and in accuracy for two classes, or where these labels leave the metric undefined."""
+        task = self.labelling.task
+        if self.labelling.is_ranking:
+            return self._recalls_at_the_top()
+        if len(self.nodes) < 2:
+            return []
+        is_defined = not np.isnan(score_of(task.metric, self.predictions.scored_by(task.metric), self.labels))
+        metrics = [task.metric] * is_defined + [Accuracy()] * (task.kind == "binary" or not is_defined)
+        guess = task.decode(self.problem.targets.nanmean(0).cpu()).numpy()
+        if task.metric.name == "mae":
+            guess = np.median(self.problem.labels[self.problem.split.train], 0)
+        weights = self.shift.weights if self.shift else None
+        is_tested = len(self.problem.split.test) > 0
+        spread = len(self.rest), weights, 1.0 if is_tested else DEPENDENCE
+        expected = [
+            expected_score(metric, self.predictions.scored_by(metric), self.labels, guess, *spread)
+            for metric in {metric.name: metric for metric in metrics}.values()
+        ]
+        if self.shift and weights is None:
+            return [each._replace(low=None, high=None) for each in expected]
+        return expected if self.shows_skill or is_tested else [each.down_to_guessing() for each in expected]
+
+    @cached_property
+    def curve(self) -> PrecisionRecall | None:
+        """Precision and recall of the class of interest, if there is one and these nodes have it."""
+        positive = self.labelling.positive
+        if positive is None or self.labelling.is_ranking or not (is_positive := in_class(self.labels, positive)).any():
+            return None
+        return PrecisionRecall.of(self.predictions.details[:, positive], is_positive)
+
+    def cut_offs(self) -> list[dict[str, float]]:
+        """Some thresholds, with their held-out precision and recall, and how many unlabelled nodes pass them."""
+        if not (curve := self.curve):
+            return []
+        model = self.labelling
+        probabilities = model.calibration(model.scores.at(self.rest)).details[:, model.positive]
+        thresholds = curve.thresholds[np.searchsorted(curve.recall, SHOWN_RECALLS)].tolist()
+        thresholds += filter(None, [getattr(model.calibration, "threshold", None)])
+        places = {each: int(np.sum(curve.thresholds >= each)) - 1 for each in sorted(thresholds, reverse=True)}
+        return [
+            {
+                "threshold": threshold,
+                "precision": float(curve.precision[place]),
+                "recall": float(curve.recall[place]),
+                "flagged": int(np.sum(probabilities >= threshold)),
+            }
+            for threshold, place in places.items()
+            if place >= 0
+        ]
+
+    def _outputs(self, scores: np.ndarray) -> np.ndarray:
+        """One number between 0 and 1 for each node's scores."""
+        if self.labelling.task.kind == "regression":
+            return quantiles(scores[:, 0], np.sort(self.labels[:, 0]))
+        return (scores[:, 1] if self.labelling.task.kind == "binary" else scores.max(1)).astype(np.float64)
+
+    def _recalls_at_the_top(self) -> list[ExpectedScore]:
+        """The share of the held-out positives that would be among the top unlabelled nodes."""
+        positives, others = self.scores.values[self.labels == 1, 1], self.labelling.scores.values[self.rest, 1]
+        if len(positives) < MIN_LABELS:
+            return []
+        heights, expected = quantiles(positives, np.sort(others)), []
+        for percent in TOP_PERCENTS:
+            recall, count = float(np.mean(heights > 1 - percent / 100)), len(positives)
+            ends = wilson_interval(recall, recall * (1 - recall) / count, count)
+            expected.append(ExpectedScore(f"recall_in_top_{percent}%", recall, *ends, percent / 100))
+        return expected
 
 
-def score_of(metric: Metric, scores: np.ndarray, labels: np.ndarray) -> float:
-    """NaN where the metric is undefined, as ROC-AUC is on one class."""
-    try:
-        return float(metric.bind(torch.from_numpy(labels))(torch.from_numpy(scores)[None]))
-    except GdynError:
-        return np.nan
-
-
-def reliability(confidence: np.ndarray, correctness: np.ndarray) -> np.ndarray:
-    """For each tenth of the confidence that holds nodes: their count, mean confidence and mean correctness, [3, b]."""
-    bins = (confidence * BINS).astype(int).clip(max=BINS - 1)
-    sums = np.stack([np.bincount(bins, weights) for weights in (None, confidence, correctness)])
-    counts, *totals = sums[:, sums[0] > 0]
-    return np.stack([counts, *(totals / counts)])
-
-
-def calibration_error(confidence: np.ndarray, correctness: np.ndarray) -> float:
-    """The mean distance between confidence and correctness, over ten bins."""
-    counts, claimed, found = reliability(confidence, correctness)
-    return float(np.average(abs(claimed - found), weights=counts))
+def in_class(labels: np.ndarray, number: int) -> np.ndarray:
+    """A mask of the nodes that have a class or a label."""
+    return labels == number if labels.ndim == 1 else labels[:, number] == 1

@@ -6,53 +6,56 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from lightning_gdyn.sources.splits import split_by_fraction
 from lightning_gdyn.workflows.diagnose import diagnose
-from lightning_gdyn.workflows.label.assessment import Assessment, calibration_error, reliability
-from lightning_gdyn.workflows.label.choice import choice_in_words
-from lightning_gdyn.workflows.label.labelling import MIN_LABELS, Labelling
+from lightning_gdyn.workflows.label.assessment import MIN_LABELS, Assessment, in_class
+from lightning_gdyn.workflows.label.expectation import calibration_error, reliability
+from lightning_gdyn.workflows.label.fitting import Outcome
+from lightning_gdyn.workflows.label.narration import findings, shown, threshold_sentence
 from lightning_gdyn.workflows.page import Plot, Section, Table, write_page
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SHOWN_CLASSES, SHOWN_CONTRADICTIONS = 100, 20
+SHOWN_CLASSES, CONFUSED_CLASSES, SHOWN_CONTRADICTIONS = 100, 12, 20
+CURVE_POINTS = 500
 
 
-def write_report(
-    path: str | PathLike, title: str, found: Labelling, read: list[str], doubts: pd.DataFrame | None, **options: Any
-) -> None:
-    """`read` says what the tables held, and `options` go to the diagnosis's fits."""
-    chosen = f"The predictions are those of {found.chosen.method.name}, fitted on all {len(found.known):,} labels."
-    expected = [estimate.sentence() for estimate in found.estimates]
-    expected = expected or [f"With under {MIN_LABELS} labels, none can be held out to estimate a score."]
-    sections = [Section("What to expect", [*expected, chosen], highlighted=True), Section("What was read", read)]
-    if found.assessment:
-        sections.append(_methods(found))
-        if found.data.task.kind != "regression":
-            sections.append(_classes(found.assessment, found.data.task.columns))
-        sections.append(_calibration(found.assessment, found.data.task.kind == "regression"))
-        if doubts is not None and len(doubts):
-            sections.append(_doubts(doubts))
-        sections += diagnose(found.data.with_split(found.plan.splits[0]), **options).sections()
+def write_report(path: str | PathLike, title: str, outcome: Outcome, **options: Any) -> None:
+    """`options` go to the diagnosis's fits."""
+    model, held_out, expect = outcome.labelling, outcome.assessment, findings(outcome)
+    if not held_out.expected:
+        expect.append(f"With under {MIN_LABELS} labels, no score can be estimated.")
+    sections = [Section("What to expect", expect, highlighted=True), Section("What was read", outcome.summary["read"])]
+    sections.append(_members(outcome))
+    if held_out.expected and not model.is_ranking:
+        sections += [_classes(held_out)] if model.task.kind != "regression" else []
+        sections += [_thresholds(outcome)] if held_out.curve else []
+        sections.append(_calibration(held_out))
+        sections += [_doubts(doubts)] if len(doubts := model.contradicted()) else []
+        problem = held_out.problem
+        if len(problem.split.train) >= MIN_LABELS:
+            split = split_by_fraction(problem.split.train, 0.75, 0.25, np.random.default_rng(options["seed"]))
+            sections += diagnose(problem.with_split(split), **options).sections()
     write_page(path, f"Labels for {title}", sections)
 
 
-def _methods(found: Labelling) -> Section:
-    metric = found.data.task.metric
-    ranked = sorted(found.trials, key=lambda trial: trial.score, reverse=metric.higher_is_better)
-    rows = [(trial.method.name, f"{trial.score:.4f}", f"{trial.step:,}") for trial in ranked]
-    rows += [(method.name, "past the budget", "") for method in found.plan.left_out]
-    choice = choice_in_words(found.chosen, found.trials, metric)
-    text = f"Each method at its best step, on {found.plan.validation_labels:,} validation labels. {choice}"
-    return Section("Methods", [text, Table(["Method", metric.name, "Step"], rows)])
+def _members(outcome: Outcome) -> Section:
+    fitted = outcome.fitted
+    rows = [(each.name, each.source, shown(each.score), f"{each.weight:.0%}") for each in fitted.members]
+    rows += [(name, "", "past the budget", "") for name in fitted.left_out]
+    text = "Each member of the blend, with its own score on held-out labels and the weight that they gave it."
+    return Section("Methods", [text, Table(["Member", "Reads", fitted.task.metric.name, "Weight"], rows)])
 
 
-def _classes(held_out: Assessment, names: list[str]) -> Section:
+def _classes(held_out: Assessment) -> Section:
+    names = held_out.labelling.task.columns
     given, predicted = (
-        values == 1 if values.ndim == 2 else values[:, None] == np.arange(len(names))
-        for values in (held_out.labels, held_out.verdict.predictions)
+        np.column_stack([in_class(labels, number) for number in range(len(names))])
+        for labels in (held_out.labels, held_out.predictions.labels)
     )
     examples, claimed, right = given.sum(0), predicted.sum(0), (given & predicted).sum(0)
+    order = np.argsort(-examples, kind="stable")
 
     def share(part: int, whole: int) -> str:
         return f"{part / whole:.3f}" if whole else "–"
@@ -65,16 +68,41 @@ def _classes(held_out: Assessment, names: list[str]) -> Section:
             share(right[at], examples[at]),
             share(2 * right[at], examples[at] + claimed[at]),
         )
-        for at in np.argsort(-examples, kind="stable")[:SHOWN_CLASSES]
+        for at in order[:SHOWN_CLASSES]
     ]
     which = f"The {SHOWN_CLASSES} commonest classes" if len(names) > SHOWN_CLASSES else "Each class"
-    text = f"{which}, on the {len(given):,} held-out nodes, which took no part in the choice."
-    return Section("Classes", [text, Table(["Class", "Examples", "Precision", "Recall", "F1"], rows)])
+    parts: list[Any] = [f"{which}, on {len(given):,} held-out nodes."]
+    parts.append(Table(["Class", "Examples", "Precision", "Recall", "F1"], rows))
+    if held_out.labels.ndim == 1:
+        top = order[:CONFUSED_CLASSES]
+        counts = given[:, top].T.astype(int) @ predicted[:, top]
+        which = f" of the {len(top)} commonest classes" if len(top) < len(names) else ""
+        parts.append(f"The confusion matrix{which} has a row for each given class and a column for each predicted one.")
+        cells = [[names[at], *(f"{count:,}" for count in row)] for at, row in zip(top, counts, strict=True)]
+        parts.append(Table(["Given", *(names[at] for at in top)], cells))
+    return Section("Classes", parts)
 
 
-def _calibration(held_out: Assessment, regression: bool) -> Section:
-    confidence, correctness = held_out.verdict.confidence, held_out.correctness
-    if regression:
+def _thresholds(outcome: Outcome) -> Section:
+    curve, cut_offs = outcome.assessment.curve, pd.DataFrame(outcome.summary["cut_offs"])
+    assert curve
+
+    def draw(axes: "Axes") -> None:
+        every = slice(None, None, 1 + len(curve.taken) // CURVE_POINTS)
+        axes.step(curve.recall[every], curve.precision[every])
+        axes.axhline(curve.precision[-1], color="C3", linestyle="--", linewidth=1)
+        axes.scatter(cut_offs["recall"], cut_offs["precision"], color="C1", clip_on=False, zorder=3)
+        axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+
+    plot = Plot(draw, "The precision–recall curve. Dots are the table's thresholds, and the dashed line is chance.")
+    table = Table(["Threshold", "Precision", "Recall", "Flagged"], _cells(cut_offs))
+    return Section("Precision and recall", [threshold_sentence(outcome), plot, table])
+
+
+def _calibration(held_out: Assessment) -> Section:
+    confidence = held_out.predictions.confidence
+    correctness = held_out.labelling.calibration.correctness(held_out.predictions, held_out.labels)
+    if held_out.labelling.task.kind == "regression":
         text = f"The {confidence[0]:.0%} intervals hold {correctness.mean():.1%} of the held-out values."
         return Section("Calibration", [text])
     counts, claimed, right = reliability(confidence, correctness)
@@ -94,6 +122,10 @@ def _calibration(held_out: Assessment, regression: bool) -> Section:
 
 
 def _doubts(doubts: pd.DataFrame) -> Section:
-    rows = doubts[:SHOWN_CONTRADICTIONS].map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else cell)
     text = f"Fits without them contradict {len(doubts):,} of the given labels. These are the strongest cases."
-    return Section("Labels to check", [text, Table(["Node", "Given", "Predicted", "Confidence"], rows.values.tolist())])
+    table = Table(["Node", "Given", "Predicted", "Confidence"], _cells(doubts[:SHOWN_CONTRADICTIONS]))
+    return Section("Labels to check", [text, table])
+
+
+def _cells(table: pd.DataFrame) -> list[list[object]]:
+    return table.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else cell).values.tolist()

@@ -1,0 +1,100 @@
+"""Predictions, and the labels in doubt, as tables."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from lightning_gdyn.sources.labels import spelled
+from lightning_gdyn.tasks import Task
+from lightning_gdyn.tasks.calibration import Calibration, Predictions, Scores
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+STATUSES = np.array(["inferred", "out of reach", "given"], object)
+MAX_PROBABILITY_COLUMNS = 100
+
+
+class GivenLabels(NamedTuple):
+    """The labels that the user gave.
+
+    Attributes:
+        nodes: The labelled nodes [g], ascending.
+        labels: Class numbers [g], flags [g, c] or quantities [g, 1].
+        names: What the numbers or columns stand for. Those that only test nodes have are among them.
+    """
+
+    nodes: np.ndarray
+    labels: np.ndarray
+    names: list[str]
+
+    def flags(self, name: str) -> np.ndarray:
+        """A mask [g] of the nodes that have this class or label."""
+        number = self.names.index(name)
+        return self.labels == number if self.labels.ndim == 1 else self.labels[:, number] == 1
+
+
+class HeldOutLabels(NamedTuple):
+    """Labelled `nodes` [h], ascending, with their `labels`, and `scores` from a model that had not seen those."""
+
+    nodes: np.ndarray
+    labels: np.ndarray
+    scores: Scores
+
+
+def prediction_table(
+    task: Task, ids: np.ndarray, found: Predictions, unreached: np.ndarray, given: GivenLabels, positive: int | None
+) -> "pd.DataFrame":
+    """One row per node. A given label stands, with confidence 1."""
+    prediction, confidence, status = spelled(task, found.labels), found.confidence.round(6), unreached.astype(int)
+    prediction[given.nodes], confidence[given.nodes] = spelled(task, given.labels, given.names), 1
+    status[given.nodes] = 2
+    columns = {"id": ids, "prediction": prediction, "confidence": confidence, "status": STATUSES[status]}
+    if task.kind == "regression":
+        ends = np.where(status[:, None] == 2, prediction[:, None], found.details)
+        return _frame(columns | {"low": ends[:, 0], "high": ends[:, 1]})
+    for column, name in enumerate(task.columns):
+        if task.width <= MAX_PROBABILITY_COLUMNS or column == positive:
+            columns[f"probability_{name}"] = probabilities = found.details[:, column].round(6)
+            probabilities[given.nodes] = given.flags(name)
+    return _frame(columns)
+
+
+def ranking_table(
+    ids: np.ndarray, scores: np.ndarray, unreached: np.ndarray, given: GivenLabels, rivals: np.ndarray
+) -> "pd.DataFrame":
+    """Where only positives are known: each other node's `score`, and its `rank` among the ascending `rivals`."""
+    is_given = np.isin(np.arange(len(ids)), given.nodes)
+    ranks = 1 + len(rivals) - np.searchsorted(rivals, scores, "right")
+    columns = {
+        "id": ids,
+        "prediction": np.where(is_given, given.names[0], None),
+        "confidence": np.where(is_given, 1, np.nan),
+        "status": STATUSES[np.where(is_given, 2, unreached)],
+        "score": np.where(is_given, 1, scores),
+        "rank": np.where(is_given, 0, ranks),
+    }
+    return _frame(columns)
+
+
+def contradiction_table(
+    task: Task, ids: np.ndarray, held_out: HeldOutLabels, calibration: Calibration
+) -> "pd.DataFrame":
+    """The given labels that their held-out scores contradict, the strongest case first."""
+    nodes, labels, scores = held_out
+    found = calibration(scores)
+    strength = calibration.contradiction(found, labels) * ~scores.unreached if len(nodes) else found.confidence
+    rows = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
+    columns = {
+        "id": ids[nodes[rows]],
+        "given": spelled(task, labels[rows]),
+        "prediction": spelled(task, found.labels[rows]),
+        "confidence": found.confidence[rows].round(6),
+    }
+    return _frame(columns)
+
+
+def _frame(columns: dict[str, np.ndarray]) -> "pd.DataFrame":
+    import pandas as pd  # Slow to import, and other commands do without.
+
+    return pd.DataFrame(columns)

@@ -1,0 +1,14 @@
+"""From a model's scores to predictions whose confidence can be taken at its word."""
+
+from lightning_gdyn.tasks.calibration.base import Calibration, Predictions, Scores
+from lightning_gdyn.tasks.calibration.conformal import ConformalInterval
+from lightning_gdyn.tasks.calibration.probabilities import ClassProbabilities, LabelProbabilities
+
+__all__ = ["CALIBRATIONS", "Calibration", "Predictions", "Scores"]
+
+CALIBRATIONS: dict[str, type[Calibration]] = {
+    "multiclass": ClassProbabilities,
+    "binary": ClassProbabilities,
+    "multilabel": LabelProbabilities,
+    "regression": ConformalInterval,
+}

@@ -1,0 +1,82 @@
+"""`gdyn explain`."""
+
+import argparse
+import logging
+from typing import Any, NoReturn
+
+import pandas as pd
+
+from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators import Fitted
+from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint, stored_dataset
+from lightning_gdyn.estimators.labelling import Labelling
+from lightning_gdyn.runtime.isolation import require_seed
+from lightning_gdyn.runtime.output import as_lines, check_output, write_table
+from lightning_gdyn.workflows.explain import contributions, doubts, opened
+
+log = logging.getLogger(__name__)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise GdynError(f"{message}. See {self.prog} --help.")
+
+
+def command(name: str, args: list[str]) -> None:
+    parser = _Parser(
+        f"gdyn {name}",
+        description="List the labelled nodes behind a prediction, or the labels that the graph contradicts.",
+        epilog="The options of gdyn test work too, such as --data.edges for tables that have moved.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--ckpt_path", help="The checkpoint or run folder to explain. It gives every other setting.")
+    parser.add_argument("--node", help="Its id. Without it, list the given labels that the graph contradicts most.")
+    parser.add_argument("--label", help="Explain the score of this class, not of the one that is predicted.")
+    parser.add_argument("--top", type=int, default=10, help="How many rows to print.")
+    parser.add_argument("--out", help="Write every row here: CSV, TSV or Parquet.")
+    parser.add_argument("--seed_everything", type=int, default=0, help="Seeds the folds that check the labels.")
+    options, others = parser.parse_known_args(args)
+    require(options.ckpt_path, f"gdyn {name} needs --ckpt_path, such as RUN/checkpoints/best.ckpt.")
+    require(options.top >= 1, f"--top must be at least 1, not {options.top}.")
+    require_seed(options.seed_everything, "--seed_everything")
+    fitted, labelling = _open(name, str(checkpoint_in(options.ckpt_path)), others, options.out)
+    if options.node is None:
+        table = doubts(fitted, labelling, options.seed_everything)
+        checked = len(labelling.held_out.nodes) if labelling else len(fitted.problem.train)
+        print(f"Fits without them contradict {len(table):,} of the {checked:,} training labels that were checked.")
+    else:
+        table = contributions(fitted, labelling, options.node, options.label)
+        print(_headline(options.node, table))
+    if len(table):
+        print(as_lines(table[: options.top]))
+    if options.out:
+        write_table(table, options.out)
+        log.info(f"Wrote {len(table):,} rows to {options.out}.")
+
+
+def _open(name: str, path: str, flags: list[str], out: str | None) -> tuple[Fitted, Labelling | None]:
+    """Further `flags` change the model, the data or the Trainer, and only they make this import Lightning."""
+    if not flags:
+        if out:
+            check_output(out, [path, *stored_dataset(read_checkpoint(path)).input_files])
+        return opened(path)
+    from lightning_gdyn.runs import evaluate
+    from lightning_gdyn.runs.command import Command, checkpoint_settings
+
+    parsed = Command(name, checkpoint_settings(name, ["--ckpt_path", path]) + flags)
+    if out:
+        check_output(out, [path, *parsed.datamodule.input_files])
+    return opened(evaluate(path, parsed.datamodule, model=parsed.model, stage="predict", **parsed.trainer_options))
+
+
+def _headline(node: str, table: pd.DataFrame) -> str:
+    found: dict[Any, Any] = table.attrs
+    if not (len(table) or found.get("members")):
+        return f"No label reaches node {node!r}, so it gets the training majority or mean."
+    lines = [f"Node {node!r} scores {found['score']:.4g} for {found['label']!r}, from {len(table):,} labelled nodes."]
+    if "prediction" in found:
+        lines.insert(0, f"The model predicts {found['prediction']!r}, with confidence {found['confidence']:.3f}.")
+    if found.get("members"):
+        lines += ["What each member adds to the score:"]
+        lines += [f"  {share:+10.4g}  {member}" for member, share in found["members"].items()]
+    return "\n".join(lines)

@@ -1,0 +1,40 @@
+"""`gdyn label`."""
+
+import argparse
+import inspect
+import json
+from typing import Any
+
+import docstring_parser
+
+from lightning_gdyn.runtime.parser import OneLineParser
+from lightning_gdyn.settings import require_saved
+from lightning_gdyn.sources import Dataset, Tables
+from lightning_gdyn.workflows.label.api import NOT_OPTIONS, check_outputs, label
+
+
+def command(name: str, args: list[str]) -> None:
+    parser = OneLineParser(prog=f"gdyn {name}", description="Label every node of your own graph.")
+    _add_options(parser, label, Tables, Dataset)
+    parser.add_argument("--config", action="config", help="A YAML file of these options, such as RUN/label.yaml.")
+    parser.set_defaults(out="predictions.csv")
+    options = parser.instantiate(parser.parse_args(args)).as_dict()
+    require_saved(options)
+    repeated = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    repeated.add_argument("--nodes", action="append", default=[])
+    if len(tables := repeated.parse_known_args(args)[0].nodes) > 1:
+        options["nodes"] = tables
+    check_outputs(options["out"], options["report"], list(map(str, options.pop("config", None) or ())))
+    print(json.dumps(label(**options).attrs["expected"]))
+
+
+def _add_options(parser: OneLineParser, *callables: Any) -> None:
+    """A flag for each argument. jsonargparse's own way looks `Tables` up in the package, which imports Lightning."""
+    taken = set(NOT_OPTIONS)
+    for each in callables:
+        helps = {entry.arg_name: entry.description for entry in docstring_parser.parse(each.__doc__).params}
+        for name, argument in inspect.signature(each).parameters.items():
+            if name not in taken and argument.kind is not argument.VAR_KEYWORD:
+                need = {"required": True} if argument.default is argument.empty else {"default": argument.default}
+                parser.add_argument(f"--{name}", type=argument.annotation, help=helps[name], **need)
+                taken.add(name)

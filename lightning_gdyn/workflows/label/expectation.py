@@ -1,0 +1,128 @@
+"""The score to expect on the unlabelled nodes, from labels that were held out."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from lightning_gdyn.errors import GdynError
+from lightning_gdyn.tasks import Metric
+
+RESAMPLES = 100
+# A larger set is resampled in part, and its spread scaled down.
+RESAMPLED_SCORES = 50_000
+NORMAL_QUANTILE = 1.96
+BINS = 10
+
+
+class ExpectedScore(NamedTuple):
+    """A metric's expected value, a 95% interval for it unless none can be given, and the value of a constant guess."""
+
+    metric: str
+    score: float
+    low: float | None
+    high: float | None
+    baseline: float
+
+    @property
+    def is_error(self) -> bool:
+        return self.metric in ("rmse", "mae")
+
+    @property
+    def beats_guessing(self) -> bool:
+        """Whether the whole interval, or the score if there is none, is better than the baseline."""
+        worst = self.high if self.is_error else self.low
+        worst = self.score if worst is None else worst
+        return worst < self.baseline if self.is_error else worst > self.baseline
+
+    def down_to_guessing(self) -> "ExpectedScore":
+        """The same with an interval that reaches the baseline."""
+        assert self.low is not None
+        assert self.high is not None
+        return self._replace(low=min(self.low, self.baseline), high=max(self.high, self.baseline))
+
+    def sentence(self, nodes: str = "the unlabelled nodes") -> str:
+        guess = f"against {self._shown(self.baseline)} for a constant guess"
+        if self.low is None or self.high is None:
+            return f"On nodes like the labelled ones, {self.metric} is {self._shown(self.score)}, {guess}."
+        doubt = "" if self.beats_guessing else " That is not clearly better than guessing."
+        return (
+            f"Expected {self.metric} on {nodes}: {self._shown(self.score)} (95% interval {self._shown(self.low)} to "
+            f"{self._shown(self.high)}), {guess}.{doubt}"
+        )
+
+    def _shown(self, value: float) -> str:
+        return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}" if self.is_error else f"{value:.3f}"
+
+
+def expected_score(
+    metric: Metric,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    guess: np.ndarray,
+    unlabelled: int,
+    weights: np.ndarray | None = None,
+    dependence: float = 1.0,
+) -> ExpectedScore:
+    """The metric of held-out `scores` [h, c]. Its interval covers the chance in them and in the `unlabelled` nodes.
+
+    Args:
+        metric: What to score by.
+        scores: The held-out nodes' scores.
+        labels: Their labels.
+        guess: The scores [c] of the best constant guess.
+        unlabelled: How many nodes are predicted.
+        weights: How much each held-out node stands for, [h], if they are not a random sample.
+        dependence: How many times the variance of independent scores theirs is.
+    """
+    count, rng = len(labels), np.random.default_rng(0)
+    if weights is not None:  # Each node is repeated in proportion to its weight, so any metric can be weighted.
+        count, copies = effective_size(weights), max(count, 20_000)
+        rows = np.searchsorted(weights.cumsum() / weights.sum(), (np.arange(copies) + 0.5) / copies)
+        scores, labels = scores[rows], labels[rows]
+    size = min(count, max(1000, RESAMPLED_SCORES // scores.shape[1]))
+    samples = (rng.integers(len(labels), size=size) for _ in range(RESAMPLES))
+    values = np.array([score_of(metric, scores[rows], labels[rows]) for rows in samples])
+    variance = values[np.isfinite(values)].var(ddof=1) * size * (dependence / count + 1 / (unlabelled or math.inf))
+    score = score_of(metric, scores, labels)
+    if metric.higher_is_better:
+        low, high = wilson_interval(score, variance, count)
+    else:  # An error is positive and skewed, so its interval is even on the scale of logarithms.
+        factor = math.exp(NORMAL_QUANTILE * math.sqrt(variance) / (score or 1))
+        low, high = score / factor, score * factor
+    return ExpectedScore(metric.name, score, low, high, score_of(metric, np.tile(guess, (len(labels), 1)), labels))
+
+
+def wilson_interval(share: float, variance: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval, which stays open where the spread of a share vanishes, near 0 and 1."""
+    pull = NORMAL_QUANTILE**2 / count
+    centre, half = share + pull / 2, math.sqrt(NORMAL_QUANTILE**2 * variance + pull**2 / 4)
+    return max(0.0, (centre - half) / (1 + pull)), min(1.0, (centre + half) / (1 + pull))
+
+
+def effective_size(weights: np.ndarray) -> int:
+    """How many nodes of equal weight would give an average as steady."""
+    return max(1, round(weights.sum() ** 2 / (weights @ weights)))
+
+
+def score_of(metric: Metric, scores: np.ndarray, labels: np.ndarray) -> float:
+    """NaN where the metric is undefined, as ROC-AUC is on one class."""
+    try:
+        return float(metric.bind(torch.from_numpy(labels))(torch.from_numpy(scores)[None]))
+    except GdynError:
+        return math.nan
+
+
+def reliability(confidence: np.ndarray, correctness: np.ndarray) -> np.ndarray:
+    """For each tenth of the confidence that holds nodes: their count, mean confidence and mean correctness, [3, b]."""
+    bins = (confidence * BINS).astype(int).clip(max=BINS - 1)
+    sums = np.stack([np.bincount(bins, weights) for weights in (None, confidence, correctness)])
+    counts, *totals = sums[:, sums[0] > 0]
+    return np.stack([counts, *(totals / counts)])
+
+
+def calibration_error(confidence: np.ndarray, correctness: np.ndarray) -> float:
+    """The mean distance between confidence and correctness, over ten bins."""
+    counts, claimed, found = reliability(confidence, correctness)
+    return float(np.average(abs(claimed - found), weights=counts))

@@ -1,0 +1,211 @@
+"""Labelling through scikit-learn's interface. A sample is a node's id, and the graph is a parameter."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint
+from lightning_gdyn.estimators.labelling import Labelling
+from lightning_gdyn.graph import Placement
+from lightning_gdyn.runtime.devices import choose_device
+from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.settings import UNSAVED
+from lightning_gdyn.sources import Tables
+from lightning_gdyn.sources.labels import renumbered
+from lightning_gdyn.sources.tables.targets import Targets
+from lightning_gdyn.tasks import Metric
+from lightning_gdyn.tasks.calibration import Predictions
+from lightning_gdyn.workflows.explain import explain_labelling
+from lightning_gdyn.workflows.label.api import NOT_OPTIONS
+from lightning_gdyn.workflows.label.fitting import label_graph
+from lightning_gdyn.workflows.label.run_folder import save_run
+from lightning_gdyn.workflows.label.samples import as_text, holds_nodes, node_numbers, source_without_labels
+from lightning_gdyn.workflows.label.settings import LabelSettings
+
+
+class NodeModel(BaseEstimator):
+    """What `NodeClassifier` and `NodeRegressor` share. The other arguments are those of `label`.
+
+    Args:
+        edges: The edges, in any form that `label` takes.
+        nodes: The table of nodes, if there is one. A column that holds the labels is not read as a feature.
+        directed: Keep the edges' directions.
+        table_options: Further options for `Tables`, such as `{"text": "title"}`.
+
+    Attributes:
+        labelling_: The fitted model.
+        summary_: What `label` returns as `attrs`, such as the `expected` score.
+    """
+
+    def __init__(
+        self,
+        edges: Any,
+        nodes: Any = None,
+        *,
+        directed: bool = False,
+        methods: list[str] | str | None = None,
+        budget: float = 120.0,
+        metric: Metric | str | None = None,
+        positive: str | int | None = None,
+        precision: float | None = None,
+        recall: float | None = None,
+        seed: int = 0,
+        accelerator: Literal["auto", "cpu", "cuda"] = "auto",
+        table_options: dict[str, Any] | None = None,
+    ) -> None:
+        self.edges, self.nodes, self.directed, self.table_options = edges, nodes, directed, table_options
+        self.methods, self.budget, self.metric, self.seed, self.accelerator = methods, budget, metric, seed, accelerator
+        self.positive, self.precision, self.recall = positive, precision, recall
+
+    @isolated()
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit on the nodes with the ids `X`, of shape [m] or [m, 1], and their labels `y`. No other label is read."""
+        values = np.asarray(y)
+        values = values[:, 0] if values.shape[1:] == (1,) else values
+        require(len(values), "There are no labels to fit. Give some ids and a label for each.")
+        require(not pd.isna(values).any(), "Some labels are missing. Give only the nodes that have one.")
+        targets = self._targets(values, y)
+        tables, source = source_without_labels(self._tables(X), X, values, getattr(y, "name", None))
+        nodes = node_numbers(pd.Index(source.ids), X)
+        require(len(nodes) == len(values), f"There are {len(nodes):,} ids and {len(values):,} labels. Give one each.")
+        labels = np.full((len(source.labels), *values.shape[1:]), -1 if targets.labels.dtype.kind == "i" else np.nan)
+        labels[nodes] = targets.labels
+        require((labels[nodes] == targets.labels).all(), "A node is given twice, with two labels. Keep one of them.")
+        source = replace(source, labels=labels, kind=targets.kind, columns=targets.columns, splits=[])
+        settings = LabelSettings(self.methods, self.budget, self.seed, self.positive, self.precision, self.recall)
+        self.labelling_ = label_graph(tables, source, settings, self.accelerator).labelling
+        if self.labelling_.is_ranking:
+            self.classes_ = np.array(self.labelling_.task.columns, object)
+        if hasattr(self, "classes_"):
+            self.labelling_.notes["classes"] = self.classes_.tolist() if self.classes_.dtype.kind in "biuf" else None
+        return self
+
+    @property
+    def summary_(self) -> dict[str, Any]:
+        return self._labelling.notes["summary"]
+
+    def table(self) -> pd.DataFrame:
+        """What `label` returns: one row for every node of the graph."""
+        table = self._labelling.table()
+        table.attrs = dict(self.summary_)
+        return table
+
+    def predict_new(self, nodes: Any, edges: Any = None) -> pd.DataFrame:
+        """`label`'s columns for nodes that were not in the graph. Nothing is refitted, and nothing is kept of them.
+
+        Args:
+            nodes: Their rows, with the columns that the model reads: a frame, a file or a list of dicts.
+            edges: Their edges to known nodes and to each other, in the same forms or as pairs of ids.
+        """
+        return self._labelling.predict_new(nodes, edges)
+
+    def explain(self, node: str | int, label: str | int | None = None) -> pd.DataFrame:
+        """The labelled nodes and the members behind a node's prediction. It reads the tables again."""
+        return explain_labelling(self._labelling, self._tables(self._labelling.ids), node, label)
+
+    def save(self, default_root_dir: str | PathLike = "runs") -> Path:
+        """Write a new run folder, which `load` opens, and return its path."""
+        return save_run(self._labelling, default_root_dir, "model")
+
+    def _targets(self, values: np.ndarray, y: Any) -> Targets:
+        raise NotImplementedError
+
+    @property
+    def _labelling(self) -> Labelling:
+        check_is_fitted(self, "labelling_")
+        return self.labelling_
+
+    def _tables(self, ids: Any) -> Tables:
+        """Where nothing lists the nodes, these `ids` and the ends of the edges are the nodes."""
+        options = self.table_options or {}
+        misplaced = {*NOT_OPTIONS, "task", "metric", "directed"}.intersection(options)
+        require(not misplaced, f"table_options are for reading the tables; drop {', '.join(sorted(misplaced))}.")
+        require(self.edges is not None, "This model was fitted on objects in memory. Give them again with set_params.")
+        nodes = self.nodes
+        if nodes is None and not holds_nodes(self.edges):
+            nodes = pd.DataFrame({"id": as_text(np.asarray(ids, object).ravel())})
+        return Tables(self.edges, nodes, directed=self.directed, metric=self.metric, **options)
+
+    def _predictions(self, ids: ArrayLike) -> Predictions:
+        """Those of the table: a given label stands."""
+        model = self._labelling
+        nodes, given = node_numbers(model.ids, ids), model.given
+        found = model.calibration(model.scores.at(nodes))
+        if model.is_ranking:
+            found.details[:] = model.scores.values[nodes]
+        labels = renumbered(given.labels, given.names, model.task)
+        is_scored = labels < model.task.width if labels.ndim == 1 else slice(None)
+        known, labels = given.nodes[is_scored], labels[is_scored]
+        rows = np.flatnonzero(np.isin(nodes, known))
+        found.labels[rows] = labels = labels[np.searchsorted(known, nodes[rows])]
+        found.details[rows] = labels if labels.ndim == 2 else labels[:, None] == np.arange(model.task.width)
+        return found
+
+
+class NodeClassifier(ClassifierMixin, NodeModel):
+    """Predicts a class for each node, or several labels if `y` is a matrix of 0 and 1.
+
+    Attributes:
+        classes_: The classes, in the order of the columns of `predict_proba`.
+    """
+
+    classes_: np.ndarray
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class [k] of each of the nodes with the ids `X`, or its labels as 0 and 1, [k, c]."""
+        labels = self._predictions(X).labels
+        return self.classes_[labels] if labels.ndim == 1 else labels.astype(int)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The calibrated probability of each class or label, [k, c]."""
+        return self._predictions(X).details
+
+    def _targets(self, values: np.ndarray, y: Any) -> Targets:
+        if values.ndim == 2:
+            require(np.isin(values, (0, 1)).all(), "Several labels per node must be a matrix of 0 and 1.")
+            self.classes_ = np.arange(values.shape[1])
+            return Targets(values.astype(np.float32), "multilabel", as_text(getattr(y, "columns", self.classes_)))
+        require(values.dtype.kind != "f" or not (values % 1).any(), "These labels are fractions. Use NodeRegressor.")
+        self.classes_, numbers = np.unique(values, return_inverse=True)
+        return Targets(numbers, "binary" if len(self.classes_) <= 2 else "multiclass", as_text(self.classes_))
+
+
+class NodeRegressor(RegressorMixin, NodeModel):
+    """Predicts a quantity for each node. Its `table` has an interval for each."""
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The quantity [k] of each of the nodes with the ids `X`."""
+        return self._predictions(X).labels[:, 0]
+
+    def _targets(self, values: np.ndarray, y: Any) -> Targets:
+        numbers = pd.to_numeric(values.ravel(), errors="coerce").astype(np.float64)
+        require(values.ndim == 1 and np.isfinite(numbers).all(), "NodeRegressor needs one finite number per node.")
+        return Targets(numbers, "regression", [str(getattr(y, "name", None) or "y")])
+
+
+def load(run: str | PathLike, accelerator: Literal["auto", "cpu", "cuda"] = "cpu") -> NodeClassifier | NodeRegressor:
+    """The fitted model in a labelling's run folder or checkpoint. Only its `explain` needs the original tables.
+
+    `accelerator` is where it scores new nodes. For a few at a time, the CPU is the quickest.
+    """
+    labelling = Labelling.from_checkpoint(read_checkpoint(checkpoint_in(run)))
+    task, stored = labelling.task, labelling.blend["gdyn"]["config"]["data"]["init_args"]
+    tables = {name: None if UNSAVED.search(repr(stored[name])) else stored[name] for name in ("edges", "nodes")}
+    options = {name: value for name, value in vars(labelling.encoder.options).items() if value not in (None, [])}
+    options = {name: value for name, value in options.items() if name not in ("task", "legacy")}
+    settings = labelling.notes["settings"] | {"metric": task.metric, "directed": options.pop("directed")}
+    model = (NodeRegressor if task.kind == "regression" else NodeClassifier)(**tables | settings, table_options=options)
+    model.labelling_ = labelling
+    if isinstance(model, NodeClassifier):
+        model.classes_ = np.array(labelling.notes.get("classes") or np.array(task.columns, object))
+    labelling.placement = Placement(choose_device(accelerator))
+    labelling.prepare()
+    return model

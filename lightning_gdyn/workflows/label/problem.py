@@ -1,0 +1,101 @@
+"""From the user's labels to the problem that the blend is fitted on."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.labelling import GivenLabels
+from lightning_gdyn.sources import Problem, Source, Split, Tables
+from lightning_gdyn.sources.labels import canonical, labelled
+from lightning_gdyn.tasks import Accuracy, AveragePrecision
+from lightning_gdyn.workflows.label.assessment import MIN_LABELS
+
+log = logging.getLogger(__name__)
+
+NOBODY = np.empty(0, np.int64)
+# Where only positives are known, so many of the other nodes for each of them stand in for negatives, within limits.
+NEGATIVES_PER_POSITIVE, FEWEST_NEGATIVES = 3, 1500
+# A ranking metric needs this many examples of the rarer outcome to say anything.
+FEWEST_EXAMPLES = 5
+LATEST_SHARE = 0.2
+
+
+def given_labels(source: Source) -> GivenLabels:
+    assert source.kind
+    nodes = np.flatnonzero(labelled(source.labels, source.kind))
+    require(len(nodes), "No node has a label. Label some, or name their column with --label.")
+    return GivenLabels(nodes, canonical(source.labels[nodes], source.kind), list(source.columns or []))
+
+
+def labelling_problem(tables: Tables, source: Source, given: GivenLabels, seed: int) -> Problem:
+    """Every label is for training, but for those of a split column's test nodes, which are only scored."""
+    test = np.intersect1d(source.splits[0].test, given.nodes) if source.splits else NOBODY
+    train = np.setdiff1d(given.nodes, test)
+    require(len(train), "Every label is on a test node. Label some of the others, or drop the split column.")
+    if source.kind != "regression" and len(given.names) == 1:
+        return _against_a_sample(tables, source, train, np.random.default_rng(seed))
+    return tables.with_source(replace(source, splits=[Split(train, NOBODY, test)])).problem
+
+
+def _against_a_sample(tables: Tables, source: Source, positives: np.ndarray, rng: np.random.Generator) -> Problem:
+    """Two classes: the known positives, and a random sample of the other nodes.
+
+    If positives were labelled at random, the odds of being a labelled one rank nodes as the odds of being one do
+    (Elkan and Noto 2008).
+    """
+    assert source.columns
+    name, others = source.columns[0], np.setdiff1d(np.arange(source.edges.num_nodes), positives)
+    require(len(others), f"Every node is labelled {name!r}, so none is left to rank. Name the labels with --label.")
+    sample = rng.permutation(others)[: max(FEWEST_NEGATIVES, NEGATIVES_PER_POSITIVE * len(positives))]
+    labels = np.full(source.edges.num_nodes, -1)
+    labels[sample], labels[positives] = 0, 1
+    split = Split(np.union1d(sample, positives), NOBODY, NOBODY)
+    binary = replace(source, labels=labels, kind="binary", columns=[f"not {name}", name], splits=[split])
+    return tables.with_settings(task=None, metric=AveragePrecision(1)).with_source(binary).problem
+
+
+def positive_class(problem: Problem, name: str | int | None) -> int | None:
+    """The number of the class or label that `name`s; by default the rarer of two classes."""
+    task, labels = problem.task, problem.labels[problem.split.train]
+    if name is None:  # Between two equally common classes the first labelled node decides, and not a name.
+        return int(labels[np.bincount(labels)[labels].argmin()]) if task.kind == "binary" else None
+    require(task.kind != "regression", "--positive names a class, and these labels are quantities. Drop it.")
+    matches = [number for number, column in enumerate(task.columns) if column == str(name)]
+    matches = matches or [number for number, column in enumerate(task.columns) if column.lower() == str(name).lower()]
+    require(matches, f"--positive: no training node is {str(name)!r}. Give a class such as {task.columns[-1]!r}.")
+    return matches[0]
+
+
+def with_metric(problem: Problem, positive: int | None, is_default: bool) -> Problem:
+    """The problem under a metric that its labels can be scored by; one that the user chose is checked instead."""
+    task, labels = problem.task, problem.labels[problem.split.train]
+    metric = task.metric
+    if is_default and metric.ranks and np.minimum((labels == 0).sum(0), (labels == 1).sum(0)).max() < FEWEST_EXAMPLES:
+        metric = Accuracy()
+    if isinstance(metric, AveragePrecision) and metric.positive is None:
+        metric = AveragePrecision(positive)
+    require(
+        task.kind != "regression" or not metric.higher_is_better,
+        f"{type(metric).__name__} scores classes, and these labels are quantities. Use RMSE or MAE, or give --task.",
+    )
+    metric.bind(torch.from_numpy(labels))
+    return problem.with_task(task.with_settings(metric=metric))
+
+
+def nodes_to_hold_out(source: Source, train: np.ndarray) -> np.ndarray | None:
+    """The latest fifth of the labels if nodes have times, or a split column's validation nodes; `None` for folds."""
+    if source.times is None:
+        val = np.intersect1d(source.splits[0].val, train) if source.splits else NOBODY
+        return val if MIN_LABELS <= len(val) < len(train) else None
+    times = np.nan_to_num(source.times[train], nan=-np.inf)
+    cuts, firsts = np.unique(np.sort(times), return_index=True)
+    usable = np.flatnonzero((firsts >= MIN_LABELS) & (len(train) - firsts >= MIN_LABELS))
+    require(
+        len(usable),
+        f"--time needs a time with {MIN_LABELS} labelled nodes before it and {MIN_LABELS} from it on. Label more "
+        "nodes, or drop --time and --skip its column.",
+    )
+    return train[times >= cuts[usable[abs(firsts[usable] - (1 - LATEST_SHARE) * len(train)).argmin()]]]

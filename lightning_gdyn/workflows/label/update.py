@@ -1,0 +1,55 @@
+"""What an earlier labelling says of the tables as they are now."""
+
+from typing import Any
+
+import numpy as np
+
+from lightning_gdyn.estimators.labelling import HeldOutLabels, Labelling
+from lightning_gdyn.sources import Problem
+from lightning_gdyn.sources.labels import in_columns
+from lightning_gdyn.workflows.label.expectation import score_of
+
+
+def still_held_out(earlier: Labelling, problem: Problem, chosen: np.ndarray | None) -> HeldOutLabels:
+    """Honest scores with no further fit: those held out then, and the earlier model's for the labels that are new.
+
+    `chosen` limits them to some of the training nodes, such as the latest.
+    """
+    scores, numbers = earlier.scores_on(problem.source), earlier.ids.get_indexer(problem.ids)
+    was_held_out = np.flatnonzero(np.isin(numbers, earlier.held_out.nodes))
+    scores.values[was_held_out] = earlier.held_out.scores.values[
+        earlier.held_out.nodes.searchsorted(numbers[was_held_out])
+    ]
+    unseen = np.union1d(was_held_out, np.flatnonzero(~np.isin(numbers, earlier.record["train"].numpy())))
+    nodes = np.intersect1d(unseen, problem.split.train if chosen is None else chosen)
+    return HeldOutLabels(nodes, problem.labels[nodes], scores.at(nodes))
+
+
+def changes(earlier: Labelling, now: Labelling, problem: Problem) -> dict[str, Any]:
+    """How many nodes and labels are new, how many predictions changed, and the earlier model's score on new labels.
+
+    A quantity's prediction has changed if it has left its earlier interval, and a ranking's if it has crossed the
+    line of the top tenth.
+    """
+    numbers = earlier.ids.get_indexer(problem.ids)
+    fresh = now.given.nodes[~np.isin(numbers[now.given.nodes], earlier.given.nodes)]
+    inferred = np.setdiff1d(np.flatnonzero((numbers >= 0) & ~np.isin(numbers, earlier.given.nodes)), now.given.nodes)
+    before, after = earlier.table().iloc[numbers[inferred]].reset_index(), now.table().iloc[inferred].reset_index()
+    if "low" in before:
+        changed = ~after["prediction"].between(before["low"], before["high"])
+    elif "rank" in before and "rank" in after:
+        changed = (before["rank"] <= len(before) / 10) != (after["rank"] <= len(after) / 10)
+    else:
+        changed = before["prediction"] != after["prediction"]
+    metric, score = earlier.task.metric, np.nan
+    if len(fresh) and not earlier.is_ranking:
+        predictions = earlier.calibration(earlier.scores_on(problem.source).at(fresh))
+        score = score_of(metric, predictions.scored_by(metric), in_columns(problem.source, earlier.task)[fresh])
+    return {
+        "new_nodes": int(np.sum(numbers < 0)),
+        "new_labels": len(fresh),
+        "compared": len(inferred),
+        "changed": int(changed.sum()),
+        "metric": metric.name,
+        "earlier_score": None if np.isnan(score) else score,
+    }

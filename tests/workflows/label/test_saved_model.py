@@ -1,0 +1,140 @@
+"""One answer from every command and class, for known nodes and for new ones."""
+
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+
+from lightning_gdyn import GdynError, NodeClassifier, NodeRegressor, evaluate, explain, label, load
+from lightning_gdyn.workflows.explain import contradicted
+from tests.cases import KINDS
+from tests.workflows.label.graphs import blocks, of_kind, save, without
+
+RUN = "runs/label-nodes-0"
+CHECKPOINT = f"{RUN}/checkpoints/best.ckpt"
+
+
+def same(one, other):
+    pd.testing.assert_frame_equal(one.reset_index(drop=True), other.reset_index(drop=True), check_exact=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_label_predict_explain_and_load_agree(gdyn, kind):
+    edges, nodes = of_kind(kind)
+    earlier, (new_edges, new_nodes) = without(edges, nodes, nodes["id"][[7, 50, 51, 179]])
+    save(*earlier)
+    table = label("edges.csv", "nodes.csv", out="label.csv", recall=0.9 if kind == "binary" else None)
+    assert torch.load(CHECKPOINT, weights_only=True)["gdyn"]["config"]["model"]["class_path"].endswith("models.Blend")
+    gdyn(f"predict --ckpt_path {CHECKPOINT}")
+    assert Path("predictions.csv").read_text() == Path("label.csv").read_text()
+    assert contradicted(RUN).to_csv(index=False) == Path(RUN, "contradicted.csv").read_text()
+    for row in table[table["status"] == "inferred"].nsmallest(2, "confidence").itertuples():
+        found = explain(RUN, row.id).attrs
+        assert (found["prediction"], found["confidence"]) == (row.prediction, row.confidence)
+        assert found["members"].keys() == table.attrs["weights"].keys()
+        if kind == "regression":
+            assert found["score"] == pytest.approx(row.prediction, abs=1e-3)
+        else:
+            assert found["label"] in row.prediction.split("|")
+
+    save(edges, nodes.drop(columns="label"), "2")
+    gdyn(f"predict --ckpt_path {CHECKPOINT} --data.edges edges2.csv --data.nodes nodes2.csv --out grown.parquet")
+    shutil.move(RUN, "elsewhere")
+    for path in Path().glob("*.csv"):
+        path.unlink()
+    model, grown = load("elsewhere"), pd.read_parquet("grown.parquet")
+    same(model.table(), table)
+    same(grown[grown["id"].isin(table["id"])], table)
+    same(grown[~grown["id"].isin(table["id"])], model.predict_new(new_nodes, new_edges))
+    if kind != "multilabel":
+        assert model.predict(table["id"]).tolist() == table["prediction"].tolist()
+    if kind != "regression":
+        np.testing.assert_allclose(model.predict_proba(table[["id"]]), table.filter(like="probability_"), atol=1e-6)
+
+
+def test_new_nodes_may_be_odd_but_not_wrong():
+    edges, nodes = of_kind("multiclass")
+    model = load(label(edges, nodes, methods="RP,LP").attrs["folder"])
+    rows = pd.DataFrame({"id": ["x", "y", "z"], "size": [2.0, None, 0.0], "colour": ["red", "mauve", None]})
+    friends = nodes["id"][nodes["label"] == "c"][:6]
+    links = pd.DataFrame({"source": [*friends, "x"], "target": ["x"] * 6 + ["y"], "weight": 4})
+    assert model.predict_new(rows, links)[["id", "prediction"]].values[0].tolist() == ["x", "c"]
+    assert len(model.predict_new(rows)) == 3
+    for arguments, message in [
+        ((rows.assign(id=["x", "0003", "z"]), None), "'0003' is in the graph already"),
+        ((rows[:1], links), "'y', which is neither"),
+        ((rows.drop(columns="size"), links), "no column size"),
+    ]:
+        with pytest.raises(GdynError, match=message):
+            model.predict_new(*arguments)
+    with pytest.raises(GdynError, match="predict_new"):
+        model.predict(["x"])
+
+
+def test_an_update_keeps_the_choices_and_scores_the_earlier_model(gdyn, refusal):
+    edges, nodes = of_kind("multiclass", 300)
+    earlier, (new_edges, new_nodes) = without(edges, nodes, nodes["id"][::7])
+    save(*earlier)
+    save(edges, nodes, "2")
+    first, stored = label("edges.csv", "nodes.csv", methods="RP,LP"), Path(CHECKPOINT).read_bytes()
+    outcome = gdyn(f"label --update {RUN} --edges edges2.csv --nodes nodes2.csv")
+    second = load("runs/label-nodes2-0").table()
+    assert Path(CHECKPOINT).read_bytes() == stored
+    assert second.attrs["weights"] == first.attrs["weights"]
+    assert (second["status"] == "given").tolist() == nodes["label"].notna().tolist()
+    as_new, given = load(RUN).predict_new(new_nodes, new_edges)["prediction"], new_nodes["label"].to_numpy()
+    accuracy = (as_new == given)[pd.notna(given)].mean()
+    both = first[first["status"] != "given"].merge(second, on="id")
+    changed = (both["prediction_x"] != both["prediction_y"]).sum()
+    assert second.attrs["update"]["earlier_score"] == pytest.approx(accuracy)
+    assert f"{changed} of {len(both)} earlier predictions changed" in outcome.err
+    grown = f"--ckpt_path {CHECKPOINT} --data.edges edges2.csv --data.nodes nodes2.csv"
+    assert gdyn(f"test {grown}").metrics["test"] == pytest.approx(accuracy)
+    same(evaluate("runs/label-nodes2-0/checkpoints/best.ckpt").table(), second)
+    gdyn("label --config runs/label-nodes2-0/label.yaml")
+    same(load("runs/label-nodes2-1").table(), second)
+
+    nodes.loc[nodes["label"].isna().idxmax(), "label"] = "another"
+    assert "probability_another" in label(edges, nodes, update=RUN, save=False)
+    save(edges[:100], nodes, "2")
+    assert "--update" in refusal(f"predict {grown}")
+
+
+def test_the_classifier_works_with_scikit_learn():
+    edges, _, truth = blocks(120)
+    edges, ids, y = edges.astype(int), np.arange(120), np.array([10, 2, 7])[truth]
+    model = NodeClassifier(edges, methods="LP")
+    with pytest.raises(NotFittedError):
+        clone(model).predict(ids)
+    assert cross_val_score(model, ids, y, cv=2, scoring="roc_auc_ovr").min() > 0.95
+    search = GridSearchCV(model, {"methods": ["LP", "RP"]}, cv=2).fit(ids[:90, None], y[:90])
+    fitted = search.best_estimator_
+    assert fitted.classes_.tolist() == [2, 7, 10]
+    assert fitted.score(ids[90:], y[90:]) > 0.85
+    assert fitted.explain(100).attrs["label"] == str(fitted.predict([100])[0])
+    for again in (load(fitted.save()), pickle.loads(pickle.dumps(fitted))):
+        assert again.predict(ids).tolist() == fitted.predict(ids).tolist()
+    flags = np.column_stack([truth == 0, truth < 2]).astype(int)
+    assert clone(model).fit(ids[:90], flags[:90]).score(ids[90:], flags[90:]) > 0.85
+
+
+def test_the_classes_give_what_label_gives():
+    edges, nodes = of_kind("regression")
+    known = nodes.dropna()
+    same(NodeRegressor(edges, nodes).fit(known["id"], known["label"]).table(), label(edges, nodes, save=False))
+
+
+@pytest.mark.parametrize("model", [NodeClassifier, NodeRegressor])
+def test_a_column_that_holds_the_labels_is_no_feature(model):
+    edges, nodes, _ = blocks(120)
+    rng = np.random.default_rng(0)
+    y = rng.choice(["u", "v"], 120) if model is NodeClassifier else rng.normal(size=120)
+    nodes = nodes[["id"]].assign(answer=y, size=rng.normal(size=120))
+    assert cross_val_score(model(edges, nodes, methods="RP"), nodes["id"], y, cv=2).mean() < 0.7

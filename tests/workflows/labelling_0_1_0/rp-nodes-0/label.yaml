@@ -1,0 +1,20 @@
+task: null
+metric: null
+edges: edges.csv
+nodes: nodes.csv
+label: club
+id: null
+source: null
+target: null
+weight: null
+directed: false
+split_column: null
+skip: null
+categorical: null
+encoding: utf-8
+delimiter: null
+decimal: null
+budget: 120.0
+methods:
+- RP
+seed: 0
