@@ -82,11 +82,12 @@ def fitted_problem(dataset: Dataset, checkpoint: State) -> Problem | None:
     test = np.setdiff1d(np.flatnonzero(labelled(labels, task.kind)), seen)
     test = np.intersect1d(test, source.splits[0].test) if source.splits and len(source.splits[0].test) else test
     labels[seen], graph = earlier_labels, source.graph.in_unit(record["weight_unit"])
-    require(
-        not grown or provenance["features"] in (None, graph.has_features and features_checksum(graph.subgraph(places))),
-        "The nodes that this model was fitted on now have other features. Use those that it was fitted with, or fit "
-        "again.",
-    )
+    if grown and provenance["features"] not in (None, graph.has_features and features_checksum(graph.subgraph(places))):
+        require(
+            source.ids is None or dataset.inductive,  # A network takes other features, if they keep their scales.
+            "The nodes that this model was fitted on now have other features. Use those that it had, or fit again.",
+        )
+        return None
     split = Split(train, val, test)
     return Problem(source, graph, task, labels, split, dataset.inductive, earlier=places if grown else None)
 

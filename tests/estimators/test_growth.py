@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lightning_gdyn import LP, RP, AdjacencyPower, Blend, Cosine, GdynError, Tables, evaluate, fit
+from lightning_gdyn import LP, MLP, RP, AdjacencyPower, Blend, Cosine, GdynError, Tables, evaluate, fit
 from tests.workflows.label.graphs import of_kind, without
 
 
@@ -15,7 +15,7 @@ def normalized(source, fitted_on):
 def fitted_and_grown(model):
     edges, nodes = of_kind("multiclass", 90)
     earlier, _ = without(edges, nodes, nodes["id"][::9])
-    result = fit(model, Tables(*earlier), precision="64-true")
+    result = fit(model, Tables(*earlier), precision="64-true", **{"max_epochs": 3} if isinstance(model, MLP) else {})
     return result, result.folder / "checkpoints/best.ckpt", edges, nodes
 
 
@@ -38,7 +38,7 @@ def test_new_nodes_are_scored_from_the_earlier_training_labels(model):
         evaluate(checkpoint, Tables(edges[50:], nodes))
 
 
-@pytest.mark.parametrize("model", [RP(Cosine(hops=0), steps=4), Blend(["RP"])], ids=["RP", "Blend"])
+@pytest.mark.parametrize("model", [RP(Cosine(hops=0), steps=4), Blend(["RP"]), MLP()], ids=["RP", "Blend", "MLP"])
 def test_features_keep_their_scales_and_must_not_change(model):
     result, checkpoint, edges, nodes = fitted_and_grown(model)
     nodes.loc[0, ["size", "colour"]] = 1000, "mauve"
