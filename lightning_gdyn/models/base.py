@@ -261,7 +261,7 @@ class GraphModel(Estimator, LightningModule):
             return
         dtype, self.provenance, task = self.dtype, saved["provenance"], saved["task"]
         metric = {"metric": data.metric} if data and data.metric else {}
-        self.task = build(task | {"init_args": task["init_args"] | metric}, Task)
+        self.task = build(task | {"init_args": task.get("init_args", {}) | metric}, Task)
         self.prepare()
         self.to(dtype)
 

@@ -86,6 +86,7 @@ class EstimatorModule(GraphModel):
     def end(self) -> None:
         super().end()
         self._blocks = iter([])
+        self._held.state()  # Works the state out, which frees the solver's blocks.
 
     def fitted_validation_score(self) -> float | None:
         progress = self.progress

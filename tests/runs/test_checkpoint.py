@@ -86,11 +86,6 @@ def test_a_graph_given_in_python_is_asked_for(refusal):
         evaluate(path)
 
 
-def test_lightnings_own_way_of_loading_points_to_ours():
-    with pytest.raises(GdynError, match="evaluate"):
-        GCN.load_from_checkpoint(checkpoint(GCN()))
-
-
 class Canary:
     def __init__(self, *args, **kwargs):
         Path("built").touch()

@@ -96,7 +96,7 @@ def test_a_read_only_folder_is_found_before_any_work(refusal, monkeypatch, comma
 
 def interrupt(trainer, model):
     if trainer.current_epoch == 3:
-        signal.raise_signal(signal.SIGINT)
+        raise KeyboardInterrupt  # As Python's own handler would. A job in the background ignores the signal itself.
 
 
 def test_ctrl_c_exits_130_and_says_how_to_resume(gdyn, monkeypatch):

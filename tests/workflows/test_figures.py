@@ -62,7 +62,7 @@ def test_extrapolation_obeys_theorems_4_and_5(figure):
 def test_the_ablations_mlp_is_a_real_one_and_no_edges_leave_only_it(figure):
     table = figure("ablations", f"{SMALL} --studies [sparsity] --seeds 1 --epochs 10")
     scores = table.pivot(index="value", columns="model", values="test")
-    mlp = MLP(norm="standardize", lr=0.1, weight_decay=0.01, patience=None)
+    mlp = MLP(norm="standardize", lr=0.1, weight_decay=0.01, patience=None, class_order="numbered")
     assert scores.MLP.tolist() == pytest.approx(
         [fit(mlp, small(inductive=True), save=False, max_epochs=10).metrics["test"]] * 5
     )

@@ -1,17 +1,16 @@
 """Figure 2 of the RP paper."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
-from pytorch_lightning.loggers.logger import DummyLogger
 
 from lightning_gdyn.data import OGB, GraphData
 from lightning_gdyn.errors import require
+from lightning_gdyn.estimators import LabelPropagation, ResidualPropagation
+from lightning_gdyn.graph import Placement
 from lightning_gdyn.kernels import AdjacencyPower
-from lightning_gdyn.models import LP, RP
-from lightning_gdyn.runs import fit
+from lightning_gdyn.runtime.devices import choose_device
 from lightning_gdyn.workflows.figures.figure import INK, PaperFigure, require_positive, shades
 
 # Validation scores of networks that use the features, quoted from the paper's table 1.
@@ -45,14 +44,15 @@ class LearningCurves(PaperFigure):
     def measure(self) -> pd.DataFrame:
         data, rows = self.data or OGB("ogbn-arxiv"), []
         require(len(data.val), "This figure shows validation scores. Hold out some validation nodes.")
+        problem = data.problem.to(Placement(choose_device("auto")))
         for step_size in self.step_sizes:
-            model, curve = RP(AdjacencyPower(self.hops), step_size, steps=self.steps), _Curve()
-            fit(model, data, save=False, test=False, logger=curve)
-            rows += [{"method": "RP", "step_size": step_size, "step": step, "val": val} for step, val in curve.points]
-        lp = fit(LP(alpha=1, steps=self.hops, keep="last"), data, save=False, test=False).metrics
-        rows.append({"method": "LP, α = 1", "val": lp["val"]})
+            curve = ResidualPropagation(AdjacencyPower(self.hops), step_size, steps=self.steps).fit(problem).curve
+            rows += [{"method": "RP", "step_size": step_size, "step": step, "val": val} for step, val in curve.items()]
+        rows.append(
+            {"method": "LP, α = 1", "val": LabelPropagation(alpha=1, steps=self.hops).fit(problem).curve[self.hops]}
+        )
         rows += [{"method": f"{name} (published)", "val": val} for name, val in PUBLISHED.get(data.title, {}).items()]
-        return pd.DataFrame(rows).assign(graph=data.title, metric=lp["metric"])
+        return pd.DataFrame(rows).assign(graph=data.title, metric=data.task.metric.name)
 
     def draw(self, table: pd.DataFrame, figure: Figure) -> None:
         figure.set_size_inches(8.5, 4.4)
@@ -64,14 +64,3 @@ class LearningCurves(PaperFigure):
         axes.set(xlabel="step", ylabel=f"validation {table.metric[0]}")
         figure.legend(loc="outside right center")
         figure.suptitle(f"RP on {table.graph[0]}, with no features and no weights")
-
-
-class _Curve(DummyLogger):
-    """Keeps the validation score of each step that a model logs."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.points: list[tuple[int, float]] = []
-
-    def log_metrics(self, metrics: Any, step: Any = None) -> None:
-        self.points += [(step, value) for name, value in metrics.items() if name.startswith("val/")]
