@@ -24,7 +24,7 @@ class FromPyG(Dataset):
         data: With `edge_index` and `y` (−1 for an unknown class, NaN for an unknown value), and optionally `x`,
             `edge_weight`, and `train_mask`, `val_mask` and `test_mask`, each [n] or [n, splits]. Without masks it is
             split at random. Without `y` a trained network can still predict on it. Whole numbers stored as
-            floats are classes or a quantity according to their histogram.
+            floats are classes or a quantity according to their histogram and to how neighbours' labels compare.
     """
 
     def __init__(self, data: Any, **kwargs: Any) -> None:
@@ -50,7 +50,7 @@ class FromPyG(Dataset):
         )
         splits = self._splits(len(labels))
         if labels.dtype.kind == "f" and labels.size == len(labels) and not self.requested_kind:
-            labels = _classes_as_integers(labels, splits)
+            labels = _classes_as_integers(labels, splits, edges)
         return Source(edges, labels, None if x is None else lambda: _features(x), splits)
 
     def _splits(self, num_nodes: int) -> list[Split]:
@@ -67,14 +67,15 @@ class FromPyG(Dataset):
         ]
 
 
-def _classes_as_integers(labels: np.ndarray, splits: list[Split]) -> np.ndarray:
+def _classes_as_integers(labels: np.ndarray, splits: list[Split], edges: Edges) -> np.ndarray:
     """Floats that are class numbers become integers, with −1 for unknown. Test labels have no say in it."""
     nodes = np.unique(np.concatenate([part for split in splits for part in split[:2]])) if splits else ()
-    seen = labels[nodes] if len(nodes) else labels
+    seen = np.where(np.isin(np.arange(len(labels)), nodes), labels.ravel(), np.nan) if len(nodes) else labels.ravel()
     values = np.unique(seen[~np.isnan(seen)])
     if not len(values) or (values != values.round()).any() or values[0] < -1 or values[-1] >= MAX_CLASSES:
         return labels
-    meaning = "unclear" if values.tolist() == [-1, 1] else meaning_of(seen[seen >= 0])
+    known = np.where(seen >= 0, seen, np.nan)
+    meaning = "unclear" if values.tolist() == [-1, 1] else meaning_of(known, edges.undirected)
     require(meaning != "unclear", "`y` holds whole numbers as floats, which may be classes or a quantity. Give `task`.")
     return np.nan_to_num(labels, nan=-1).astype(np.int64) if meaning == "classes" else labels
 

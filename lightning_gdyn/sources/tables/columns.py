@@ -12,7 +12,7 @@ from lightning_gdyn.sources.tables.dates import read_dates
 from lightning_gdyn.sources.tables.features import Category, Code, Date, Feature, Number, Text, Vector
 from lightning_gdyn.sources.tables.nodes import Rows
 from lightning_gdyn.sources.tables.numbers import STRAY_WORDS, require_numbers
-from lightning_gdyn.sources.tables.sheet import matches, name_words
+from lightning_gdyn.sources.tables.sheet import Column, matches, name_words
 from lightning_gdyn.sources.tables.values import Values
 
 # A column's features before they are fitted, each with its values; or the reason why it has none.
@@ -57,6 +57,8 @@ def _numbers(rows: Rows, column: int) -> Found | None:
     found = read.numbers_or_flags(sheet, column)
     if found.words.sum() > STRAY_WORDS * (found.words | ~np.isnan(found.values)).sum():
         return None
+    if found.words.any() and _are_mixed_codes(sheet.text(column), found.words, name):
+        return [(Category(name), read.categories(rows, column))]
     cure = f"Correct it or leave it blank, or give --categorical, --text or --skip {sheet.flag(column)}."
     require_numbers(sheet, column, found.values, found.words, cure)
     values = Values.of(rows, column, found.values)
@@ -64,6 +66,12 @@ def _numbers(rows: Rows, column: int) -> Found | None:
     if _are_codes(values.by_node[~np.isnan(values.by_node)], name):
         features.append((Code(name, decimal=found.mark), values.as_categories()))
     return features
+
+
+def _are_mixed_codes(cells: Column, words: np.ndarray, name: str) -> bool:
+    """Sizes such as 38 and XL, or postcodes such as 10001 and 60614-1234, and not numbers with a typing error."""
+    words_repeat = words.sum() >= 3 * len(cells.filter(pa.array(words)).unique())
+    return not CODE_WORDS.isdisjoint(name_words(name)) or (words_repeat and len(cells.unique()) <= FEW_CATEGORIES)
 
 
 def _are_codes(numbers: np.ndarray, name: str) -> bool:

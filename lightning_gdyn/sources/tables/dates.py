@@ -23,6 +23,7 @@ MONTH_NAMED = (
     rf"(?i)^([a-z]{{3,9}},? )?(({DAY}[- /]?{MONTH},?[- /]?{YEAR}|{MONTH} ({DAY},? )?\d{{4}})({CLOCK})?"
     rf"|{MONTH} +{DAY}{CLOCK})$"
 )
+TIME_OF_DAY = r"(?i)^(([01]\d|2[0-3]):[0-5]\d|\d:[0-5]\d:[0-5]\d)(:[0-5]\d)?$|^1?\d(:[0-5]\d){1,2} ?[ap]m$"
 TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -40,6 +41,7 @@ def read_dates(sheet: Sheet, column: int, day_first: bool | None, required: bool
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return Dates(cells.cast(kind).cast(pa.int64()).to_numpy() / TICKS_PER_SECOND[kind.unit], day_first)
     text = pc.replace_substring_regex(sheet.text(column), r"^(\d{4})[年년] ?(\d+)[月월] ?(\d+)[日일]", r"\1-\2-\3")
+    text = pc.replace_substring_regex(text, TIME_OF_DAY, r"1970-01-01 \0")
     forms = [matches(text, pattern) for pattern in (YEAR_FIRST, YEAR_LAST, MONTH_NAMED)]
     dated = np.logical_or.reduce(forms)
     if not (required or dated.any()):

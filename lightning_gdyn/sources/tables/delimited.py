@@ -1,7 +1,6 @@
 """CSV and its kin, as columns of text."""
 
 import csv
-import io
 import re
 from collections import Counter
 from itertools import islice
@@ -13,7 +12,7 @@ import pyarrow.csv
 from charset_normalizer.utils import identify_sig_or_bom
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.sources.tables.ragged import with_even_rows
+from lightning_gdyn.sources.tables.ragged import with_even_rows, without_attributes
 from lightning_gdyn.sources.tables.sheet import Column, Sheet, blanked, counted, shown
 
 DELIMITERS = "\t;,|"
@@ -21,6 +20,8 @@ HEAD_LINES = 200
 BLOCK_BYTES = 1 << 24
 # `#python` may be an id, so a comment needs a space.
 COMMENT = re.compile(r"\s*(#+|%+)(\s|$)|```|%%|sep=.$")
+# A line, or several if a quoted cell spans them.
+RECORD = re.compile(r'(?:(?<![^\t;,|\r\n])"(?:[^"]|"")*+"(?![^\t;,|\r\n])|[^\r\n"]+|")*+(?:\r\n?|\n|\Z)')
 NUMBER_LIST = re.compile(r"\d+(,\d+){2,}")
 DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|[\d.]+,(\d\d?|\d{4,}))")
 
@@ -40,19 +41,30 @@ def decode(content: bytearray, title: str, encoding: str) -> str:
         ) from error
 
 
-def read_delimited(text: str, title: str, delimiter: str | None, of_nodes: bool = False) -> Sheet:
+def read_delimited(text: str, title: str, delimiter: str | None, of_nodes: bool = False, legacy: bool = False) -> Sheet:
     """Every row from the first that is as wide as most, with the spaces round each cell removed.
 
-    In a table `of_nodes`, a line may also hold an id and any number of labels.
+    In a table `of_nodes`, a line may also hold an id and any number of labels. The `legacy` reading
+    knows neither that, nor the layouts of R and NetworkX.
     """
-    lines = list(islice(io.StringIO(text[:BLOCK_BYTES], newline=""), HEAD_LINES))
+    lines = [record[0] for record in islice(RECORD.finditer(text, 0, BLOCK_BYTES), HEAD_LINES)]
     body = {number: line for number, line in enumerate(lines) if line.strip() and not COMMENT.match(line.rstrip())}
     require(body, f"{title} is empty. Export it again.")
+    if not of_nodes and not legacy and (unpacked := without_attributes(text, [*body.values()])):
+        return read_delimited(unpacked, title, " ")
     delimiter = delimiter or _delimiter(list(body.values()))
     head = {number: _cells(line, delimiter) for number, line in body.items()}
     width = _usual_width(list(head.values()))[0]
-    if of_nodes and (evened := with_even_rows(text, [*body.values()], [*map(len, head.values())], delimiter, width)):
+    if (
+        of_nodes
+        and not legacy
+        and (evened := with_even_rows(text, [*body.values()], [*map(len, head.values())], delimiter, width))
+    ):
         return read_delimited(evened[0], title, evened[1])
+    first = next(iter(head))
+    if not legacy and _names_all_but_the_rows(body[first], head[first], width):
+        offset = sum(map(len, lines[:first]))
+        return read_delimited(f'{text[:offset]}""{delimiter}{text[offset:]}', title, delimiter, of_nodes)
     # A header may lack the separators that end every row, or have some of its own.
     used = max(_used(cells) for cells in head.values() if len(cells) == width)
     start = next(number for number, cells in head.items() if len(cells) == width or _used(cells) == used)
@@ -67,6 +79,7 @@ def read_delimited(text: str, title: str, delimiter: str | None, of_nodes: bool 
     sheet = _parse(text, title, delimiter, width, start)
     if above := [line.strip() for line in lines[:start] if line.strip()]:
         sheet.notes.append(f"{title}: skipped {counted(len(above), 'row')} above the table, from {shown(above[0])}.")
+        sheet.heading = above[0]
         if above[-1].startswith("# ") and len(cells := _cells(above[-1].lstrip("# "), delimiter)) == width:
             sheet.comment = [cell.strip() for cell in cells]
     sheet.above = {number + 1: cells[0].strip() for number, cells in head.items() if number < start}
@@ -76,6 +89,13 @@ def read_delimited(text: str, title: str, delimiter: str | None, of_nodes: bool 
     return sheet
 
 
+def _names_all_but_the_rows(line: str, cells: list[str], width: int) -> bool:
+    """R's `write.table` quotes the columns' names, and gives none to the column of row names."""
+    return (
+        len(cells) == width - 1 > 1 and line.count('"') == 2 * len(cells) and all(cell[:1].isalpha() for cell in cells)
+    )
+
+
 def _has_decimal_commas(cells: tuple[str, ...]) -> bool:
     """A list of tags such as 3,14 does not show the decimal mark, if longer lists stand beside it."""
     cells = tuple(cell.strip() for cell in cells)
@@ -83,7 +103,7 @@ def _has_decimal_commas(cells: tuple[str, ...]) -> bool:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    line = line.strip() if delimiter == " " else line
+    line = re.sub(r"[\r\n]", "", line.strip() if delimiter == " " else line)
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
 
 

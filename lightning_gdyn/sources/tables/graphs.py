@@ -1,5 +1,7 @@
 """Matrices, arrays, NetworkX graphs and graph files, as frames of edges and nodes."""
 
+import gzip
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -12,15 +14,9 @@ import scipy.sparse
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.sources.tables.sheet import Sheet
 
-NETWORKX_READERS = {
-    ".graphml": "read_graphml",
-    ".gml": "read_gml",
-    ".gexf": "read_gexf",
-    ".net": "read_pajek",
-    ".paj": "read_pajek",
-    ".pajek": "read_pajek",
-}
-GRAPH_SUFFIXES = (*NETWORKX_READERS, ".mtx", ".npy", ".npz")
+PAJEK_SUFFIXES = (".net", ".paj", ".pajek")
+READERS = {".graphml": "read_graphml", ".gexf": "read_gexf"} | dict.fromkeys(PAJEK_SUFFIXES, "read_pajek")
+GRAPH_SUFFIXES = (*READERS, ".gml", ".mtx", ".npy", ".npz")
 # How a node is drawn says nothing of the node.
 DRAWING = ("viz", "graphics", "LabelGraphics")
 PAJEK_DRAWING = ("x", "y", "shape")
@@ -100,11 +96,11 @@ def read_graph(path: Path, suffix: str, ids: Collection[str]) -> tuple[Any, pd.D
             frame = edge_frame(scipy.sparse.csr_array(scipy.io.mmread(path, spmatrix=False)))
             frame[["source", "target"]] += "0" not in ids  # The file counts from 1, and SciPy from 0.
             return frame, None
-        graph = getattr(nx, NETWORKX_READERS[suffix])(path, **{"label": None} if suffix == ".gml" else {})
+        graph = nx.parse_gml(_as_multigraph(path), None) if suffix == ".gml" else getattr(nx, READERS[suffix])(path)
     except Exception as error:  # Each parser has errors of its own, from `KeyError` to `StopIteration`.
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())[:100] or "it is damaged"
         raise GdynError(f"Cannot read {path} ({reason}). Check the path and the file.") from error
-    drawing = [*DRAWING, *(PAJEK_DRAWING if NETWORKX_READERS[suffix] == "read_pajek" else ())]
+    drawing = [*DRAWING, *(PAJEK_DRAWING if suffix in PAJEK_SUFFIXES else ())]
     edges, nodes = edge_frame(graph), node_frame(graph).drop(columns=drawing, errors="ignore")
     require(len(edges), f"There are no edges in {path.name}. Export it again.")
     namings = {"": pd.Series(nodes.index, nodes.index)}
@@ -116,3 +112,9 @@ def read_graph(path: Path, suffix: str, ids: Collection[str]) -> tuple[Any, pd.D
     names = namings[max(namings, key=lambda name: (namings[name].isin(ids).sum(), name == usual))]
     edges = edges.assign(source=edges["source"].map(names), target=edges["target"].map(names))
     return edges, nodes.drop(columns=list(namings)[1:]).set_axis(pd.Index(names, name="id"))
+
+
+def _as_multigraph(path: Path) -> str:
+    """Published GML files repeat edges, which NetworkX accepts only in a multigraph."""
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        return re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", file.read(), count=1)

@@ -4,13 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lightning_gdyn.errors import GdynError
+from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.graph import Edges
 from lightning_gdyn.sources.tables import missing
+from lightning_gdyn.sources.tables.legacy import legacy_is_quantity
 from lightning_gdyn.sources.tables.nodes import Nodes
 from lightning_gdyn.sources.tables.numbers import UNKNOWN, is_number, read_numbers, require_numbers
 from lightning_gdyn.sources.tables.options import Options
 from lightning_gdyn.sources.tables.sheet import Column, Sheet, counted, filled, listed, matches, name_words, nulled
-from lightning_gdyn.sources.whole_numbers import FEW_VALUES, meaning_of
+from lightning_gdyn.sources.whole_numbers import meaning_of
 from lightning_gdyn.tasks.task import TaskKind
 
 QUANTITY_WORDS = {"count", "counts", "num", "n", "total", "age", "price", "amount", "views", "visits", "clicks"}
@@ -21,13 +23,20 @@ UNLISTED_SHARE = 0.05
 
 
 def read_label_cells(
-    nodes: Nodes, column: int, options: Options, kind: TaskKind | None, test: np.ndarray, classes: list[str] | None
+    nodes: Nodes,
+    column: int,
+    edges: Edges,
+    options: Options,
+    kind: TaskKind | None,
+    test: np.ndarray,
+    classes: list[str] | None,
 ) -> Column | np.ndarray:
     """Each row's class as text, null if unlabelled; or for a quantity its number, NaN if unlabelled.
 
     Args:
         nodes: The table of nodes.
         column: Its column of labels.
+        edges: The graph, which helps to tell classes from a quantity.
         options: The user's choices.
         kind: The task, if it is known.
         test: A mask [n] of the test nodes.
@@ -40,14 +49,14 @@ def read_label_cells(
         has_blanks, sheet.columns[column] = True, nulled(sheet.columns[column], unknown)
     values, words, _ = read_numbers(sheet, column)
     known = ~np.isnan(values)
-    if not kind and known.sum() > 4 * words.sum():
-        evidence = known if options.legacy or test[nodes.of_row[known]].all() else known & ~test[nodes.of_row]
-        # A node may have several labels, a row each, but only one value of a quantity.
-        pairs = np.unique(nodes.of_row[known] + 1j * values[known]) if len(sheet) > nodes.listed.sum() else known[:0]
-        is_multilabel = len(pairs) > 1.02 * len(np.unique(pairs.real)) + 9 and not options.legacy
-        if not is_multilabel and _is_quantity(sheet, column, values[evidence], options):
-            sheet.notes.append(f"{sheet.name(column)} is read as a quantity; for classes, give --task multiclass.")
-            kind = "regression"
+    may_ask = options.missing is None and not options.legacy
+    if may_ask and classes is None and (marker := missing.likely_marker(values[known])) is not None:
+        raise _unclear_marker(sheet, column, values, marker)
+    if not kind and known.sum() > 4 * words.sum() and _is_quantity(nodes, column, edges, values, test, options.legacy):
+        if may_ask and missing.minus_one_stands_out(values[known]):
+            raise _unclear_marker(sheet, column, values, -1)
+        sheet.notes.append(f"{sheet.name(column)} is read as a quantity; for classes, give --task multiclass.")
+        kind = "regression"
     if kind == "regression":
         require_numbers(sheet, column, values, words, "Correct it or leave it blank; for classes, give --task.")
         return values
@@ -56,7 +65,7 @@ def read_label_cells(
     if (gaps := filled(sheet.columns[column]) & ~known).any():
         has_blanks, row = True, int(gaps.argmax())
         sheet.notes.append(f"{sheet.at(row)}: {sheet.cell(row, column)} among numbers is read as unlabelled.")
-    if (values == -1).any() and options.missing is None and not options.legacy:
+    if may_ask and (values == -1).any():
         has_blanks = has_blanks or nodes.listed.mean() < 1 - UNLISTED_SHARE
         numbers = set(np.unique(values[known]).tolist())
         if classes is not None or (kind == "binary" and len(numbers) in (2, 3)):
@@ -64,7 +73,7 @@ def read_label_cells(
         else:
             is_missing = missing.minus_one_is_missing(numbers, has_blanks)
         if is_missing is None:
-            raise _unclear_minus_one(sheet, column, values)
+            raise _unclear_marker(sheet, column, values, -1)
         if is_missing:
             _note_missing(sheet, column, values == -1)
             known &= values != -1
@@ -84,7 +93,7 @@ def _missing_words(
     if options.missing is None:
         found = missing.words_for_missing(distinct, has_blanks and classes is None)
         found = [cell for cell in found if cell not in (classes or ())]
-        doubtful = [cell for cell in distinct if cell.lower() in ("none", "-", "-1")]
+        doubtful = [cell for cell in distinct if cell.lower() in ("none", "-1")]
         if doubtful and not (has_blanks or found or classes or all(map(is_number, distinct))):
             name = doubtful[0]
             sheet.notes.append(
@@ -105,37 +114,41 @@ def _note_missing(sheet: Sheet, column: int, rows: np.ndarray) -> None:
     )
 
 
-def _unclear_minus_one(sheet: Sheet, column: int, values: np.ndarray) -> GdynError:
+def _unclear_marker(sheet: Sheet, column: int, values: np.ndarray, marker: int) -> GdynError:
     return GdynError(
-        f"{sheet.at(int((values == -1).argmax()))}: -1 in {sheet.name(column)} may be a label or may mean unlabelled. "
-        "Give --missing none if it is a label, or --missing -1."
+        f"{sheet.at(int((values == marker).argmax()))}: {marker} in {sheet.name(column)} may be a label or may mean "
+        f"unlabelled. Give --missing none if it is a label, or --missing {marker}."
     )
 
 
-def _is_quantity(sheet: Sheet, column: int, values: np.ndarray, options: Options) -> bool:
-    """Fractions are a quantity. For whole numbers the column's name decides, or else their histogram."""
-    distinct = np.unique(values)
-    if (distinct != distinct.round()).any() or options.legacy:
-        counts_up = -1 <= distinct[0] <= 1 and distinct[-1] <= 1.5 * len(distinct) + 1
-        signs = (counts_up, len(values) >= 2 * len(distinct))
-        answer = (distinct != distinct.round()).any() or not (any if len(distinct) <= FEW_VALUES else all)(signs)
-    elif (words := name_words(sheet.name(column))) and words[-1] in CLASS_WORDS and words[0] not in QUANTITY_WORDS:
-        answer = False
-    elif len(distinct) > 2 and (not QUANTITY_WORDS.isdisjoint(words) or words[:2] == ["number", "of"]):
-        answer = True
-    elif matches(sheet.text(column), r"^0\d").any():
-        answer = False
-    else:
-        meaning = meaning_of(values[values != -1] if distinct[0] == -1 and len(distinct) > 3 else values)
-        if meaning == "unclear":
-            raise GdynError(
-                f"{sheet.name(column)} of {sheet.title} holds whole numbers from {distinct[0]:.0f} to "
-                f"{distinct[-1]:.0f}, which may be classes or a quantity. Give --task multiclass or --task regression."
-            )
-        answer = meaning == "quantity"
-    stands_out = (
-        distinct[0] == -1 and len(distinct) > 1 and distinct[1] >= 0 and (values == -1).sum() > 2 + len(values) / 10
+def _is_quantity(nodes: Nodes, column: int, edges: Edges, values: np.ndarray, test: np.ndarray, legacy: bool) -> bool:
+    """Fractions are a quantity. For whole numbers the column's name decides, or else the numbers and the graph."""
+    sheet, rows = nodes.sheet, ~np.isnan(values)
+    if legacy:
+        return legacy_is_quantity(values[rows])
+    if len(sheet) > nodes.listed.sum():  # A node may have several labels, a row each, but only one quantity.
+        pairs = np.unique(nodes.of_row[rows] + 1j * values[rows])
+        if len(pairs) > 1.02 * len(np.unique(pairs.real)) + 9:
+            return False
+    if not test[nodes.of_row[rows]].all():
+        rows &= ~test[nodes.of_row]
+    distinct, words = np.unique(values[rows]), name_words(sheet.name(column))
+    if (distinct != distinct.round()).any():
+        return True
+    if words and words[-1] in CLASS_WORDS and words[0] not in QUANTITY_WORDS:
+        return False
+    if len(distinct) > 2 and (not QUANTITY_WORDS.isdisjoint(words) or words[:2] == ["number", "of"]):
+        return True
+    if matches(sheet.text(column), r"^0\d")[rows].any():
+        return False
+    if distinct[0] == -1 and len(distinct) > 3:
+        rows &= values != -1
+    labels = np.full(len(nodes), np.nan)
+    labels[nodes.of_row[rows]] = values[rows]
+    meaning = meaning_of(labels, edges.undirected)
+    require(
+        meaning != "unclear",
+        f"{sheet.name(column)} of {sheet.title} holds whole numbers from {distinct[0]:.0f} to {distinct[-1]:.0f}, "
+        "which may be classes or a quantity. Give --task multiclass or --task regression.",
     )
-    if answer and stands_out and options.missing is None and not options.legacy:
-        raise _unclear_minus_one(sheet, column, read_numbers(sheet, column).values)
-    return bool(answer)
+    return meaning == "quantity"

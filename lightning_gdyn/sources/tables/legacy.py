@@ -1,4 +1,4 @@
-"""The features of version 0.1.0, to the bit, for the checkpoints that were fitted on them."""
+"""The task and the features of version 0.1.0, to the bit, for the checkpoints that were fitted on them."""
 
 import contextlib
 from typing import NamedTuple
@@ -26,6 +26,14 @@ class LegacyColumn(NamedTuple):
     name: str
     values: np.ndarray
     is_category: bool = False
+
+
+def legacy_is_quantity(labels: np.ndarray) -> bool:
+    """Fractions are, and so are whole numbers that neither count up from 0 nor are a few repeated values."""
+    distinct = np.unique(labels)
+    counts_up = -1 <= distinct[0] <= 1 and distinct[-1] <= 1.5 * len(distinct) + 1
+    are_classes = (any if len(distinct) <= 20 else all)((counts_up, len(labels) >= 2 * len(distinct)))
+    return bool((distinct != distinct.round()).any() or not are_classes)
 
 
 def legacy_columns(rows: Rows, columns: list[int], options: Options) -> list[LegacyColumn]:

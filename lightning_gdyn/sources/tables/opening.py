@@ -65,7 +65,7 @@ def open_file(path: Path, options: Options, of_nodes: bool) -> Sheet:
         raise GdynError(f"Cannot read {path} ({reason}). Check the path and the file.") from error
     text = decode(content, title, options.encoding)
     del content
-    return read_delimited(text, title, options.delimiter, of_nodes and not options.legacy)
+    return read_delimited(text, title, options.delimiter, of_nodes, options.legacy)
 
 
 def _from_workbook(path: Path, wanted: str) -> Sheet:

@@ -1,4 +1,4 @@
-"""Lines of an id and any number of labels."""
+"""Lines of unequal length: an id with any number of labels, or an edge with any attributes."""
 
 import re
 from collections import Counter
@@ -6,6 +6,16 @@ from collections import Counter
 from lightning_gdyn.sources.labels import LABEL_SEPARATOR
 
 LONE_ID = re.compile(r"(?m)^ *([^\s#%]+) *(?=\r?$)")
+EDGE_WITH_ATTRIBUTES = re.compile(r"(?m)^(\S+ \S+) \{(?:(?:.*, )?'weight': (?:np\.\w+\()?([^,)}]+))?.*\}\r?$")
+
+
+def without_attributes(text: str, head: list[str]) -> str | None:
+    """NetworkX's lines of `a b {'weight': 2}` as a table of ends and weights. `None` if the `head` has other lines."""
+    if not all(map(EDGE_WITH_ATTRIBUTES.match, head)):
+        return None
+    if "'weight': " not in text:
+        return "source target\n" + EDGE_WITH_ATTRIBUTES.sub(r"\1", text)
+    return "source target weight\n" + EDGE_WITH_ATTRIBUTES.sub(lambda edge: f"{edge[1]} {edge[2] or 1}", text)
 
 
 def with_even_rows(text: str, head: list[str], widths: list[int], delimiter: str, width: int) -> tuple[str, str] | None:

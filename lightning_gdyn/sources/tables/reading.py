@@ -74,7 +74,7 @@ def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earli
     test[split.test if split else []] = True
     label = find_label(nodes, others, node_sheets[-len(node_tables) :], options, earlier)
     former = (earlier.kind, earlier.classes) if earlier and earlier.kind and earlier.classes else None
-    targets = no_targets(nodes, former) if label is None else read_targets(nodes, label, options, test, former)
+    targets = no_targets(nodes, former) if label is None else read_targets(nodes, label, edges, options, test, former)
     known = labelled(targets.labels, targets.kind)
     others = [column for column in others if column != label]
 

@@ -16,7 +16,7 @@ from lightning_gdyn.sources.tables.loading import joined
 from lightning_gdyn.sources.tables.nodes import Nodes, number_nodes, read_ids, whole_ids
 from lightning_gdyn.sources.tables.numbers import read_numbers, require_numbers
 from lightning_gdyn.sources.tables.options import Options
-from lightning_gdyn.sources.tables.selection import PARTS, is_mask_name
+from lightning_gdyn.sources.tables.selection import PARTS, named_as_masks
 from lightning_gdyn.sources.tables.sheet import Sheet, encoded, filled, folded, listed
 from lightning_gdyn.sources.tables.spelling import refuse_other_spellings
 from lightning_gdyn.sources.tables.targets import LABEL_NAMES
@@ -71,7 +71,8 @@ def find_label(
     )
     if options.legacy:
         return in_use[-1] if label is None else label
-    rivals = [column for column in in_use if column != label and not is_mask_name(sheet.name(column))]
+    masks = named_as_masks(sheet.names)
+    rivals = [column for column in in_use if column != label and sheet.name(column) not in masks]
     if label is None:
         label = _last_column(sheet, sheets, rivals or in_use)
     if not options.task and _holds_names(nodes, label):

@@ -14,9 +14,24 @@ from lightning_gdyn.sources.tables.values import Values
 
 PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 KIND_NAMES = {"number": "numeric", "category": "categorical", "text": "text", "vector": "vector"}
-ID_WORDS = {"id", "index", "idx", "row", "rownum", "key", "serial", "uid", "no", "nr", "number", "ref"}
-# So many consecutive numbers are a counter if they start at 0 or 1, and so many wherever they start.
-SHORT_COUNTER, LONG_COUNTER = 10, 200
+ID_WORDS = {"id", "idx", "row", "rownum", "key", "serial", "seq", "uid", "no", "nr", "number", "ref", "phone", "isbn"}
+# So many numbers that all differ and are evenly spaced are a counter, unless their name is that of a measure.
+COUNTER_LENGTH = 50
+MEASURE_WORDS = {
+    "rank",
+    "ranking",
+    "place",
+    "position",
+    "percentile",
+    "quantile",
+    "score",
+    "age",
+    "year",
+    "day",
+    "time",
+}
+# A column called `valid` or `is_dev` is a mask only beside one that has a word of these.
+MASK_WORDS = {"mask", "train", "val", "test", "labelled", "labeled"}
 # A few nodes of which nothing is known, such as stray ids in the edges, are not what the labels are wanted for.
 STRAY_NODES = 0.1
 CHANCE = 0.01
@@ -59,12 +74,13 @@ def select_features(
     usable = {column: features[0] for column, features in found.items() if not isinstance(features, str)}
     keys = {column: _keys(values) for column, (_, values) in usable.items()}
     known, wanted = labelled & ~test, _to_predict(rows, list(keys.values()), ~labelled & ~test, test)
+    masks = named_as_masks(sheet.names)
     for column, (feature, values) in usable.items():
         if _is_constant(keys[column][rows.listed]):
             found[column] = "constant"
-        elif column not in asked and (reason := _bookkeeping(feature, values)):
-            found[column] = reason
-        elif column not in keep and (reason := _leak(keys[column], known, wanted)):
+        elif reason := (column not in asked and _bookkeeping(feature, values, masks)) or (
+            column not in keep and _leak(keys[column], known, wanted)
+        ):
             found[column] = f"{reason}; --keep overrides this"
 
     features: list[tuple[Feature, Values]] = []
@@ -88,12 +104,11 @@ def features_line(used: dict[str, list[str]], unused: dict[str, list[str]]) -> s
     return f"Features: {'; '.join(parts)}."
 
 
-def is_mask_name(name: str) -> bool:
-    """As in `train_mask`, `is_test` or `val`."""
-    words = set(name_words(name))
-    if words == {"mask"}:
-        return True
-    return not words.isdisjoint([*PARTS, "labelled", "labeled"]) and len(words - {"mask", "is", "in", "set"}) == 1
+def named_as_masks(names: list[str]) -> set[str]:
+    """Those like `train_mask`, `is_test` or `val`."""
+    words = {name: set(name_words(name)) - {"is", "in", "set"} for name in names}
+    masks = {name for name in names if words[name] and words[name] <= MASK_WORDS | PARTS.keys()}
+    return masks if any(words[name] & MASK_WORDS for name in masks) else set()
 
 
 def _keys(values: Values) -> np.ndarray:
@@ -105,7 +120,7 @@ def _is_constant(keys: np.ndarray) -> bool:
     return bool((keys == keys[0]).all() or np.isnan(keys).all())
 
 
-def _bookkeeping(feature: Feature, values: Values) -> str | None:
+def _bookkeeping(feature: Feature, values: Values, masks: set[str]) -> str | None:
     """Masks, splits, row numbers and further ids say how the table was made, and nothing of the node."""
     if type(feature) is Category and set(values.names) <= PARTS.keys():
         return "a split"
@@ -114,13 +129,15 @@ def _bookkeeping(feature: Feature, values: Values) -> str | None:
     numbers = values.by_node[~np.isnan(values.by_node)]
     distinct = np.unique(numbers)
     if len(distinct) <= 2:
-        return "a mask" if is_mask_name(feature.name) else None
-    if len(distinct) < len(numbers) or (distinct % 1).any():
+        return "a mask" if feature.name in masks else None
+    if len(distinct) < len(numbers):
         return None
-    counts_up = np.ptp(distinct) + 1 == len(distinct) >= (SHORT_COUNTER if distinct[0] in (0, 1) else LONG_COUNTER)
-    words = name_words(feature.name)
-    is_named_so = not ID_WORDS.isdisjoint(words[-1:]) or words[:1] in (["id"], ["unnamed"])
-    return "numbers like ids" if counts_up or is_named_so else None
+    words, steps = name_words(feature.name), np.diff(distinct)
+    is_counter = (
+        len(distinct) >= COUNTER_LENGTH and np.ptp(steps) <= 0.01 * steps[0] and MEASURE_WORDS.isdisjoint(words)
+    )
+    has_id_name = words and (words[-1] in ID_WORDS or words[0] in ("id", "unnamed") or {*words} <= {"node", "index"})
+    return "numbers like ids" if is_counter or (has_id_name and not (distinct % 1).any()) else None
 
 
 def _to_predict(rows: Rows, keys: list[np.ndarray], unlabelled: np.ndarray, test: np.ndarray) -> list[np.ndarray]:

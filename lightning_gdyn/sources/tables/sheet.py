@@ -28,6 +28,7 @@ class Sheet:
         decimal: The decimal mark that the user gave, or that the file shows.
         notes: What was skipped or assumed, for the user to read.
         above: The first cell of each row that was skipped for its number of cells, by the row's number.
+        heading: The first line that was skipped above the rows.
         comment: The cells of a comment just above the rows, if it has as many as they do. It may be their header.
         parts: For tables that were joined, each one's title and number of rows.
     """
@@ -39,6 +40,7 @@ class Sheet:
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
     above: dict[int, str] = field(default_factory=dict)
+    heading: str = ""
     comment: list[str] = field(default_factory=list)
     parts: list[tuple[str, int]] = field(default_factory=list)
 
@@ -108,9 +110,8 @@ class Sheet:
     def at(self, row: int) -> str:
         title = self.title
         if self.parts:
-            title = self.parts[np.searchsorted(np.cumsum([rows for _, rows in self.parts]), row % len(self), "right")][
-                0
-            ]
+            part = np.searchsorted(np.cumsum([rows for _, rows in self.parts]), row % len(self), "right")
+            title = self.parts[part][0]
         return f"{title}, row {self.rows[row]}"
 
     def refuse(self, row: int, problem: str) -> NoReturn:

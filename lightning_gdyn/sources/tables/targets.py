@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Placement
+from lightning_gdyn.graph import Edges, Placement
 from lightning_gdyn.runtime.memory import total_bytes
 from lightning_gdyn.sources.labels import CLASS_KINDS, LABEL_SEPARATOR, MAX_CLASSES
 from lightning_gdyn.sources.tables.label_cells import read_label_cells
@@ -52,14 +52,16 @@ def no_targets(nodes: Nodes, former: Former) -> Targets:
     return Targets(np.full(shape, np.nan), *former)
 
 
-def read_targets(nodes: Nodes, column: int, options: Options, test: np.ndarray, former: Former) -> Targets:
+def read_targets(
+    nodes: Nodes, column: int, edges: Edges, options: Options, test: np.ndarray, former: Former
+) -> Targets:
     """The labels. Those of the `test` nodes, a mask [n], have no say in whether they are classes or a quantity."""
     sheet, cells = nodes.sheet, nodes.sheet.columns[column]
     kind = former[0] if former else options.task
     if pa.types.is_nested(cells.type):
         require(kind != "regression", f"{sheet.name(column)} holds lists, and a regression needs one number per node.")
     else:
-        cells = read_label_cells(nodes, column, options, kind, test, former[1] if former else None)
+        cells = read_label_cells(nodes, column, edges, options, kind, test, former[1] if former else None)
     if isinstance(cells, np.ndarray):
         require(
             former or not np.isnan(cells).all(),

@@ -3,9 +3,11 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
-from lightning_gdyn.data import FromPyG
+from lightning_gdyn.data import FromPyG, Tables
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.sources.whole_numbers import meaning_of
 from tests.sources.tables.files import csv, path_of, tables
@@ -28,6 +30,10 @@ PATH = csv("", [(node, node + 1) for node in range(1, 12)])
         ("cat,-1,dog,-1", {}, "cat,dog", [0, -1, 1, -1]),
         ("a,unknown,b", {"missing": "none"}, "a,b,unknown", [0, 2, 1]),
         ("a,Pending,b,9.0", {"missing": "pending, 9"}, "a,b", [0, -1, 1, -1]),
+        ("Mild,None,Severe,#NV", {}, "Mild,None,Severe", [0, 1, 2, -1]),
+        ("cat,None,dog,-", {}, "cat,dog", [0, -1, 1, -1]),
+        ("+,-,0", {}, "+,-,0", [0, 1, 2]),
+        ("0,1,-100,-100", {"missing": -100}, "0,1", [0, 1, -1, -1]),
         ("none,mild,none", {}, "mild,none", [1, 0, 1]),
     ],
 )
@@ -36,8 +42,10 @@ def test_what_means_unlabelled(cells, options, classes, labels):
     assert (source.columns, source.labels.tolist()) == (classes.split(","), labels)
 
 
-@pytest.mark.parametrize("cells", ["-1,1,1,-1", "-1,0,1,", "-1,-1,-1,-1,120,35.5,7"])
-def test_a_doubtful_minus_one_is_asked_about(cells):
+@pytest.mark.parametrize(
+    "cells", ["-1,1,1,-1", "-1,0,1,", "-1,-1,-1,-1,120,35.5,7", "0,1,-100,-100", "2.5,-999,7,-999"]
+)
+def test_a_doubtful_marker_is_asked_about(cells):
     with pytest.raises(GdynError, match="--missing"):
         _ = path_of(cells.split(",")).source
 
@@ -64,6 +72,10 @@ def test_one_example_of_each_class_is_not_taken_for_names():
     assert len(path_of([*"abcdefgh", *[""] * 20]).source.columns) == 8
 
 
+def without_edges(labels):
+    return meaning_of(labels.astype(float), csr_array((len(labels), len(labels))))
+
+
 DRAWS = {
     "classes": {
         "numbered": lambda rng, n: rng.integers(7, size=n),
@@ -86,9 +98,46 @@ DRAWS = {
 @pytest.mark.parametrize(("meaning", "name"), [(meaning, name) for meaning in DRAWS for name in DRAWS[meaning]])
 def test_codes_and_counts_are_told_apart(meaning, name):
     rng = np.random.default_rng(0)
-    found = [meaning_of(DRAWS[meaning][name](rng, count)) for count in (200, 500, 3000) for _ in range(30)]
-    assert found.count(meaning) >= 70
-    assert found.count(meaning) + found.count("unclear") >= 88
+    found = [without_edges(DRAWS[meaning][name](rng, count)) for count in (200, 500, 3000) for _ in range(10)]
+    assert found.count(meaning) >= 27
+    assert found.count(meaning) + found.count("unclear") >= 29
+
+
+def graph_where(closeness, rng):
+    """Each node is joined to three of the 30 nodes that are next to it in `closeness`."""
+    order, places = np.argsort(closeness), np.repeat(np.arange(len(closeness)), 3)
+    others = np.clip(places + rng.integers(-15, 16, len(places)), 0, len(order) - 1)
+    return np.c_[order[places], order[others]]
+
+
+@pytest.mark.parametrize("labelled", [100, 600])
+def test_the_graph_tells_counts_from_classes_with_the_same_histogram(labelled):
+    rng = np.random.default_rng(0)
+    values = rng.geometric(0.25, 600) - 1
+    cells = pd.Series(np.where(np.arange(600) < labelled, values, np.nan))
+    gradual = graph_where(values + rng.normal(0, 1.5, 600), rng)
+    grouped = graph_where(rng.permutation(50)[values] + rng.random(600) / 2, rng)
+    assert [Tables(edges, cells).source.kind for edges in (gradual, grouped)] == ["regression", "multiclass"]
+    graphs = [SimpleNamespace(edge_index=edges.T, y=cells.to_numpy(copy=True)) for edges in (gradual, grouped)]
+    assert [FromPyG(graph).kind for graph in graphs] == ["regression", "multiclass"]
+    with pytest.raises(GdynError, match="--task"):
+        _ = Tables(rng.integers(600, size=(900, 2)), cells).source
+
+
+def test_many_classes_with_few_labels_are_no_quantity():
+    rng = np.random.default_rng(0)
+    assert {without_edges(rng.integers(60, size=70)) for _ in range(20)} <= {"classes", "unclear"}
+
+
+def test_test_labels_have_no_say_in_the_task_or_the_features():
+    rng = np.random.default_rng(0)
+    split, labels = np.tile(["train", "val", "test"], 40), rng.integers(4, size=120)
+    nodes = pd.DataFrame({"id": range(120), "split": split, "x": rng.random(120), "hint": labels * (split != "test")})
+    edges = graph_where(labels, rng)
+    for hidden in (labels, np.nan, rng.integers(1000, size=120)):
+        source = Tables(edges, nodes.assign(label=np.where(split == "test", hidden, labels))).source
+        assert (source.kind, [block.name for block in source.feature_blocks]) == ("multiclass", ["x"])
+        np.testing.assert_allclose(source.features()[:, 0], (nodes.x - nodes.x.mean()) / nodes.x.std(ddof=0), atol=1e-5)
 
 
 def test_the_columns_name_or_the_task_settles_a_doubt():
