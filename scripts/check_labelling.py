@@ -164,14 +164,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("check", choices=checks)
     parser.add_argument("tasks", nargs="*")
+    parser.add_argument("--draw", type=int, default=0, help="above 0, give as many labels, drawn afresh")
     parser.add_argument("--verbose", action="store_true", help="show what gdyn label says")
     args = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("lightning_gdyn").setLevel(logging.INFO if args.verbose else logging.ERROR)
     check, tasks = checks[args.check]
-    rows = [
-        {"task": name} | row for name in args.tasks or tasks for row in check(Case.read(name), np.random.default_rng(0))
-    ]
+    rows = []
+    for name in args.tasks or tasks:
+        case, rng = Case.read(name), np.random.default_rng(args.draw)
+        if args.draw:
+            case = case.giving(rng.choice(case.truth.index, case.nodes["label"].count(), replace=False))
+        rows += [{"task": name} | row for row in check(case, rng)]
     table = pd.DataFrame(rows).set_index("task")
     print(table.round(3).to_string(), "Means:", table.mean(numeric_only=True).round(3).to_string(), sep="\n")
 

@@ -17,6 +17,9 @@ from lightning_gdyn.workflows.label.shift import Shift, find_shift, quantiles
 MIN_LABELS = 20
 # Under cross-validation labels predict each other, so their errors go together and the variance is this much larger.
 DEPENDENCE = 1.5
+# The last fit has up to a third more labels than those that were scored. If the error falls as the cube root of the
+# labels, as on a steep learning curve, it loses this share.
+REFIT_GAIN = 0.1
 SHOWN_RECALLS = (0.25, 0.5, 0.75, 0.9)
 # A ranking's recall is given among these percentages of the nodes. The first is its expected score.
 TOP_PERCENTS = (10, 1, 5, 25)
@@ -79,7 +82,7 @@ class Assessment:
         ]
         if self.shift and weights is None:
             return [each._replace(low=None, high=None) for each in expected]
-        return expected if self.shows_skill or is_tested else [each.down_to_guessing() for each in expected]
+        return expected if is_tested else [each.widened(REFIT_GAIN, not self.shows_skill) for each in expected]
 
     @cached_property
     def curve(self) -> PrecisionRecall | None:

@@ -36,11 +36,20 @@ class ExpectedScore(NamedTuple):
         worst = self.score if worst is None else worst
         return worst < self.baseline if self.is_error else worst > self.baseline
 
-    def down_to_guessing(self) -> "ExpectedScore":
-        """The same with an interval that reaches the baseline."""
-        assert self.low is not None
-        assert self.high is not None
-        return self._replace(low=min(self.low, self.baseline), high=max(self.high, self.baseline))
+    def widened(self, gain: float, to_baseline: bool) -> "ExpectedScore":
+        """The same with room for a `gain`, as a share of the error or of the lead over the baseline if that is less.
+
+        With `to_baseline` the interval also reaches the baseline.
+        """
+        if self.low is None or self.high is None:
+            return self
+        error, lead = (
+            (self.score, self.baseline - self.score) if self.is_error else (1 - self.score, self.score - self.baseline)
+        )
+        room = gain * max(0.0, min(error, lead))
+        ends = [max(0.0, self.low - room), self.high] if self.is_error else [self.low, min(1.0, self.high + room)]
+        ends += [self.baseline] * to_baseline
+        return self._replace(low=min(ends), high=max(ends))
 
     def sentence(self, nodes: str = "the unlabelled nodes") -> str:
         guess = f"against {self._shown(self.baseline)} for a constant guess"

@@ -264,10 +264,11 @@ def test_a_network_takes_only_tables_that_are_scaled_as_its_own():
         return fit(GCN(), table(range(6), metric=Accuracy(), **options), max_epochs=1).folder / "checkpoints/best.ckpt"
 
     whole, inductive = checkpoint(), checkpoint(inductive=True)
-    for sizes, colours in (([0, 1, 2, 3, 4, 500], "rgrgrg"), (range(6), "rzrzrz"), (range(7), "rgrgrgr")):
+    for sizes, colours in (([0, 1, 2, 3, 4, 500], "rgrgrg"), (range(6), "rzrzrz")):
         with pytest.raises(GdynError, match="trained with others"):
             evaluate(whole, table(sizes, colours), stage="predict")
     assert len(evaluate(whole, table(range(6)), stage="predict").scores) == 6
+    assert len(evaluate(whole, table(range(7), "rgrgrgr"), stage="predict").scores) == 7
     assert len(evaluate(inductive, table(range(7), "rgrgrga", inductive=True), stage="predict").scores) == 7
 
 
