@@ -152,7 +152,7 @@ class Boosting(Member):
 
     def _keeping(self, study: Study, bags: list[list["Booster"]]) -> Self:
         bags = bags[: self.most_bags]
-        gains = sum(booster.feature_importance("gain", self.rounds) for bag in bags for booster in bag) + 1e-12
+        gains = np.sum([each.feature_importance("gain", self.rounds) for bag in bags for each in bag], 0) + 1e-12
         widths = [describe(study.scope, [name], slice(1)).shape[1] for name in self.blocks]
         origins = np.repeat([source(name) for name in self.blocks], widths)
         shares = {str(origin): float(gains[origins == origin].sum() / gains.sum()) for origin in np.unique(origins)}

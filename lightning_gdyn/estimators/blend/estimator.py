@@ -1,5 +1,6 @@
 """The blend's settings, and the course of its fit."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators.blend import few_labels
 from lightning_gdyn.estimators.blend.coding import Quantities
 from lightning_gdyn.estimators.blend.fitted import FittedBlend, HeldOut, predictor_of
 from lightning_gdyn.estimators.blend.judging import Judge
@@ -18,7 +20,7 @@ from lightning_gdyn.estimators.blend.plan import Plan
 from lightning_gdyn.estimators.blend.predictor import Predictor
 from lightning_gdyn.estimators.blend.report import MemberReport
 from lightning_gdyn.estimators.blend.saving import unpacked
-from lightning_gdyn.estimators.blend.stacking import stacked
+from lightning_gdyn.estimators.blend.stacking import Stack, stacked
 from lightning_gdyn.estimators.blend.study import Study
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import State
@@ -79,25 +81,21 @@ class KernelBlend(Estimator):
             study.hold_out(held_out)
         judge = Judge.of_folds(study) if self.weigh_on == "folds" else Judge.of_validation(study)
         plan = self.plan(study)
-        members, scores, reports = [], [], []
-        for candidate in plan.members if len(study) > 1 else []:
-            for member, held in self._judged(candidate, judge):
-                reports.append(judge.report(member, held))
-                members.append(member)
-                scores.append(held)
-        stack, outputs = stacked(study.coding.link, scores, judge.encoded, judge.ranks)
-        del scores
-        if isinstance(study.coding, Quantities):
-            study.coding.smear(outputs, judge.encoded)
-        for report, weight in zip(reports, (stack.weights / stack.weights.sum()).nan_to_num().tolist(), strict=True):
-            report.weight = weight
-        kept = [number for number, report in enumerate(reports) if report.weight]
-        chosen = [members[number].fit(study) if self.weigh_on == "folds" else members[number] for number in kept]
-        predictor, known = predictor_of(study, chosen, stack.only(kept))
+        if self.weigh_on == "folds" and few_labels.too_few(study):
+            members, stack = few_labels.assumed(study, self.methods)
+            outputs = stack.bias.repeat(len(judge.nodes), 1)  # Nothing is claimed for them.
+            reports = [
+                MemberReport(each.name, each.family, math.nan, each.step, 0, each.sources, 0) for each in members
+            ]
+        else:
+            members, stack, outputs, reports = self._weighed(plan, judge)
+        shares = dict(zip((each.name for each in members), (stack.weights / stack.weights.sum()).tolist(), strict=True))
+        reports = sorted(
+            (replace(each, weight=shares.get(each.name, 0.0)) for each in reports), key=lambda each: -each.weight
+        )
         order = np.argsort(judge.nodes)
         honest = HeldOut(problem.train.graph.ids[judge.nodes[order]], study.coding.decode(outputs[order]))
-        reports.sort(key=lambda report: -report.weight)
-        fitted = FittedBlend(self, problem, predictor, known, honest, reports, plan.left_out)
+        fitted = FittedBlend(self, problem, *predictor_of(study, members, stack), honest, reports, plan.left_out)
         fitted.seconds = time.perf_counter() - start
         return fitted
 
@@ -150,6 +148,22 @@ class KernelBlend(Estimator):
         """The estimators that are fitted as they are: the given `members`, and then the networks among `methods`."""
         networks = [_network(name) for name in dict.fromkeys(self.methods) if name not in BUILT_IN]
         return [*(self.init_args.get("members") or ()), *networks]
+
+    def _weighed(self, plan: Plan, judge: Judge) -> tuple[list[Member], Stack, Tensor, list[MemberReport]]:
+        """The fitted members that have weight, their stack, the judge's honest outputs, and reports on all members."""
+        study, members, scores, reports = judge.study, [], [], []
+        for candidate in plan.members:
+            for member, held in self._judged(candidate, judge):
+                reports.append(judge.report(member, held))
+                members.append(member)
+                scores.append(held)
+        stack, outputs = stacked(study.coding.link, scores, judge.encoded, judge.ranks)
+        del scores
+        if isinstance(study.coding, Quantities):
+            study.coding.smear(outputs, judge.encoded)
+        kept = stack.weights.nonzero()[:, 0].tolist()
+        chosen = [members[number].fit(study) if self.weigh_on == "folds" else members[number] for number in kept]
+        return chosen, stack.only(kept), outputs, reports
 
     def _judged(self, candidate: Member, judge: Judge) -> Iterator[tuple[Member, Tensor]]:
         """A candidate's variants with their scores for the judge's nodes. For validation nodes they come fitted."""

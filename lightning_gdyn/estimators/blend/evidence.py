@@ -28,7 +28,7 @@ def weighted_terms(
     It climbs log p(Y) = −½ · tr(Yᵀ · K⁻¹ · Y) − ½ · w · log |K| by Rprop on the logarithms of all of them, where the
     gradient in K is ½ · (α · αᵀ − w · K⁻¹). Each iteration costs O(rows³).
     """
-    terms = [_with_first_scales(term, scope, nodes[rows]) for term in terms]
+    terms = [with_first_scales(term, scope, nodes[rows]) for term in terms]
     y, count = targets[rows], len(rows)
     grams = y.new_empty(len(terms), count, count)
     for term, gram in zip(terms, grams, strict=True):
@@ -68,12 +68,14 @@ def weighted_terms(
 
     shares, noise, *stretches = logs.exp().split(sizes)
     for (number, _), stretch in zip(learning, stretches, strict=True):
-        terms[number] = replace(terms[number], scales=terms[number].scales * stretch.sqrt())
+        term = terms[number]
+        assert isinstance(term, Matern)
+        terms[number] = replace(term, scales=term.scales * stretch.sqrt())
     weighted = zip(terms, (shares * units).tolist(), (shares * (units > 0)).tolist(), strict=True)
     return [replace(term, weight=weight, share=share) for term, weight, share in weighted], float(noise)
 
 
-def _with_first_scales(term: Term, scope: WholeGraph, nodes: np.ndarray) -> Term:
+def with_first_scales(term: Term, scope: WholeGraph, nodes: np.ndarray) -> Term:
     """A Matérn kernel starts with one scale for all columns, from the typical distance between the nodes."""
     if not isinstance(term, Matern):
         return term

@@ -166,3 +166,16 @@ def test_validation_labels_are_read_only_when_they_are_to_weigh_the_members():
     weighed = KernelBlend(["LP"], [LabelPropagation()], weigh_on="validation").fit(problems[1])
     assert weighed.held_out.nodes.tolist() == split.val.tolist()
     assert (weighed.known_scores.argmax(1) == 2).all()
+
+
+@pytest.mark.parametrize("count", [6, 60])
+def test_one_label_of_each_class_splits_a_path_in_the_middle(count):
+    labels, steps = np.arange(count) // (count // 2), np.stack([np.arange(count - 1), np.arange(1, count)])
+    fitted = KernelBlend().fit(problem_of(both_ways(steps), labels, train=[0, count - 1]))
+    assert fitted.known_scores.argmax(1).tolist() == labels.tolist()
+    assert not fitted.shows_skill
+
+
+def test_one_label_of_each_class_is_enough_for_telling_columns():
+    _, labels, features = communities(60)
+    assert hidden_score(KernelBlend(), problem_of([], labels, features + 6 * np.eye(3, 4)[labels], [0, 1, 2])) > 0.8
