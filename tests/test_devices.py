@@ -19,6 +19,7 @@ from lightning_gdyn import (
     RP,
     SGC,
     AdjacencyPower,
+    Blend,
     CrossEntropy,
     FromPyG,
     Gaussian,
@@ -30,6 +31,7 @@ from lightning_gdyn import (
     Spectral,
     SquaredError,
     Stepwise,
+    Trees,
     evaluate,
     fit,
 )  # fmt: skip
@@ -121,3 +123,15 @@ def test_a_gpu_gives_what_the_cpu_gives_and_checkpoints_move_between_them(model)
     for result, other in zip(results, ("cuda", "cpu"), strict=True):
         moved = evaluate(result.folder / "checkpoints/best.ckpt", random_data(), accelerator=other)
         torch.testing.assert_close(moved.scores, result.scores)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["32-true", "64-true"])
+@pytest.mark.parametrize("model", [Blend(["RP", "LP"]), Trees()])
+def test_a_blend_on_a_gpu_scores_nearly_as_on_the_cpu_and_its_checkpoint_moves(model, precision):
+    cpu, gpu = (
+        fit(model.with_settings(), random_data(), accelerator=device, precision=precision) for device in ("cpu", "cuda")
+    )
+    assert (cpu.scores - gpu.scores).abs().mean() < 0.02  # Rounding can move a tree's threshold or a search's step.
+    moved = evaluate(gpu.folder / "checkpoints/best.ckpt", random_data(), accelerator="cpu")
+    torch.testing.assert_close(moved.scores, gpu.scores)

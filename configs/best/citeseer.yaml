@@ -1,10 +1,9 @@
-# CiteSeer: the paper's kernel, with the default gamma and step size. Chosen on validation.
+# CiteSeer: a blend of RP and LP, weighted and chosen on validation.
 model:
-  class_path: RP
+  class_path: Blend
   init_args:
-    kernel:
-      class_path: Gaussian
-      init_args: {hops: 3}
+    methods: [RP, LP]
+    weigh_on: validation
 data:
   class_path: Planetoid
   init_args: {name: CiteSeer}

@@ -1,12 +1,8 @@
-# tolokers: a Gaussian kernel on neighbourhoods. Chosen on validation; gdyn sweep runs the ten public splits.
+# tolokers: a blend of RP and LP. Chosen on validation; gdyn sweep runs the ten public splits.
 model:
-  class_path: RP
+  class_path: Blend
   init_args:
-    kernel:
-      class_path: Gaussian
-      init_args:
-        hops: 0
-        features: {class_path: Neighborhoods}
+    methods: [RP, LP]
 data:
   class_path: Heterophilous
   init_args: {name: tolokers}

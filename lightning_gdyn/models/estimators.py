@@ -134,9 +134,17 @@ class LP(LabelPropagation, EstimatorModule):
     """Label propagation."""
 
 
-class Blend(KernelBlend, EstimatorModule):
+class _Undivided(EstimatorModule):
+    """An estimator whose work devices cannot share."""
+
+    def split(self, data: GraphData, requested: Any) -> Literal["rows", "columns"]:
+        require(self.trainer.world_size == 1, f"{type(self).__name__} fits on one device. Drop --trainer.devices.")
+        return super().split(data, requested)
+
+
+class Blend(KernelBlend, _Undivided):
     """Many kernels, label propagation and trees, weighted by held-out labels."""
 
 
-class Trees(BoostedTrees, EstimatorModule):
+class Trees(BoostedTrees, _Undivided):
     """Gradient boosting on a node's columns and their aggregates over its neighbours."""

@@ -96,8 +96,12 @@ def bag(scope: Scope, kind: str) -> csr_array:
     def build() -> csr_array:
         rows = csr_array(_host(scope, kind) > 0 if kind == "category" else _host(scope, kind), dtype=np.float64)
         if kind == "words":
-            counts = np.bincount(rows.indices, minlength=rows.shape[1])
-            rarity = scope.constant("rarity", lambda: torch.from_numpy(1 + np.log((1 + scope.size) / (1 + counts))))
+
+            def learn() -> Tensor:
+                counts = np.bincount(rows.indices, minlength=rows.shape[1])
+                return scope.placement.tensor(1 + np.log((1 + scope.size) / (1 + counts)))
+
+            rarity = scope.constant("rarity", learn)
             rows = csr_array((rows.data * rarity.cpu().numpy()[rows.indices], rows.indices, rows.indptr), rows.shape)
         lengths = np.repeat(np.sqrt(rows.multiply(rows).sum(1)).clip(min=1e-300), np.diff(rows.indptr))
         return csr_array(((rows.data / lengths).astype(np.float32), rows.indices, rows.indptr), rows.shape)

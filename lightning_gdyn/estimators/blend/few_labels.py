@@ -48,9 +48,10 @@ def assumed(study: Study, families: Collection[str]) -> tuple[list[Member], Stac
 
 
 def _equal_kernels(study: Study) -> KernelSum:
+    memory = study.scope.memory
     terms = [
         with_first_scales(term, study.scope, study.scope.order[:1024])
-        for term in recipes.all_terms(study.scope.memory)
+        for term in [*recipes.all_terms(memory), *[Matern(["values"])] * ("number" in memory.groups)]
         if isinstance(term, Matern) and STRUCTURE not in map(source, term.inputs)
     ]
     terms = [replace(term, weight=1 / len(terms)) for term in terms]

@@ -66,7 +66,7 @@ class FittedBlend(Fitted):
     @classmethod
     def from_state(cls, estimator: "KernelBlend", problem: Problem, state: State) -> "FittedBlend":
         placement = problem.placement
-        held_out = HeldOut(state["held_out_nodes"].numpy(), state["held_out_scores"].to(placement.device))
+        held_out = HeldOut(state["held_out_nodes"].cpu().numpy(), state["held_out_scores"].to(placement.device))
         members = unpacked(state["members"], [MemberReport], placement)
         scores = state["scores"].to(placement.device)
         return cls(

@@ -153,7 +153,6 @@ def test_test_labels_of_one_class_are_scored_by_accuracy(names, caplog):
     assert "none is left to infer" in caplog.text
 
 
-@pytest.mark.xfail(reason="Held-out labels cannot weight members when each class has one.")
 def test_two_labels_are_enough_but_promise_nothing(caplog):
     table = label([(node, node + 1) for node in range(5)], {0: "left", 5: "right"}, report="report.html")
     assert table["prediction"].tolist() == ["left"] * 3 + ["right"] * 3
