@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import lightning_gdyn
 from lightning_gdyn import cli
 from tests.cases import ROOT
 
@@ -48,3 +49,8 @@ def test_a_pages_examples_run(page, real, monkeypatch):
 def test_a_pages_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []
+
+
+def test_every_public_name_is_listed():
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
+    assert set(lightning_gdyn.__all__) - listed == set()
