@@ -1,5 +1,6 @@
 """Label propagation."""
 
+import logging
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import groupby, islice
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_gdyn.errors import require
+from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.fitted import Contributions, Fitted, State
 from lightning_gdyn.estimators.history import History
 from lightning_gdyn.estimators.iterative import (
@@ -27,6 +28,9 @@ from lightning_gdyn.propagation import Patience
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks import MultiClass
 
+log = logging.getLogger(__name__)
+
+OVERFLOW_ADVICE = "Normalise the adjacency, or lower alpha."
 # Cheap steps are validated together. A block grows with the step, up to about this many (edge, column) pairs, and
 # this many entries of F.
 BLOCK_WORK, BLOCK_ENTRIES = 3e8, 1 << 23
@@ -78,9 +82,13 @@ class LabelPropagation(IterativeEstimator):
 
         def blocks() -> Iterator[ScoredSteps]:
             while not self.finished(history):
-                block = dict(islice(spreads, min(limit, max(MIN_BLOCK_STEPS, history.progress.step))))
-                values = scorer(read(list(block.values()))).tolist()
-                yield ScoredSteps(dict(zip(block, values, strict=True)), partial(at, block))
+                if block := dict(islice(spreads, min(limit, max(MIN_BLOCK_STEPS, history.progress.step)))):
+                    values = scorer(read(list(block.values()))).tolist()
+                    yield ScoredSteps(dict(zip(block, values, strict=True)), partial(at, block))
+                else:
+                    require(history.best, f"LP overflowed in its first step. {OVERFLOW_ADVICE}")
+                    history.diverged = True
+                    log.warning(f"LP overflowed; keeping step {self.kept(history).step}. {OVERFLOW_ADVICE}")
 
         def at(block: dict[int, Spread], step: int) -> FittedLP:
             return FittedLP(walk, step, {graph: block[step]})
@@ -110,7 +118,7 @@ class LabelWalk:
             self.sent = torch.cat([self.sent, known[:, :1] if known.all() else known], 1)
 
     def on(self, graph: Graph) -> Iterator[Spread]:
-        """F after each step on `graph`, for ever."""
+        """F after each step on `graph`, for ever or until it overflows."""
         lp, partition, everyone = self.lp, graph.partition, np.arange(graph.num_nodes)
         rows, hop = graph.positions(self.problem.train.ids), hop_matrix(graph, lp.adjacency, everyone, everyone)
         own = partition.share(rows).take(self.sent)
@@ -119,7 +127,12 @@ class LabelWalk:
         moves = lp.alpha > 0 and lp.adjacency.laziness < 1
         masks = unreached_by_hop(graph, lp.adjacency, rows, moves)
         for values, unreached in zip(restarting_walk(hop.scaled(lp.alpha), start, lp.alpha), masks, strict=False):
-            yield Spread(values.clamp_(0, 1) if lp.clip else values, unreached)
+            values = values.clamp_(0, 1) if lp.clip else values
+            if lp.adjacency.normalization == "none":  # No other A can make F grow without bound.
+                total, group = values.abs().sum(), graph.placement.group
+                if not (group.sum(total) if group.size > 1 else total).isfinite():
+                    return
+            yield Spread(values, unreached)
 
     def reader(self, view: View) -> Callable[[list[Spread]], Tensor]:
         """A function that gives the scores [steps, rows, c] on `view`: the training mean where no label has come."""
@@ -160,7 +173,9 @@ class FittedLP(Fitted):
         return {"steps": torch.tensor(self.step)} | ({"averaged": True} if self.walk.averaged else {})
 
     def predict(self, graph: Graph) -> Tensor:
-        spread = self._spreads.get(graph) or next(islice(self.walk.on(graph), self.step - 1, None))
+        spread = self._spreads.get(graph) or next(islice(self.walk.on(graph), self.step - 1, None), None)
+        if spread is None:
+            raise GdynError(f"LP overflows on this graph before step {self.step}. {OVERFLOW_ADVICE}")
         report_unreached(self, graph, spread.unreached)
         return self.walk.reader(View(graph))([spread])[0]
 

@@ -1,5 +1,6 @@
 """The four kinds of task."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Literal
 
@@ -49,8 +50,8 @@ class Task(Configurable, ABC):
         return scores
 
     def score(self, scores: Tensor, labels: Tensor) -> float:
-        """The metric of scores [n, width], on the scale of the targets."""
-        return float(self.scorer(labels.to(scores.device))(scores[None]))
+        """The metric of scores [n, width], on the scale of the targets. It is NaN if any score is."""
+        return math.nan if scores.isnan().any() else float(self.scorer(labels.to(scores.device))(scores[None]))
 
     def scorer(self, labels: Tensor) -> Scorer:
         """A function from scores [steps, n, width], on the scale of the targets, to the metric [steps]."""

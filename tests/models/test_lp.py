@@ -103,3 +103,13 @@ def test_the_test_nodes_that_pyg_calls_class_zero_are_found(real, name, count):
 def test_quantities_are_never_clipped():
     with pytest.raises(GdynError, match="cannot be clipped"):
         quick_fit(LP(clip=True), data_for("regression"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_walk_that_overflows_keeps_its_best_step(kind, caplog):
+    result = quick_fit(LP(adjacency=Adjacency("none"), steps=200, keep="last"), data_for(kind))
+    assert result.model.diverged
+    assert "LP overflowed" in caplog.text
+    sound = quick_fit(LP(adjacency=Adjacency("none"), steps=result.metrics["best_step"], keep="last"), data_for(kind))
+    assert result.scores.isfinite().all()
+    assert torch.equal(result.scores, sound.scores)

@@ -1,8 +1,19 @@
+import math
+
 import pytest
 import torch
 from torch.nn import functional
 
-from lightning_gdyn import AbsoluteError, CrossEntropy, GdynError, MultiClass, MultiLabel, Regression, SquaredError
+from lightning_gdyn import (
+    AbsoluteError,
+    Binary,
+    CrossEntropy,
+    GdynError,
+    MultiClass,
+    MultiLabel,
+    Regression,
+    SquaredError,
+)
 
 CLASSES, LABELS = MultiClass(list("abc")), MultiLabel(list("abc"))
 QUANTITIES = Regression(list("ab"), mean=[100.0, 0.0], scale=[10.0, 2.0])
@@ -49,3 +60,7 @@ def test_quantities_are_fitted_standardised_and_scored_in_their_own_units():
     assert targets.tolist() == [[1, 2]]
     assert QUANTITIES.decode(targets).tolist() == labels.tolist()
     assert QUANTITIES.scorer(labels)(torch.zeros(1, 1, 2)) == (10 + 4) / 2
+
+
+def test_scores_that_are_not_numbers_have_no_metric():
+    assert math.isnan(Binary(["a", "b"]).score(torch.full((4, 2), torch.nan), torch.tensor([0, 1, 0, 1])))

@@ -19,6 +19,7 @@ from lightning_gdyn.kernels import AdjacencyPower, Gaussian
 from lightning_gdyn.models import GCN, LP, RP
 from lightning_gdyn.propagation import Lanczos
 from lightning_gdyn.runs import fit
+from lightning_gdyn.tasks import Metric
 from lightning_gdyn.workflows.sweep import runner, sweep
 from lightning_gdyn.workflows.sweep.cli import SweepCommand
 from lightning_gdyn.workflows.sweep.result import markdown_table
@@ -321,3 +322,14 @@ def test_a_wrong_key_is_refused_in_python():
 
 def test_text_stays_text_in_a_table():
     assert markdown_table(["a"], [["<b>|\n"]]).splitlines()[-1] == r"| \<b>\|  |"
+
+
+def test_a_point_without_a_score_does_not_win():
+    class Spread(Metric):
+        name, higher_is_better = "spread", False
+
+        def bind(self, labels):
+            return lambda scores: (scores.double().std(1)[:, 0] - 1e-3).sqrt()
+
+    data = SBM(nodes=200, metric=Spread())
+    assert sweep(LP(steps=2), data, {"model.alpha": [0.0, 0.9]}).metrics["settings"] == {"model.alpha": 0.9}

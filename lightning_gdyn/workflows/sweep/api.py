@@ -128,10 +128,15 @@ def _check_data(runner: Runner, splits: list[int], choosing: bool) -> bool:
 
 
 def _standings(records: dict[Run, Record], higher_is_better: bool) -> tuple[dict[int, float], dict[int, str]]:
-    """By point: its total validation score, signed so that the lowest is best; or else its first error."""
+    """By point: its total validation score, signed so that the lowest is best; or else its first error.
+
+    A run that has no score counts as the worst.
+    """
     errors = {run.point: record["error"] for run, record in sorted(records.items())[::-1] if "error" in record}
     totals: dict[int, float] = {}
     for run, record in sorted(records.items()):
         if run.point not in errors:
-            totals[run.point] = totals.get(run.point, 0) + (record["val"] or 0)
-    return {point: round(-total if higher_is_better else total, 12) for point, total in totals.items()}, errors
+            score = math.nan if record["val"] is None else record["val"]
+            loss = math.inf if math.isnan(score) else -score if higher_is_better else score
+            totals[run.point] = totals.get(run.point, 0) + loss
+    return {point: round(total, 12) for point, total in totals.items()}, errors
