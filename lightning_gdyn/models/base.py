@@ -147,6 +147,7 @@ class GraphModel(Estimator, LightningModule):
         if not fresh:
             if self.provenance is not None:
                 self.check(data.problem, self.provenance)
+                self.task = self.task.with_settings(metric=data.metric) if data.metric else self.task
             self.data = data
             return
         self.data, self.task = data, data.task
@@ -221,7 +222,8 @@ class GraphModel(Estimator, LightningModule):
         return self._checkpoint(self.kept(self.history) if self.history.best else held)
 
     def _checkpoint(self, step: Fitted | Snapshot) -> State:
-        config = self.config | {"model": describe(self), "data": describe(self.data)}
+        data = {"data": describe(self.data)} if hasattr(self, "data") else {}  # A loaded model has it in its config.
+        config = self.config | {"model": describe(self)} | data
         return checkpoint(config, self.task, self.provenance or self.remember(self.data.problem), step, self.seconds)
 
     def on_save_checkpoint(self, checkpoint: State) -> None:
@@ -280,6 +282,11 @@ class GraphModel(Estimator, LightningModule):
         require(
             saved["provenance"]["training"] == training_checksum(self.data.problem),
             "This checkpoint was trained on another graph or split. Resume with the same data, or start a new fit.",
+        )
+        require(
+            (saved["task"]["init_args"]["metric"] or describe(self.task.default_metric()))
+            == describe(self.task.metric),
+            "A resumed fit cannot change the metric that its steps are compared by. Drop it, or start a new fit.",
         )
         self.history = History.resumed(saved["resume"], state)
 

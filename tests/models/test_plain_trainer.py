@@ -221,3 +221,28 @@ def test_an_estimator_takes_a_torchmetrics_metric():
 def test_a_metric_of_one_column_is_refused_for_many_classes(metric):
     with pytest.raises(GdynError, match="more classes"):
         quick_fit(LP(), FromPyG(data_for("multiclass"), metric=metric()))
+
+
+def test_a_loaded_network_can_be_what_rp_starts_from():
+    data = FromPyG(data_for("binary"))
+    trained = quick_fit(GCN(), data, save=True)
+    loaded = GCN.load_from_checkpoint(trained.folder / "checkpoints/best.ckpt")
+    assert torch.equal(*(quick_fit(RP(steps=3, start=start), data).scores for start in (loaded, trained.model)))
+
+
+@pytest.mark.parametrize("model", [GCN, RP])
+def test_a_fitted_model_is_tested_by_the_metric_that_the_data_names(model):
+    result = quick_fit(model(), data_for("binary"))
+    (tested,) = Trainer(logger=False).test(result.model, result.data.with_settings(metric="Accuracy"), verbose=False)
+    view = result.data.test
+    assert tested == {
+        "test/accuracy": pytest.approx(metrics.accuracy_score(view.labels, result.predictions[view.rows]))
+    }
+
+
+def test_a_resumed_fit_keeps_its_metric():
+    data = FromPyG(data_for("binary"))
+    last = fit(LP(steps=2), data).folder / "checkpoints/last.ckpt"
+    with pytest.raises(GdynError, match="cannot change the metric"):
+        fit(LP(steps=4), data.with_settings(metric="Accuracy"), ckpt_path=last)
+    assert fit(LP(steps=4), data.with_settings(metric="RocAuc"), ckpt_path=last).model.progress.step == 4
