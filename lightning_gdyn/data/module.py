@@ -5,12 +5,14 @@ from typing import Any
 import torch
 import torchmetrics
 from pytorch_lightning import LightningDataModule
+from torch import Tensor
 
 from lightning_gdyn.data.batches import Batches
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement, View
+from lightning_gdyn.settings import cache_key
 from lightning_gdyn.sources import Dataset, Problem, Source
-from lightning_gdyn.tasks import Metric
+from lightning_gdyn.tasks import Metric, Task
 from lightning_gdyn.tasks.metric_names import as_metric
 
 
@@ -31,13 +33,24 @@ class GraphData(Dataset, LightningDataModule):
         metrics: list[Metric | torchmetrics.Metric] | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(metric=metric, **kwargs)
+        super().__init__(metric=as_metric(metric), **kwargs)
         listed = metrics.values() if isinstance(metrics, torchmetrics.MetricCollection) else metrics or []
         self.metrics: list[Any] = [as_metric(each) for each in listed]
         if self.metrics and "metrics" in self.init_args:
             self.init_args["metrics"] = self.metrics  # A config can hold this form.
         require(batch_size is None or batch_size > 0, f"batch_size must be at least 1, not {batch_size}.")
         self.batch_size = batch_size
+
+    def other_metrics(self, task: Task, stage: str, scores: Tensor, labels: Tensor) -> dict[str, float]:
+        """The `metrics` of some scores, by their logged names. A second metric of the same name gets `_2`."""
+        names, values = [task.metric.name], {}
+        for metric in self.metrics:
+            name = metric.name
+            if cache_key(metric) != cache_key(task.metric):
+                names.append(name)
+                name += f"_{names.count(name)}" if names.count(name) > 1 else ""
+            values[f"{stage}/{name}"] = task.with_settings(metric=metric).score(scores, labels)
+        return values
 
     def transfer_batch_to_device(self, batch: View, device: torch.device, dataloader_idx: int) -> View:
         model: Any = self.trainer and self.trainer.lightning_module

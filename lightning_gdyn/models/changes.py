@@ -1,9 +1,35 @@
-"""Comparing the config that a fit resumes with against the one it began with."""
+"""Comparing what a fit resumes with against what it began with."""
 
+from collections.abc import Collection
 from typing import Any
 
+from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.settings import describe
+from lightning_gdyn.sources import Problem
+from lightning_gdyn.sources.fingerprint import training_checksum
 
-def changed_settings(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+
+def require_resumable(saved: State, config: State, problem: Problem, may_change: Collection[str]) -> None:
+    """Refuse to go on from a checkpoint's `saved` header if `config` or `problem` would make another fit."""
+    require("resume" in saved, "This checkpoint holds one step and nothing to go on from. Resume from last.ckpt.")
+    changed = [key for key in _changed_settings(saved["config"], config) if key not in may_change]
+    require(
+        not changed,
+        f"A resumed fit cannot change the model ({', '.join(changed)}). Drop the change, or start a new fit.",
+    )
+    require(
+        saved["provenance"]["training"] == training_checksum(problem),
+        "This checkpoint was trained on another graph or split. Resume with the same data, or start a new fit.",
+    )
+    metric = saved["task"]["init_args"]["metric"] or describe(problem.task.default_metric())
+    require(
+        metric == describe(problem.task.metric),
+        "A resumed fit cannot change the metric that it compares steps by. Drop the change, or start a new fit.",
+    )
+
+
+def _changed_settings(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     """The names of the model's arguments that differ, and of the model, optimiser or scheduler if they do."""
     if then["model"]["class_path"] != now["model"]["class_path"]:
         return ["class"]

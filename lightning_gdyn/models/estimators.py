@@ -15,6 +15,7 @@ from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.history import Snapshot
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.models.base import GraphModel
+from lightning_gdyn.models.optimizers import NoWeights
 from lightning_gdyn.runtime.memory import total_bytes
 from lightning_gdyn.tasks import SquaredError
 
@@ -103,27 +104,7 @@ class EstimatorModule(GraphModel):
         self.hold(Snapshot(self.held_step, lambda: dict(state_dict)))
 
     def configure_optimizers(self) -> Optimizer:
-        return _NoWeights()
-
-
-class _NoWeights(Optimizer):
-    """Lets Lightning count steps, which its checkpoints and loggers go by."""
-
-    def __init__(self) -> None:
-        super().__init__([{"params": []}], {})
-
-    def step(self, closure: Any = None) -> Any:
-        return closure()
-
-    def add_param_group(self, param_group: State) -> None:
-        """PyTorch's own version of this and the next three methods would spend a second importing its compiler."""
-
-    def zero_grad(self, set_to_none: bool = True) -> None: ...
-
-    def state_dict(self) -> State:
-        return {}
-
-    def load_state_dict(self, state_dict: State) -> None: ...
+        return NoWeights()
 
 
 class RP(ResidualPropagation, EstimatorModule):

@@ -6,7 +6,6 @@ import os
 from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
@@ -15,20 +14,22 @@ from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from lightning_gdyn.data import FromProblem, GraphData
-from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Fitted
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.history import History, Snapshot
 from lightning_gdyn.estimators.iterative import validation_scorer
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.models.base import GraphModel
+from lightning_gdyn.models.optimizers import optimizer_config
+from lightning_gdyn.models.provenance import check_for_network, network_provenance
+from lightning_gdyn.models.stored import StoredModel
 from lightning_gdyn.networks import Network
 from lightning_gdyn.networks.class_order import class_ranks
 from lightning_gdyn.networks.module import EdgeIndexModule
 from lightning_gdyn.propagation import Patience
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Problem
-from lightning_gdyn.sources.fingerprint import edges_checksum, features_checksum, scales_checksum
 from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
 
 log = logging.getLogger(__name__)
@@ -158,40 +159,16 @@ class TrainedModel(GraphModel):
             return self.criterion.scores(self.network.outputs(view).to(self.placement.dtype), self.task)
 
     def remember(self, problem: Problem) -> State:
-        trained_on = np.zeros(problem.graph.num_nodes, bool)
-        trained_on[problem.train.ids] = True
-        return super().remember(problem) | {
-            "shape": [problem.graph.host_features().shape[1], problem.task.width],
-            "columns": problem.task.columns,
-            "scales": scales_checksum(problem),
-            "trained_on": torch.from_numpy(np.packbits(trained_on)),
-        }
+        return super().remember(problem) | network_provenance(problem)
 
     def check(self, problem: Problem, provenance: State) -> None:
-        """A network takes any graph with the same features and classes, unless it trained on its test nodes."""
-        graph, task, (trained_inputs, outputs) = problem.graph, problem.task, provenance["shape"]
-        inputs, cure = graph.host_features().shape[1], "Use a graph with the same features and classes."
-        require(
-            inputs == trained_inputs, f"This network takes {trained_inputs} features, and the data has {inputs}. {cure}"
-        )
-        require(
-            provenance.get("scales") == scales_checksum(problem),
-            "Tables give features their own scales and categories, and this network was trained with others. "
-            "Fit it on this data; a fit with --data.inductive true lets you add unlabelled nodes later.",
-        )
-        fits = problem.labels.shape[1:] in ((), (outputs,))
-        same_names = not problem.source.columns or task.columns == provenance["columns"] or task.kind == "regression"
-        require(fits and same_names, f"This network was trained on other classes. {cure}")
-        if provenance["edges"] == edges_checksum(graph) or provenance["features"] == features_checksum(graph):
-            trained_on = np.flatnonzero(np.unpackbits(provenance["trained_on"].cpu().numpy()))
-            seen = np.isin(problem.split.test, trained_on).sum()
-            require(not seen, f"This network trained on {seen:,} of this split's test nodes. Test it on its own split.")
+        check_for_network(problem, provenance)
 
     def hold(self, step: Fitted | Snapshot) -> None:
         self.load_state_dict(step.state())
         self.held_step = step.step
 
-    def can_load(self, other: type[GraphModel]) -> bool:
+    def can_load(self, other: type[StoredModel]) -> bool:
         return issubclass(other, TrainedModel)
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
@@ -202,23 +179,10 @@ class TrainedModel(GraphModel):
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     def configure_optimizers(self) -> Any:
-        adam = partial(torch.optim.Adam, lr=self.lr, weight_decay=self.weight_decay, fused=self._fusable)
-        try:
-            optimizer = (self.optimizer or adam)(self.parameters())
-            scheduler = self.lr_scheduler(optimizer) if self.lr_scheduler else None
-        except (TypeError, ValueError) as error:
-            raise GdynError(f"Cannot build the optimiser or its scheduler: {error}. Check their options.") from error
-        if scheduler is None:
-            return optimizer
-        if not isinstance(scheduler, ReduceLROnPlateau):
-            return {"optimizer": optimizer, "lr_scheduler": scheduler}
-        monitor = getattr(scheduler, "monitor", "train/loss")
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "monitor": monitor}}
-
-    @property
-    def _fusable(self) -> bool:
-        """Lightning cannot clip the gradients of a fused optimiser under mixed precision."""
-        return not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
+        # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
+        fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
+        adam = partial(torch.optim.Adam, lr=self.lr, weight_decay=self.weight_decay, fused=fused)
+        return optimizer_config(self.parameters(), self.optimizer or adam, self.lr_scheduler)
 
     def begin(self) -> None:
         require(

@@ -197,7 +197,7 @@ def _metrics(
     val = model.score(data.val) if test else validate()
     views = {"val": data.val} | ({"test": data.test} if test else {})
     others = [
-        model.other_metrics(stage, model.scores(view), view.labels)
+        data.other_metrics(model.task, stage, model.scores(view), view.labels)
         for stage, view in views.items()
         if len(view) and data.metrics
     ]
