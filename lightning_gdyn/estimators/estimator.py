@@ -31,7 +31,7 @@ class Estimator(Configurable, ABC):
         """The fitted model whose `state()` this is, on the problem that it was fitted on."""
 
     def run(self, problem: Problem, history: History, max_epochs: int = -1) -> Iterator[dict[int, float]]:
-        """Set the fit up, or refuse it. Each item then takes a block of steps, and is their validation scores.
+        """Set the fit up, and return an iterator that takes a block of steps and gives their validation scores.
 
         The steps go on from `history` and are recorded there. By default the whole fit is one step.
         `max_epochs` limits any network that is trained along the way.
@@ -40,15 +40,11 @@ class Estimator(Configurable, ABC):
             return iter([])
         fitted = self.fit(problem)
         score = fitted.score(problem.val)
-        return iter(
-            [
-                history.record(
-                    {1: math.nan if score is None else score}, problem.task.metric.sign, None, lambda _: fitted
-                )
-            ]
-        )
+        values = {1: math.nan if score is None else score}
+        return iter([history.record(values, problem.task.metric.sign, None, lambda _: fitted)])
 
     def finished(self, history: History) -> bool:
+        """Whether the fit has no more steps to take."""
         return history.best is not None
 
     def kept(self, history: History) -> Fitted | Snapshot:
@@ -57,7 +53,7 @@ class Estimator(Configurable, ABC):
         return history.best
 
     def as_part(self, problem: Problem, max_epochs: int = -1) -> Fitted:
-        """This model fitted, for another that builds on it, as RP does on its `start`."""
+        """Fit this model for another that builds on it, as RP does on its `start`."""
         return self.fit(problem)
 
     def remember(self, problem: Problem) -> State:
@@ -77,8 +73,7 @@ class Estimator(Configurable, ABC):
             return
         now, name = self.remember(problem), type(self).__name__
         differences = {
-            "edges": "on another graph, and holds for that graph only",
-            "directions": "on another graph, and holds for that graph only",
+            **dict.fromkeys(["edges", "directions"], "on another graph, and holds for that graph only"),
             "training": "on another split, or with other training labels or edges",
             "features": "with other features",
         }

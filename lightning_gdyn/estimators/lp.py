@@ -107,8 +107,9 @@ class LabelWalk:
     """LP's steps on one problem.
 
     Attributes:
-        sent: What each training node sends, [m, c]. To average anything but classes, whose columns add up to the
-            weight anyway, it also sends a 1 for each target that it knows, or a single 1 if all are known.
+        averaged: Whether a score is divided by the weight of the labels that have arrived.
+        sent: What each training node sends: its targets [m, c], then any columns that count that weight. Classes need
+            none, since their columns add up to it. Other tasks need one, or one for each target if some are unknown.
     """
 
     def __init__(self, lp: LabelPropagation, problem: Problem, averaged: bool) -> None:
@@ -155,7 +156,10 @@ class LabelWalk:
         return read
 
     def weights(self, values: Tensor) -> Tensor:
-        """The weight of the labels behind F [..., c]: [..., 1] or [..., c]. Float64 ranks either class alike."""
+        """The weight of the labels that have arrived in F, as [..., 1] or [..., c].
+
+        For classes it is in float64, so that shares near 1 keep their order as well as those near 0 do.
+        """
         width = self.problem.task.width
         if values.shape[-1] > width:
             return values[..., width:]

@@ -22,6 +22,7 @@ from lightning_gdyn.tasks import CrossEntropy, Loss, MultiClass
 if TYPE_CHECKING:
     from lightning_gdyn.estimators.rp import ResidualPropagation
 
+# A probability is held this far from 0 and 1 before its logit is taken.
 LEAST_CHANCE = 1e-6
 
 
@@ -32,8 +33,8 @@ class RPForm:
         kernel: S, in its averaging form if `averaged`.
         mean: The mean of the training targets [c], if that is F₀.
         start: The fitted model whose scores are F₀, if there is one.
-        shift: The `mean` again, where the solver is given Y less it and starts from 0, which keeps small outputs exact.
-        one_column: Whether it is given only the second of two classes, since the first is then its negative.
+        shift: Under the squared error, the `mean`. The solver fits Y less this from 0, so small outputs stay exact.
+        one_column: Whether the solver fits only the second of two classes, the first being its negative.
     """
 
     def __init__(
@@ -77,7 +78,7 @@ class RPForm:
     def validation_scores(self, outputs: Tensor, unreached: Tensor, ranked: bool) -> Tensor:
         """Scores [steps, v, c] from a solver's outputs and the places of the validation nodes that are out of reach.
 
-        Scores that are only to be `ranked` may lack the mean.
+        Scores that are only to be `ranked` are left without the mean, which would round the smallest into ties.
         """
         task = self.problem.task
         if self.shift is not None:
@@ -102,11 +103,17 @@ class RPForm:
         return slope.nan_to_num(1, 1).clamp(1, 1e12).to(outputs.dtype)
 
     def all_columns(self, values: Tensor) -> Tensor:
+        """The solver's columns as the task's, [..., c]."""
         return torch.cat([-values, values], -1) if self.one_column else values
 
 
 class FittedRP(Fitted):
-    """F₀ + S[nodes, train] · C, for one product with the kernel."""
+    """RP at one step. It predicts F₀ + S[nodes, train] · C, for one product with the kernel.
+
+    Args:
+        coefficients: Gives C. It is called only when C is needed, since most steps are passed over.
+        validated: During a fit, gives the scores of the validation nodes, which the solver has worked out.
+    """
 
     def __init__(
         self,
@@ -117,13 +124,14 @@ class FittedRP(Fitted):
         validated: Callable[[], Tensor] | None = None,
     ) -> None:
         super().__init__(rp, form.problem, step)
-        self.form, self._work_out, self._validated = form, coefficients, validated
+        self.form, self._coefficients, self._validated = form, coefficients, validated
 
     @cached_property
     def coefficients(self) -> Tensor:
         """C [m, c], in the order of the training nodes."""
-        self._validated = None  # Both functions hold a block of the solver's steps.
-        return self.problem.placement.tensor(vars(self).pop("_work_out")())
+        coefficients = self.problem.placement.tensor(self._coefficients())
+        self._coefficients, self._validated = lambda: coefficients, None  # Both held a block of the solver's steps.
+        return coefficients
 
     def state(self) -> State:
         return {"coefficients": self.coefficients} | self.form.state

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from functools import partial
-from itertools import repeat
+from itertools import repeat, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 REFINEMENT = 16
 # From here on, one step moves the scores by little more than rounding does.
 FINE_STEPS = 1000
+# How far before the last of many tied steps to look for one whose score survives rounding.
 STEPS_BACK = (0, 1, 2, 4, 8)
+# Its square is still a float32.
+LARGEST_COEFFICIENT = 1e18
 
 
 class Step(NamedTuple):
@@ -55,29 +58,35 @@ class Trajectory:
 
     def scored(self, blocks: Iterator[StepBlock]) -> Iterator[ScoredSteps]:
         """The solver's blocks, less the steps that were taken before, and cut short where the residual blows up."""
-        history, progress, best = self.history, self.progress, None
+        history, progress = self.history, self.progress
         first_norm = float(self.system.residual(self.system.outputs(None), None).norm())
+        around_best: dict[int, Step] = {}
         for block in blocks:
             if block.steps[-1] <= progress.step:
                 continue
             steps = [step for step in self._refined(self._steps(block)) if step.number > progress.step]
-            sound = next((at for at, step in enumerate(steps) if not step.norm <= DIVERGED_GROWTH * first_norm), None)
-            if sound == 0 and not progress.step and not block.coefficients(1).abs().max() < 1e18:
-                raise GdynError(f"RP overflowed in its first step. {self.advice()}")
+            stable = list(takewhile(lambda step: step.norm <= DIVERGED_GROWTH * first_norm, steps))
+            blew_up = len(stable) < len(steps)
+            if not (stable or progress.step):  # A first step that is still finite counts, whatever its residual.
+                if not block.coefficients(1).abs().max() < LARGEST_COEFFICIENT:
+                    raise GdynError(f"RP overflowed in its first step. {self.advice()}")
+                stable = steps[:1]
             history.training = {"solver": block.state}
-            # A first step that is still finite counts, whatever its residual.
-            if counted := {step.number: step for step in steps[: 1 if sound == 0 == progress.step else sound]}:
+            if counted := {step.number: step for step in stable}:
                 yield ScoredSteps({number: step.value for number, step in counted.items()}, partial(self._at, counted))
-            best = counted if progress.best_step in counted else best
-            history.diverged = sound is not None and not progress.exhausted(self.rp.stopping)
+            around_best = counted if progress.best_step in counted else around_best
+            history.diverged = blew_up and not progress.exhausted(self.rp.stopping)
             if self.rp.finished(history):
                 history.training = {"solver": None}
-                self._confirm_best(best or {})
-                grew = progress.step in counted and counted[progress.step].norm > first_norm
-                if history.diverged or (grew and self.rp.loss.linear and not self.rp.momentum):
-                    kept = self.rp.kept(history).step
-                    log.warning(f"RP was diverging by step {progress.step}; keeping step {kept}. {self.advice()}")
+                self._confirm_best(around_best)
+                self._warn_if_diverging(grew=progress.step in counted and counted[progress.step].norm > first_norm)
                 return
+
+    def _warn_if_diverging(self, grew: bool) -> None:
+        """Without momentum, the residual of the squared error `grew` only if the fit is diverging."""
+        if self.history.diverged or (grew and self.rp.loss.linear and not self.rp.momentum):
+            kept = self.rp.kept(self.history).step
+            log.warning(f"RP was diverging by step {self.progress.step}; keeping step {kept}. {self.advice()}")
 
     def _values(self, outputs: Tensor) -> Tensor:
         return self.scorer(self.form.validation_scores(outputs, self.system.unreached, self.metric.ranks))
@@ -87,7 +96,7 @@ class Trajectory:
         return list(map(Step, block.steps, values, norms, repeat(block)))
 
     def _refined(self, steps: list[Step]) -> list[Step]:
-        """Where steps are skipped and one of these is the best so far, more steps round that one."""
+        """`steps`, and if the solver skipped some and the best so far is here, more steps round that one."""
         block, stride = steps[0].block, steps[0].block.steps.step
         if stride == 1 or not block.at:
             return steps

@@ -71,7 +71,7 @@ class EstimatorModule(GraphModel):
                 self.hold(self.history.last)
                 self.note_steps(values)
             if not values or self.finished(self.history):
-                next(self._blocks, None)  # The estimator has its last word.
+                next(self._blocks, None)  # Lets the estimator confirm its best step and warn of divergence.
                 self.trainer.should_stop = True
         # Lightning warns without a loss, but its gradient scaler fails on one that has no weights behind it.
         return None if self.trainer.precision == "16-mixed" else torch.zeros((), device=self.device)
