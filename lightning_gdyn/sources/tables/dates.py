@@ -23,7 +23,18 @@ MONTH_NAMED = (
     rf"(?i)^([a-z]{{3,9}},? )?(({DAY}[- /]?{MONTH},?[- /]?{YEAR}|{MONTH} ({DAY},? )?\d{{4}})({CLOCK})?"
     rf"|{MONTH} +{DAY}{CLOCK})$"
 )
-TIME_OF_DAY = r"(?i)^(([01]\d|2[0-3]):[0-5]\d|\d:[0-5]\d:[0-5]\d)(:[0-5]\d)?$|^1?\d(:[0-5]\d){1,2} ?[ap]m$"
+ZONES = {"-0800": "PST", "-0700": "PDT|MST", "-0600": "MDT|CST", "-0500": "CDT|EST", "-0400": "EDT"}
+ZONES |= {"+0100": "CET|MEZ|BST", "+0200": "CEST|MESZ|EET", "+0300": "EEST|MSK", "+0900": "JST|KST"}
+# Rarer forms, and the usual form that each is rewritten to.
+REWRITES = {
+    r"^(\d{4})[年년.] ?(\d\d?)[月월.] ?(\d\d?)[日일.]": r"\1-\2-\3",
+    r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": r"\1-\2-\3T\4:\5:\6",
+    r"^(0\d|1[012])/((19|20)\d\d)$": r"\2-\1",
+    r"(?i)^(([01]\d|2[0-3]):[0-5]\d|\d:[0-5]\d:[0-5]\d)(:[0-5]\d)?$|^1?\d(:[0-5]\d){1,2} ?[ap]m$": r"1970-01-01 \0",
+    # Java and JavaScript name the zone after its offset.
+    r"(\d)(?: ?(?:GMT|UTC))?([-+]\d\d:?\d\d)(?:\[.+\]| \(.+\))$|(\d) ?(?:GMT|UTC)([-+]\d\d:?\d\d)$": r"\1\2\3\4",
+} | {rf"(:\d\d(?: ?[AP]M)?) (?:{names})\b": rf"\1 {offset}" for offset, names in ZONES.items()}
+RARER_FORM = "|".join(f"(?:{pattern})" for pattern in REWRITES)
 TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -40,8 +51,9 @@ def read_dates(sheet: Sheet, column: int, day_first: bool | None, required: bool
     for kind in (cells.type if pa.types.is_timestamp(cells.type) else pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return Dates(cells.cast(kind).cast(pa.int64()).to_numpy() / TICKS_PER_SECOND[kind.unit], day_first)
-    text = pc.replace_substring_regex(sheet.text(column), r"^(\d{4})[年년] ?(\d+)[月월] ?(\d+)[日일]", r"\1-\2-\3")
-    text = pc.replace_substring_regex(text, TIME_OF_DAY, r"1970-01-01 \0")
+    text = sheet.text(column)
+    for pattern, usual in REWRITES.items() if matches(text, RARER_FORM).any() else ():
+        text = pc.replace_substring_regex(text, pattern, usual)
     forms = [matches(text, pattern) for pattern in (YEAR_FIRST, YEAR_LAST, MONTH_NAMED)]
     dated = np.logical_or.reduce(forms)
     if not (required or dated.any()):
@@ -55,6 +67,8 @@ def read_dates(sheet: Sheet, column: int, day_first: bool | None, required: bool
     for rows, starts_with_day in zip(forms, (False, bool(day_first), False), strict=True):
         if rows.any():
             seconds[rows] = _parsed(text.filter(pa.array(rows)), starts_with_day)
+    if not required and np.isnan(seconds).all():
+        return None
     if (strays := written & np.isnan(seconds)).any():
         row = int(strays.argmax())
         sheet.notes.append(

@@ -8,9 +8,18 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Edges
 from lightning_gdyn.sources.tables.nodes import Nodes
 from lightning_gdyn.sources.tables.numbers import read_numbers, require_numbers
+from lightning_gdyn.sources.tables.options import Choice
 from lightning_gdyn.sources.tables.sheet import Sheet, counted, encoded, listed
 
 MAX_RELATIONS = 500
+
+
+def find_weight(sheet: Sheet, choice: Choice) -> int | None:
+    """The column that was chosen, or else the one called `weight`, unless it is empty."""
+    if choice is not None:
+        return sheet.find(choice, "--weight")
+    column = sheet.named(["weight"])
+    return None if column is None or sheet.columns[column].null_count == len(sheet) else column
 
 
 def read_weights(sheet: Sheet, column: int, decimal: str | None = None) -> np.ndarray:

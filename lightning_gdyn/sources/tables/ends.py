@@ -15,11 +15,11 @@ from lightning_gdyn.sources.tables.sheet import Column, Sheet, listed, name_word
 ID_NAMES = ("id", "node_id", "node")
 END_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
 MORE_END_NAMES = [("src", "dest"), ("source", "destination"), ("src", "tgt"), ("start", "end"), ("head", "tail")]
-MORE_END_NAMES += [("u", "v"), ("i", "j"), ("h", "t")]
+MORE_END_NAMES += [("u", "v"), ("i", "j"), ("h", "t"), ("origin", "destination"), ("origin", "dest")]
 ID_WORDS = {"id", "idx", "index", "node", "name", "key", "no", "unnamed"}
 # Names of an edge's own properties.
 PROPERTIES = {"edge", "row", "weight", "rating", "score", "count", "value", "amount", "distance", "sign", "type"}
-PROPERTIES |= {"relation", "time", "timestamp", "ts", "date", "year", "month", "week", "day", "hour", "step"}
+PROPERTIES |= {"relation", "layer", "time", "timestamp", "ts", "date", "year", "month", "week", "day", "hour", "step"}
 SAMPLE = 2000
 
 

@@ -15,9 +15,11 @@ from lightning_gdyn.sources.tables.sheet import Column, Sheet, counted, filled, 
 from lightning_gdyn.sources.whole_numbers import meaning_of
 from lightning_gdyn.tasks.task import TaskKind
 
-QUANTITY_WORDS = {"count", "counts", "num", "n", "total", "age", "price", "amount", "views", "visits", "clicks"}
-QUANTITY_WORDS |= {"citations", "followers", "purchases", "orders", "sales", "revenue", "income", "salary", "cost"}
+COUNT_WORDS = {"count", "counts", "num", "n", "total", "views", "visits", "clicks", "citations", "purchases", "orders"}
+# A few small numbers under such a name are the codes of ranges.
+AMOUNT_WORDS = {"age", "price", "amount", "revenue", "income", "salary", "cost", "sales", "followers"}
 CLASS_WORDS = {"class", "category", "code", "type", "kind", "group", "cluster", "community", "department", "dept", "id"}
+CLASS_WORDS |= {"bucket", "bin", "band", "tier", "segment"}
 # Nodes without a row count as blanks, unless they are only a few stray ids.
 UNLISTED_SHARE = 0.05
 
@@ -133,11 +135,13 @@ def _is_quantity(nodes: Nodes, column: int, edges: Edges, values: np.ndarray, te
     if not test[nodes.of_row[rows]].all():
         rows &= ~test[nodes.of_row]
     distinct, words = np.unique(values[rows]), name_words(sheet.name(column))
+    has_class_name = bool(words) and words[-1] in CLASS_WORDS and words[0] not in ("n", "num", "number", "total")
     if (distinct != distinct.round()).any():
-        return True
-    if words and words[-1] in CLASS_WORDS and words[0] not in QUANTITY_WORDS:
+        return not has_class_name or rows.sum() < 3 * len(distinct)  # Diagnoses have codes such as 250.01.
+    if has_class_name:
         return False
-    if len(distinct) > 2 and (not QUANTITY_WORDS.isdisjoint(words) or words[:2] == ["number", "of"]):
+    is_count = not COUNT_WORDS.isdisjoint(words) or words[:2] == ["number", "of"]
+    if len(distinct) > 2 and (is_count or (distinct[-1] > 10 and not AMOUNT_WORDS.isdisjoint(words))):
         return True
     if matches(sheet.text(column), r"^0\d")[rows].any():
         return False

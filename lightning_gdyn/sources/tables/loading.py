@@ -42,6 +42,8 @@ def open_tables(edges: Any, node_tables: list[Any], options: Options, needs_labe
         edge_sheet = _checked(opening.from_frame(graphs.edge_frame(matrix), edge_sheet.title), 2)
         edge_sheet.notes.append(f"{edge_sheet.title} is read as a matrix of shape {list(matrix.shape)}.")
     _find_headers(edge_sheet, sheets, options)
+    if title.lower().removesuffix(".gz").endswith(".mtx"):
+        edge_sheet.notes.append(f"{title}: its first row is taken for node {int('0' not in ids)}.")
     if attributes is not None:
         # The user's own table has the last word on a column that both have.
         taken = {folded(name) for sheet in sheets for name in sheet.names}
@@ -115,21 +117,34 @@ def _find_headers(edges: Sheet, node_sheets: list[Sheet], options: Options) -> N
     ends = keys(edges, options.source, options.target)
     listed_ids = [sheet.text(keys(sheet, options.id)[0])[1:] for sheet in node_sheets]
     find_header(edges, ends, names_edges, listed_ids, options.legacy)
+    if not options.legacy and not edges.names:
+        _drop_sizes(edges)
+        # A single row above the edges may give the graph's size, as in Matrix Market.
+        _refuse_nodes_above(edges, listed_ids if len(edges.above) > 1 else [], may_repeat=False)
     for sheet in node_sheets:
         if not sheet.names:
             linked = [edges.text(end) for end in ends]
             find_header(sheet, keys(sheet, options.id), names_nodes, linked, options.legacy)
-            _refuse_nodes_above(sheet, [] if options.legacy else linked)
+            _refuse_nodes_above(sheet, [] if options.legacy else linked, may_repeat=True)
     for sheet in (*node_sheets, edges):
         require(len(sheet), f"{sheet.title} has a header and no rows. Export it again.")
 
 
-def _refuse_nodes_above(sheet: Sheet, linked: list[Column]) -> None:
-    """A row that starts with a node's id is never a title, however many cells it has."""
+def _drop_sizes(edges: Sheet) -> None:
+    """A first row may give the numbers of nodes and edges, as `34 78` does."""
+    if len(edges) > 3 and len(edges.columns) == 2 and edges.columns[1][0].as_py() == str(len(edges) - 1):
+        ids = pa.chunked_array([chunk for column in edges.columns for chunk in column[1:].chunks]).unique()
+        if edges.columns[0][0].as_py() == str(len(ids)) != str(len(edges) - 1):
+            edges.notes.append(f"{edges.at(0)}: skipped the numbers of nodes and edges.")
+            edges.drop_first(1)
+
+
+def _refuse_nodes_above(sheet: Sheet, ids: list[Column], may_repeat: bool) -> None:
+    """A row that starts with one of the `ids` is never a title, unless it `may_repeat` and does so further down."""
     for row, first in sheet.above.items() if not sheet.names else ():
-        if any(pc.index(end, first).as_py() >= 0 for end in linked):
+        if any(pc.index(column, first).as_py() >= 0 for column in ids):
             require(
-                pc.index(sheet.columns[0], first).as_py() >= 0,
+                may_repeat and pc.index(sheet.columns[0], first).as_py() >= 0,
                 f"{sheet.title}, row {row}: the row of node {shown(first)} does not have the {len(sheet.columns)} "
                 "cells of the other rows. Give each row as many.",
             )

@@ -11,6 +11,8 @@ from lightning_gdyn.sources.tables.sheet import folded
 NO_LABEL = re.compile(
     rf"{UNKNOWN}|\?+|[(<\[]?(unknown|unk|unlabell?ed|unclassified|unassigned|undefined|missing|tbd|null|nan|nil"
     r"|not[ _](labell?ed|known|available|assigned)|no[ _]label)[)>\]]?"
+    r"|n\.a\.|\((blank|empty|none|no .+ listed)\)"
+    r"|unbekannt|inconnue?|desconocid[oa]|desconhecid[oa]|sconosciut[oa]|onbekend|неизвестно|未知|不明|غير معروف|ไม่ทราบ"
     r"|#(nv|n/[bd]|н/д|wert!|bezug!|valeur!|valore!|¡?valor!)"  # A spreadsheet's errors, in other languages.
 )
 # What surveys, instruments and PyTorch write for "no value".
@@ -33,11 +35,12 @@ def words_for_missing(counts: Mapping[str, int], has_blanks: bool) -> list[str]:
     found = [cell for cell in counts if NO_LABEL.fullmatch(folded(cell))]
     if "+" not in counts and len(counts) > 2:
         found += [cell for cell in counts if re.fullmatch("[-–—]+", cell)]
-    others = [cell for cell in counts if cell not in found and cell != "NA" and not is_minus_one(cell)]
+    others = [cell for cell in counts if cell not in (*found, "NA", "na") and not is_minus_one(cell)]
     if has_blanks:
         return found
-    if "NA" in counts and not all(len(cell) in (2, 3) and cell.isalpha() and cell.isupper() for cell in others):
-        found.append("NA")
+    for word, has_its_case in (("NA", str.isupper), ("na", str.islower)):
+        is_code = all(len(cell) in (2, 3) and cell.isalpha() and has_its_case(cell) for cell in others)
+        found += [word] if word in counts and not is_code else []
     if "None" in counts and len(others) > 2 and all(cell == "None" or cell.islower() for cell in others):
         found.append("None")
     if not any(map(is_number, others)) and others:

@@ -62,9 +62,10 @@ def likeliest_ends(columns: list[Overlap]) -> list[Overlap] | None:
     holds_strangers = weak.precision < (0.9 if rival.precision > 0.99 else 0.5) * rival.precision
     if holds_strangers or (weak.jaccard < 0.4 * rival.jaccard and _are_alike(best, 0.7)):
         return best
-    if weak.jaccard >= 0.5 * rival.jaccard or _coverage(best) < _coverage(first):
+    gain = _coverage(best) - _coverage(first)
+    if gain < 0 or weak.jaccard >= (0.6 if gain else 0.5) * rival.jaccard:
         return first
-    return best if _coverage(best) > _coverage(first) else None
+    return best if gain and weak.jaccard < 0.5 * rival.jaccard else None
 
 
 def _numbers_the_rows(columns: list[Overlap]) -> bool | None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.sources.labels import labelled
 from lightning_gdyn.sources.source import Source
-from lightning_gdyn.sources.tables.edges import read_edges
+from lightning_gdyn.sources.tables.edges import find_weight, read_edges
 from lightning_gdyn.sources.tables.encoder import Encoder
 from lightning_gdyn.sources.tables.features import Feature
 from lightning_gdyn.sources.tables.legacy import legacy_columns, legacy_matrix
@@ -59,8 +59,7 @@ def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earli
     edge_sheet, node_sheets = open_tables(edge_table, node_tables, options, options.label is not False and not earlier)
     nodes, ends, prefixes = match_tables(edge_sheet, node_sheets, options, earlier)
     sheet = nodes.sheet
-    weight = edge_sheet.named(["weight"]) if options.weight is None and not earlier else None
-    weight = weight if options.weight is None else edge_sheet.find(options.weight, "--weight")
+    weight = None if earlier and options.weight is None else find_weight(edge_sheet, options.weight)
     edge_type = None if options.edge_type is None else edge_sheet.find(options.edge_type, "--edge_type")
     edges, relations, edge_line = read_edges(
         edge_sheet, nodes, ends, weight, edge_type, options.directed, earlier.relations if earlier else None

@@ -15,6 +15,7 @@ from lightning_gdyn.sources.tables.values import Values
 PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 KIND_NAMES = {"number": "numeric", "category": "categorical", "text": "text", "vector": "vector"}
 ID_WORDS = {"id", "idx", "row", "rownum", "key", "serial", "seq", "uid", "no", "nr", "number", "ref", "phone", "isbn"}
+ID_WORDS |= {"hash", "uuid", "guid", "pk"}
 # So many numbers that all differ and are evenly spaced are a counter, unless their name is that of a measure.
 COUNTER_LENGTH = 50
 MEASURE_WORDS = {

@@ -123,7 +123,7 @@ def filled(column: Column) -> np.ndarray:
 
 
 def matches(text: Column, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy()
+    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def as_text(column: Column) -> Column:

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Edges, Placement
 from lightning_gdyn.runtime.memory import total_bytes
-from lightning_gdyn.sources.labels import CLASS_KINDS, LABEL_SEPARATOR, MAX_CLASSES
+from lightning_gdyn.sources.labels import CLASS_KINDS, MAX_CLASSES
 from lightning_gdyn.sources.tables.label_cells import read_label_cells
+from lightning_gdyn.sources.tables.label_lists import as_lists, find_separator
 from lightning_gdyn.sources.tables.nodes import Nodes
 from lightning_gdyn.sources.tables.options import Options
 from lightning_gdyn.sources.tables.sheet import (
@@ -58,6 +59,8 @@ def read_targets(
     """The labels. Those of the `test` nodes, a mask [n], have no say in whether they are classes or a quantity."""
     sheet, cells = nodes.sheet, nodes.sheet.columns[column]
     kind = former[0] if former else options.task
+    if not options.legacy and kind in (None, "multilabel"):
+        cells = as_lists(cells)
     if pa.types.is_nested(cells.type):
         require(kind != "regression", f"{sheet.name(column)} holds lists, and a regression needs one number per node.")
     else:
@@ -77,7 +80,7 @@ def _classes(nodes: Nodes, column: int, cells: Column, kind: TaskKind | None, fo
     """Classes are numbered in sorted order, after the `former` ones."""
     sheet, rows = nodes.sheet, np.arange(len(cells))
     if cells.type == pa.string() and kind in (None, "multilabel"):
-        separator = _separator([*cells.drop_null().unique().to_pylist(), *former])
+        separator = find_separator([*cells.drop_null().unique().to_pylist(), *former])
         cells = pc.split_pattern_regex(cells, rf"\s*[{separator}]\s*") if separator else cells
     requested = kind is not None or pa.types.is_nested(cells.type)
     if pa.types.is_nested(cells.type):
@@ -115,17 +118,6 @@ def _classes(nodes: Nodes, column: int, cells: Column, kind: TaskKind | None, fo
     if not kind or len(names) > len(former) > 0:
         kind = "binary" if len(names) <= 2 else "multiclass"
     return Targets(np.nan_to_num(classes, nan=-1).astype(np.int64), kind, names)
-
-
-def _separator(labels: list[str]) -> str | None:
-    """A name may hold `;` or `,`, so these part labels only where most of the parts also stand alone."""
-    if any(LABEL_SEPARATOR in label for label in labels):
-        return LABEL_SEPARATOR
-    for separator in ";,":
-        parts = {part.strip() for label in labels if separator in label for part in label.split(separator)}
-        if 2 * len(parts.intersection(labels)) > len(parts):
-            return separator
-    return None
 
 
 def _check_classes(nodes: Nodes, column: int, names: list[str]) -> None:

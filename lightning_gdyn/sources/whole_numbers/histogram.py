@@ -16,7 +16,7 @@ EVENNESS = np.array([0.5, 1, 2, 5, 30])
 def log_odds_of_quantity(values: np.ndarray, counts: np.ndarray) -> float:
     """From the sorted distinct `values` [k] and their `counts` [k]. It takes O(k) time."""
     if values[0] == 0 and counts[0] > 5 * counts[1:].max() and len(values) > FEW_VALUES:
-        return log_odds_of_quantity(values[1:], counts[1:]) + 4  # Amounts pile up at 0 more often than classes do.
+        return log_odds_of_quantity(values[1:], counts[1:]) + 6  # Amounts pile up at 0 more often than classes do.
     values = values // (np.gcd.reduce(values) if len(values) > 3 else 1)
     quantity = np.logaddexp(_bell_curve(values, counts), _step_curve(values, counts))
     return float(quantity - np.logaddexp(_numbered_classes(values, counts), _scattered_codes(values, counts)))

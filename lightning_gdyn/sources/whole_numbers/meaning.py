@@ -49,5 +49,5 @@ def meaning_of(labels: np.ndarray, graph: csr_array) -> Meaning:
 
 def _may_be_sorted_classes(values: np.ndarray, counts: np.ndarray) -> bool:
     """Classes that are numbered from the commonest to the rarest fall off as counts do, and leave few holes."""
-    falls_off = 1.3 * counts[0] >= counts.max() > 2 and counts[0] < 30 * counts[1:].max()
+    falls_off = 1.3 * counts[0] >= counts.max() > 2 and counts[0] < 20 * counts[1:].max()
     return bool(falls_off and values[0] in (0, 1) and values[-1] <= 2.2 * len(values))

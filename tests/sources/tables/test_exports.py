@@ -51,7 +51,7 @@ def test_every_row_may_have_a_cell_of_several_lines():
     ("edges", "nodes"), [("1,1e+05\n", "1,a\n100000,b\n"), ("1,1.23457E+11\n", "1,a\n1.23457E+11,b\n")]
 )
 def test_ids_in_scientific_notation_are_refused(edges, nodes):
-    with pytest.raises(GdynError, match=r"row .: the id .* scientific notation"):
+    with pytest.raises(GdynError, match=r"row .: .* scientific notation"):
         _ = tables(edges, nodes).source
 
 
@@ -105,3 +105,80 @@ def test_a_counter_is_judged_alike_in_any_unit(name, count, is_kept, scale, offs
 def test_a_name_that_a_mask_may_have_needs_another_mask_beside_it(header, kept):
     nodes = csv(f"id,{header},label", [(1, 0, 1, "a"), (2, 1, 0, "b"), (3, 1, 1, "a")])
     assert len(kinds(tables(EDGES, nodes))) == kept
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2021-03-04 07:00 EST",
+        "Thu Mar 04 13:00:00 CET 2021",
+        "2021-03-04T13:00:00+01:00[Europe/Paris]",
+        "Thu Mar 04 2021 13:00:00 GMT+0100 (Central European Standard Time)",
+        "2021-03-04 14:00 UTC+02:00",
+        "20210304T120000Z",
+        "2021. 03. 04. 12:00",
+    ],
+)
+def test_a_moment_is_the_same_however_its_zone_is_written(written):
+    nodes = pd.DataFrame({"id": [1, 2], "at": [written, "03/2021"], "label": ["a", "b"]})
+    expected = [pd.Timestamp(moment, tz="UTC").timestamp() for moment in ("2021-03-04 12:00", "2021-03-01")]
+    assert Tables([(1, 2)], nodes, time="at").source.times.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["['a', 'b c']", "[]", "['d']"], ["a", "b c", "d"]),
+        (["[4, 7]", None, "[9]"], ["4", "7", "9"]),
+        (["[1, 1, 0]", None, "[0, 0, 1]"], ["0", "1", "2"]),
+        ([[1, 1, 0], None, [0, 0, 1]], ["0", "1", "2"]),
+        (["a|b", "(no genres listed)", "c"], ["a", "b", "c"]),
+    ],
+)
+def test_lists_of_labels(cells, classes):
+    source = Tables([(0, 1), (1, 2)], pd.DataFrame({"id": range(3), "label": cells})).source
+    assert source.columns == classes
+    np.testing.assert_array_equal(source.labels, [[1, 1, 0], [np.nan] * 3, [0, 0, 1]])
+
+
+@pytest.mark.parametrize("word", ["unbekannt", "Inconnu", "未知", "n.a.", "na", "(blank)"])
+def test_unknown_in_other_words(word):
+    assert path_of(["birch", word, "maple"]).source.labels.tolist() == [0, -1, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("price_range", [1, 2, 3], "multiclass"),
+        ("age", [0, 1, 2], "multiclass"),
+        ("age", [20, 31, 45], "regression"),
+        ("n_children", [0, 1, 2], "regression"),
+        ("diagnosis_code", [250.01, 401.9, 428], "multiclass"),
+    ],
+)
+def test_what_the_name_of_the_labels_settles(name, cells, kind):
+    assert tables(EDGES, csv(f"id,{name}", enumerate(cells * 4))).source.kind == kind
+
+
+@pytest.mark.parametrize("edges", ["3 4\n1 2\n2 3\n2 1\n3 2\n", "Source,Target,Weight\n1,2,\n2,3,\n"])
+def test_neither_the_graphs_size_nor_an_empty_column_of_weights_counts(edges):
+    assert tables(edges, NODES).source.edges.undirected.toarray().tolist() == [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("edges", "nodes", "message"),
+    [
+        ("id,friends\n1,2|3\n2,1|3\n3,1|2\n", NODES, "row 4: '1.2' looks like a list"),
+        ("2 1 3\n3 1 2 4\n1 2\n4 1\n", NODES, "row 1: the row of node '2'"),
+        ("999,1000\n", 'id,label\n999,a\n"1,000",b\n', "'1000' is not in nodes.csv, but '1,000' is"),
+    ],
+)
+def test_edges_that_would_be_cut_off_are_refused(edges, nodes, message):
+    with pytest.raises(GdynError, match=message):
+        _ = tables(edges, nodes).source
+
+
+def test_two_tables_of_nodes_must_write_ids_alike():
+    ages, labels = pd.DataFrame({"id": ["01", "02"], "age": [5, 6]}), pd.DataFrame({"id": [1, 2], "label": [*"ab"]})
+    with pytest.raises(GdynError, match="'01' is not in edge table, but '1' is"):
+        _ = Tables([(1, 2)], [ages, labels]).source

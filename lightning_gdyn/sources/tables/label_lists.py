@@ -1,0 +1,35 @@
+"""Cells that hold several labels."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_gdyn.sources.labels import LABEL_SEPARATOR
+from lightning_gdyn.sources.tables.sheet import Column, filled, matches
+from lightning_gdyn.sources.tables.values import is_list, read_vectors
+
+WRITTEN_LIST = r"""^\[(['"].*['"]|[\d., ]*)\]$"""
+
+
+def as_lists(cells: Column) -> Column:
+    """Lists that pandas wrote as `['a', 'b']` become lists again, and rows such as [0, 1, 1] the places of their 1s."""
+    are_written = cells.type == pa.string() and 0 < matches(cells, WRITTEN_LIST).sum() == filled(cells).sum()
+    vectors = read_vectors(cells) if are_written or is_list(cells) else None
+    if vectors is not None and vectors.shape[1] > 2 and np.isin(vectors[filled(cells)], (0, 1)).all():
+        return pa.chunked_array([[np.flatnonzero(row == 1).tolist() for row in vectors]], pa.list_(pa.int64()))
+    if not are_written or vectors is not None:  # Equally long lists of numbers, such as [0, 10], name classes.
+        return cells
+    items = pc.replace_substring_regex(cells, r"""^\[ *['"]?|['"]? *\]$""", "")
+    lists = pc.split_pattern_regex(items, r"""['"],? *['"]""" if matches(cells, "['\"]").any() else r", *| +")
+    return lists if pc.max(pc.list_value_length(lists)).as_py() > 1 else cells
+
+
+def find_separator(labels: list[str]) -> str | None:
+    """A name may hold `;` or `,`, so these part labels only where most of the parts also stand alone."""
+    if any(LABEL_SEPARATOR in label for label in labels):
+        return LABEL_SEPARATOR
+    for separator in ";,":
+        parts = {part.strip() for label in labels if separator in label for part in label.split(separator)}
+        if 2 * len(parts.intersection(labels)) > len(parts):
+            return separator
+    return None
