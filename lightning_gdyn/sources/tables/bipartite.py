@@ -85,7 +85,8 @@ def _degrees(edges: Sheet, ends: tuple[int, int]) -> Degrees | None:
     if source.dtype.kind != "i" or target.dtype.kind != "i":  # Blanks are refused later, with their row.
         return None
     counts = pd.concat([pd.Series(end).value_counts(sort=False) for end in (source, target)], axis=1, sort=True)
-    return Degrees(counts.index.to_numpy(), *counts.fillna(0).to_numpy().T, int((source == target).sum()))
+    as_source, as_target = counts.fillna(0).to_numpy().T
+    return Degrees(counts.index.to_numpy(), as_source, as_target, int((source == target).sum()))
 
 
 def find_side(sheet: Sheet, key: int, edges: Sheet, ends: tuple[int, int]) -> int:

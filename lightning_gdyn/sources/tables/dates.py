@@ -48,6 +48,7 @@ class Dates(NamedTuple):
 def read_dates(sheet: Sheet, column: int, day_first: bool | None, required: bool = False) -> Dates | None:
     """A column's dates, in UTC if they have no zone. `None` if it holds something else, unless they are `required`."""
     cells = sheet.columns[column]
+    cells = cells if pa.types.is_temporal(cells.type) else sheet.text(column)  # A whole number is no date.
     for kind in (cells.type if pa.types.is_timestamp(cells.type) else pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return Dates(cells.cast(kind).cast(pa.int64()).to_numpy() / TICKS_PER_SECOND[kind.unit], day_first)

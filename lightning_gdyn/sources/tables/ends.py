@@ -16,7 +16,8 @@ ID_NAMES = ("id", "node_id", "node")
 END_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
 MORE_END_NAMES = [("src", "dest"), ("source", "destination"), ("src", "tgt"), ("start", "end"), ("head", "tail")]
 MORE_END_NAMES += [("u", "v"), ("i", "j"), ("h", "t"), ("origin", "destination"), ("origin", "dest")]
-ID_WORDS = {"id", "idx", "index", "node", "name", "key", "no", "unnamed"}
+# Words in the name of a column of ids that do not say what kind of node it holds.
+FILLER_WORDS = {"id", "idx", "index", "node", "name", "key", "no", "unnamed"}
 # Names of an edge's own properties.
 PROPERTIES = {"edge", "row", "weight", "rating", "score", "count", "value", "amount", "distance", "sign", "type"}
 PROPERTIES |= {"relation", "layer", "time", "timestamp", "ts", "date", "year", "month", "week", "day", "hour", "step"}
@@ -25,7 +26,7 @@ SAMPLE = 2000
 
 def stem(name: str) -> list[str]:
     """The words of a column's name that say what it holds: `user` for `userId`."""
-    return [word for word in name_words(name) if word not in ID_WORDS and not word.isdecimal()]
+    return [word for word in name_words(name) if word not in FILLER_WORDS and not word.isdecimal()]
 
 
 def named_ends(sheet: Sheet) -> list[tuple[int, int]]:

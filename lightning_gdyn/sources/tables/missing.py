@@ -29,18 +29,18 @@ def named_as_missing(cells: Iterable[str], missing: Sequence[str]) -> list[str]:
 def words_for_missing(counts: Mapping[str, int], has_blanks: bool) -> list[str]:
     """Those of the distinct cells, given with their `counts`, that say `unknown`, `?`, `#N/A` or the like.
 
-    Where no cell is blank, also R's `NA`, unless it is among codes such as `EU` and `AS`; Python's `None`, if no other
-    label has a capital; and a `-1` among words, if it fills most of the column. A dash counts unless there is a `+`.
+    Where no cell is blank, these count too: R's `NA`, unless it is among codes such as `EU` and `AS`; Python's `None`,
+    if no other label has a capital; a dash, unless there is a `+`; and a `-1` among words, if it fills most cells.
     """
     found = [cell for cell in counts if NO_LABEL.fullmatch(folded(cell))]
+    if has_blanks:
+        return found
     if "+" not in counts and len(counts) > 2:
         found += [cell for cell in counts if re.fullmatch("[-–—]+", cell)]
     others = [cell for cell in counts if cell not in (*found, "NA", "na") and not is_minus_one(cell)]
-    if has_blanks:
-        return found
-    for word, has_its_case in (("NA", str.isupper), ("na", str.islower)):
-        is_code = all(len(cell) in (2, 3) and cell.isalpha() and has_its_case(cell) for cell in others)
-        found += [word] if word in counts and not is_code else []
+    for word, code in (("NA", "[A-Z]{2,3}"), ("na", "[a-z]{2,3}")):
+        if word in counts and not all(re.fullmatch(code, cell) for cell in others):
+            found.append(word)
     if "None" in counts and len(others) > 2 and all(cell == "None" or cell.islower() for cell in others):
         found.append("None")
     if not any(map(is_number, others)) and others:
@@ -60,7 +60,7 @@ def minus_one_is_missing(numbers: set[float], has_blanks: bool) -> bool | None:
 def minus_one_stands_out(quantities: np.ndarray) -> bool:
     """Whether −1 is common, and the only negative number."""
     count = np.count_nonzero(quantities == -1)
-    return np.count_nonzero(quantities < 0) == count > 2 + len(quantities) / 10
+    return bool(np.count_nonzero(quantities < 0) == count > 2 + len(quantities) / 10)
 
 
 def likely_marker(numbers: np.ndarray) -> int | None:

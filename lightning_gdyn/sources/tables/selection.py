@@ -18,19 +18,7 @@ ID_WORDS = {"id", "idx", "row", "rownum", "key", "serial", "seq", "uid", "no", "
 ID_WORDS |= {"hash", "uuid", "guid", "pk"}
 # So many numbers that all differ and are evenly spaced are a counter, unless their name is that of a measure.
 COUNTER_LENGTH = 50
-MEASURE_WORDS = {
-    "rank",
-    "ranking",
-    "place",
-    "position",
-    "percentile",
-    "quantile",
-    "score",
-    "age",
-    "year",
-    "day",
-    "time",
-}
+MEASURE_WORDS = {"rank", "ranking", "place", "position", "percentile", "score", "age", "year", "day", "time"}
 # A column called `valid` or `is_dev` is a mask only beside one that has a word of these.
 MASK_WORDS = {"mask", "train", "val", "test", "labelled", "labeled"}
 # A few nodes of which nothing is known, such as stray ids in the edges, are not what the labels are wanted for.

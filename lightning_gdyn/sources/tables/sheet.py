@@ -90,6 +90,8 @@ class Sheet:
         return int(choice) - 1 if int(choice) > 0 else len(self.columns) + int(choice)
 
     def text(self, column: int) -> Column:
+        is_nested = pa.types.is_nested(self.columns[column].type)
+        require(not is_nested, f"{self.name(column)} of {self.title} holds lists or records. Give one value per cell.")
         return as_text(self.columns[column])
 
     def cell(self, row: int, column: int) -> str:

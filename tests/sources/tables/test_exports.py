@@ -182,3 +182,11 @@ def test_two_tables_of_nodes_must_write_ids_alike():
     ages, labels = pd.DataFrame({"id": ["01", "02"], "age": [5, 6]}), pd.DataFrame({"id": [1, 2], "label": [*"ab"]})
     with pytest.raises(GdynError, match="'01' is not in edge table, but '1' is"):
         _ = Tables([(1, 2)], [ages, labels]).source
+
+
+def test_new_rows_of_the_wrong_type(caplog):
+    encoder = path_of("aba", ["2020-01-01", "2021-01-01", "2023-01-01"]).source.encoder
+    assert encoder.read([{"id": "new", "x0": 20210304}]).features.tolist() == [[0]]
+    assert "is not a date" in caplog.text
+    with pytest.raises(GdynError, match="x0 of node table holds lists"):
+        encoder.read([{"id": "new", "x0": [1, 2]}])
