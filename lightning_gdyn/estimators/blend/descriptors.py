@@ -44,7 +44,11 @@ def block(scope: Scope, name: str) -> Tensor:
     start, _, change = name.partition("/")
     if start == "labels":
         if name not in scope.of_labels:
-            scope.of_labels[name] = standardized(scope, name, _LABEL_BLOCKS[change](scope)).round_(decimals=3)
+            values = standardized(scope, name, _LABEL_BLOCKS[change](scope)).round_(decimals=3)
+            if scope.informed:
+                nodes, fuller = scope.informed
+                values[nodes] = block(fuller, name)[nodes]
+            scope.of_labels[name] = values
         return scope.of_labels[name]
     if not change:
         return scope.kept(name, lambda: columns.directions(scope, name) if name in WIDE_KINDS else _STARTS[name](scope))

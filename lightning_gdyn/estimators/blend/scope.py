@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
@@ -65,10 +66,12 @@ class Scope(ABC):
         size: The number of nodes.
         labels: The nodes' centred targets, beside a column that is 1 where a node has a label: [size, c + 1].
         of_labels: The descriptors that have been computed from those labels.
+        informed: Nodes that take those descriptors from another scope, which has more labels, and that scope.
     """
 
     size: int
     labels: Tensor
+    informed: "tuple[np.ndarray, Scope] | None" = None
 
     def __init__(self, memory: Memory, placement: Placement, features: HostFeatures | None) -> None:
         self.memory, self.placement, self.features = memory, placement, features

@@ -59,6 +59,8 @@ def stacked(link: str, scores: list[Tensor], encoded: Tensor, ranks: np.ndarray)
     for fold in np.unique(folds):
         rows = np.flatnonzero(folds == fold)
         others, total = _fitted(link, scores, encoded, np.flatnonzero(folds != fold))
+        # ROC-AUC pools the folds. Each one's own base rate would run against its labels, and a shared one cannot.
+        total = bias if link == "sigmoid" else total
         outputs[rows] = sum((weight * each[rows] for weight, each in zip(others, scores, strict=True)), total)
     return Stack(weights, bias, centres, spreads), outputs
 

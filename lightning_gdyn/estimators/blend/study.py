@@ -95,8 +95,13 @@ class Study:
         return self.scope.scattered(self.nodes[shown], torch.nn.functional.pad(self.targets[shown], (0, 1), value=1))
 
     def hiding(self, mask: np.ndarray) -> WholeGraph:
-        """The scope in which the nodes of `mask` [m] have no label."""
-        return self.scope.with_labels(self.sent(~mask))
+        """The scope in which no other node sees the labels of `mask` [m].
+
+        If they are `separable` they see each other's, since a node that is predicted sees every label but its own.
+        """
+        scope = self.scope.with_labels(self.sent(~mask))
+        scope.informed = (self.nodes[mask], self.scope) if self.separable else None
+        return scope
 
     def gain(self, scores: Tensor, rows: np.ndarray) -> float:
         """The share of the squared targets of `rows` that the best positive multiple of their `scores` explains."""

@@ -5,7 +5,8 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 
-from lightning_gdyn.estimators.blend.descriptors import block, label_blocks
+from lightning_gdyn.estimators import KernelBlend
+from lightning_gdyn.estimators.blend.descriptors import block, describe, label_blocks
 from lightning_gdyn.estimators.blend.evidence import JITTER, weighted_terms
 from lightning_gdyn.estimators.blend.residuals import ResidualWalk
 from lightning_gdyn.estimators.blend.ridge import ridge
@@ -66,7 +67,7 @@ def test_residual_steps_leave_the_least_residual_that_so_many_products_can():
 @pytest.mark.parametrize("weighted", [False, True])
 def test_no_descriptor_of_a_node_reads_its_own_label(weighted):
     study, _ = study_and_adjacency(2, weighted)
-    without = study.hiding(np.arange(len(study)) == 0)
+    without = study.scope.with_labels(study.sent(np.arange(len(study)) > 0))
     names = label_blocks(study.scope.memory, 1)
     assert len(names) == 3
     for name in names:
@@ -93,3 +94,19 @@ def test_a_stack_recovers_true_weights_and_gives_none_to_a_contrary_member():
     stack, outputs = stacked("sigmoid", [7 * logits, other.clone(), -other], labels, np.arange(5000))
     assert stack.weights.tolist() == pytest.approx([2, 0, 1], abs=0.15)
     assert (outputs - 2 * logits + other).abs().mean() < 0.15
+
+
+@pytest.mark.parametrize("name", ["all kernels", "neighbours' labels", "own columns", "labels"])
+def test_a_members_held_out_score_does_not_move_with_the_nodes_own_label(name):
+    def held_out(flip):
+        study, _ = study_and_adjacency(2)
+        describe(study.scope, label_blocks(study.scope.memory, 1))  # Fixes the scales of the descriptors.
+        study.targets[0] *= flip
+        study.scope.labels, study.scope.of_labels = study.sent(np.ones(len(study), bool)), {}
+        (member,) = (each for each in KernelBlend().plan(study).members if each.name == name)
+        return list(member.validate(study))[1 if name == "labels" else 0][1]
+
+    one, other = held_out(1), held_out(-1)
+    # The kernels' weights see the label only among their neighbours' descriptors.
+    assert abs(one - other)[0] <= (0.2 if name == "neighbours' labels" else 1e-9) * abs(one - other).max()
+    assert not torch.equal(one, other)
