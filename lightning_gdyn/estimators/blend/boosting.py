@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -50,7 +50,6 @@ class Boosting(Member):
     bags: list[list[str]] = field(default_factory=list)
     start: Tensor = UNFITTED
     gains: dict[str, float] = field(default_factory=dict)
-    gives_logits: ClassVar[bool] = True
 
     @property
     def family(self) -> str:
@@ -63,6 +62,9 @@ class Boosting(Member):
     @property
     def step(self) -> int:
         return self.rounds
+
+    def gives_logits(self, link: str) -> bool:
+        return True
 
     def validate(self, study: Study) -> Iterator[tuple[Member, Tensor]]:
         masks, start = study.folds(4), prior_outputs(study.coding.link, study.encoded)

@@ -19,7 +19,6 @@ SAMPLE = 20_000
 QUANTILES = 1024
 # Up to this many columns of unknown meaning are taken as separate numbers, and more as one vector or text.
 MAX_SEPARATE = 64
-MAX_NUMBERS = 256
 MAX_LEVELS = 32
 # Columns of unknown meaning are words if none is negative and fewer than this share of their values is set.
 WORDS_DENSITY = 0.5
@@ -31,6 +30,7 @@ def column_groups(graph: Graph, blocks: Sequence[FeatureBlock], most_numbers: in
     """The columns of each kind: `number`, `category`, `text`, `vector`, and `words` for counts that lack a weighting.
 
     More than `most_numbers` numbers also count as a vector, whose leading directions take hops in their stead.
+    More than four times as many count only as that.
     """
     if not graph.has_features or not graph.host_features().shape[1]:
         return {}
@@ -43,7 +43,7 @@ def column_groups(graph: Graph, blocks: Sequence[FeatureBlock], most_numbers: in
     for block in blocks:
         groups[block.kind] = np.concatenate([groups.get(block.kind, everything[:0]), everything[block.columns]])
     if len(groups.get("number", ())) > most_numbers:
-        groups["many numbers"] = groups["number"] if len(groups["number"]) <= MAX_NUMBERS else groups.pop("number")
+        groups["many numbers"] = groups["number"] if len(groups["number"]) <= 4 * most_numbers else groups.pop("number")
     return {kind: torch.from_numpy(columns) for kind, columns in groups.items() if len(columns)}
 
 
@@ -162,4 +162,7 @@ def _host(scope: Scope, kind: str) -> np.ndarray | csr_array:
 
 def _dense(scope: Scope, kind: str) -> Tensor:
     host = _host(scope, kind)
-    return scope.placement.tensor(host.toarray() if isinstance(host, csr_array) else host)
+    host = host.toarray() if isinstance(host, csr_array) else host
+    # A large offset, as timestamps have, is removed before float32 can round the differences away.
+    origin = scope.constant(f"origin of {kind}", lambda: scope.placement.tensor(np.median(host[_sample(scope)], 0)))
+    return scope.placement.tensor(host - origin.cpu().numpy())

@@ -58,7 +58,7 @@ class Judge:
     def _metric(self, member: Member, scores: Tensor, targets: Tensor) -> float:
         """Scores that are not logits are first scaled by their least-squares slope."""
         study = self.study
-        if member.gives_logits:
+        if member.gives_logits(study.coding.link):
             decoded = study.coding.decode(scores)
         else:
             slope = (scores * targets).sum() / scores.square().sum().clamp(min=1e-30)

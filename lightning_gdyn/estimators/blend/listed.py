@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from lightning_gdyn.errors import GdynError
+from lightning_gdyn.estimators import iterative
 from lightning_gdyn.estimators.blend.coding import Quantities
 from lightning_gdyn.estimators.blend.descriptors import NEAR_LABELS, NEIGHBORS_COLUMNS
 from lightning_gdyn.estimators.blend.member import Member
@@ -21,6 +23,8 @@ from lightning_gdyn.sources.splits import Split
 FOLDS = 4
 # One label in so many is kept from the estimator's training, to stop it by.
 STOPPING_EVERY = 7
+# A chance below this share of an even one counts as none.
+LEAST_CHANCE = 0.1
 FAMILIES = {"ResidualPropagation": "RP", "LabelPropagation": "LP"}
 
 
@@ -56,6 +60,9 @@ class Listed(Member):
     def step(self) -> int | None:
         return self.steps
 
+    def gives_logits(self, link: str) -> bool:
+        return link == "softmax"
+
     def validate(self, study: Study) -> Iterator[tuple[Member, Tensor]]:
         masks, parts = study.folds(FOLDS), []
         for mask in masks:
@@ -83,6 +90,8 @@ class Listed(Member):
             return None
         parts = study.targets.new_zeros(graph.num_nodes)
         parts[graph.positions(fitted.problem.train.ids)] = terms.to(parts) / study.scale
+        if coding.link == "softmax" and parts.sum():  # The logarithm is shared out in proportion.
+            parts *= self.scores(study.scope, slice(node, node + 1))[0, column] / parts.sum()
         return parts[study.nodes]
 
     def _fitted(self, study: Study, shown: np.ndarray) -> Fitted:
@@ -96,6 +105,13 @@ class Listed(Member):
 
 
 def _encoded(study: Study, fitted: Fitted) -> Tensor:
-    """The scores [n, w] of every node, in the form of the study's targets."""
-    encoded = study.coding.encode(study.placement.tensor(fitted.scores(View(study.scope.graph()))))
+    """The scores [n, w] of every node, in the form of the study's targets, or as log-chances among several classes."""
+    # A warning that this one member's labels do not reach a node says nothing about the blend.
+    disabled, iterative.log.disabled = iterative.log.disabled, True
+    try:
+        encoded = study.coding.encode(study.placement.tensor(fitted.scores(View(study.scope.graph()))))
+    finally:
+        iterative.log.disabled = disabled
+    if study.coding.link == "softmax":
+        return (normalize(encoded, p=1, eps=1e-30).clamp(min=0) * study.width / LEAST_CHANCE).log1p()
     return (encoded - study.mean) / study.scale

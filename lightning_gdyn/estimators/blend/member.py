@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -27,8 +27,6 @@ class Member(ABC):
     """
 
     name: str
-    gives_logits: ClassVar[bool] = False
-    """Whether its scores are the link's inputs, and not estimates of the centred targets."""
 
     @property
     @abstractmethod
@@ -44,6 +42,10 @@ class Member(ABC):
     def step(self) -> int | None:
         """The hops, steps or rounds at which it stops. None if it is solved in closed form."""
         return None
+
+    def gives_logits(self, link: str) -> bool:
+        """Whether its scores are inputs of the `link`, and not estimates of the centred targets."""
+        return False
 
     @abstractmethod
     def validate(self, study: Study) -> Iterator[tuple["Member", Tensor]]:

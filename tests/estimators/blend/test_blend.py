@@ -85,6 +85,11 @@ def test_names_order_and_units_change_nothing(classes):
     torch.testing.assert_close(scores[1][numbers][:, names], scores[0], atol=1e-3, rtol=0)
 
 
+def test_a_column_with_a_large_offset_keeps_its_differences():
+    _, labels, features = communities(100, 2)
+    assert hidden_score(WEIGHT_FREE, problem_of([], labels, 1.7e9 + features + 5 * labels[:, None])) > 0.99
+
+
 def test_a_skewed_quantity_is_predicted_as_positive_and_in_proportion():
     pairs, _, features = communities(400)
     prices = np.exp(10 + features[:, :1] + 0.2 * np.random.default_rng(1).normal(size=(400, 1)))
