@@ -4,14 +4,17 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import platformdirs
 import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.harness import Case, Timing, clock, gdyn
+from lightning_gdyn import label, load
 from lightning_gdyn.data import Tables
 from lightning_gdyn.files import replacing
 
@@ -55,21 +58,53 @@ def label_large(device: str) -> Timing:
 
 
 def label_lastfm(device: str) -> Timing:
-    """In a process of its own, so that the imports count, with four labels in five hidden."""
-    folder = Path(os.environ["GDYN_DATA"], "tables", "lastfm-asia").absolute()
-    header, *rows = (folder / "lastfm_asia_target.csv").read_text().splitlines()
-    rows = [row.split(",")[0] + "," if number % 5 else row for number, row in enumerate(rows)]
+    """In a process of its own, so that the imports count."""
+    folder = Path(os.environ["GDYN_DATA"], "suite", "lastfm-country").absolute()
+    arguments = ["--edges", folder / "edges.parquet", "--nodes", folder / "nodes.parquet", "--accelerator", device]
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "nodes.csv").write_text("\n".join([header, *rows]))
-        arguments = ["--edges", folder / "lastfm_asia_edges.csv", "--nodes", "nodes.csv", "--accelerator", device]
         start = clock("cpu")
         command = [sys.executable, "-m", "lightning_gdyn", "label", *arguments]
         subprocess.run(command, cwd=scratch, check=True, capture_output=True)
         return Timing(clock("cpu") - start)
 
 
+def block_frames(count: int, classes: int, labels: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A block model with four edges and a noisy number for each node, of which the first have labels."""
+    rng, nodes = np.random.default_rng(0), np.arange(count)
+    source, target = rng.integers(count, size=(2, 4 * count))
+    target += (source % classes - target % classes) * (rng.random(len(source)) < 0.6)
+    names = pd.Series(nodes[:labels] % classes).map("group {}".format)
+    table = pd.DataFrame({"id": nodes, "size": nodes % classes + rng.normal(0, classes / 3, count)})
+    return pd.DataFrame({"source": source, "target": target}), table.assign(label=names)
+
+
+def label_many_classes(device: str) -> Timing:
+    """10,000 nodes with 400 classes. What counts is the memory."""
+    edges, nodes = block_frames(10_000, 400, 4000)
+    start = clock(device)
+    label(edges, nodes.drop(columns="size"), save=False, accelerator=device)
+    return Timing(clock(device) - start)
+
+
+def new_node(count: int, device: str) -> Timing:
+    """The median of `predict_new` for one node with eight edges, once the model is loaded."""
+    with tempfile.TemporaryDirectory() as scratch:
+        table = label(*block_frames(count, 5, 2000), default_root_dir=scratch, accelerator=device)
+        model, seconds = load(table.attrs["folder"]), []
+        for number in range(50):
+            node = pd.DataFrame({"id": ["new"], "size": [1.5]})
+            edges = pd.DataFrame({"source": "new", "target": number + np.arange(0, count, count // 8)})
+            start = clock("cpu")
+            model.predict_new(node, edges)
+            seconds.append(clock("cpu") - start)
+    return Timing(float(np.median(seconds)))
+
+
 CASES = [
     Case("label-lastfm-with-imports", "command", label_lastfm, repeats=1),
+    Case("label-400-classes", "call", label_many_classes, repeats=1),
+    Case("new-node-among-10k", "node", partial(new_node, 10_000), repeats=1),
+    Case("new-node-among-1m", "node", partial(new_node, 1_000_000), repeats=1),
     Case("read-tables-10m-edges", "read", read_large, repeats=1),
     Case("label-10m-edges", "command", label_large, repeats=1),
 ]
