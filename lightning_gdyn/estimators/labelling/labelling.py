@@ -126,16 +126,20 @@ class Labelling:
             values[self.held_out.nodes] = self.held_out.scores.values
         return Scores(values, self.unreached)
 
+    def numbers(self, ids: Any) -> np.ndarray:
+        """The number of each of these ids among the known nodes, or −1, in constant time for each."""
+        return self.ids.get_indexer(type(self.ids)(ids, dtype=object))
+
     def prepare(self) -> None:
         """Build now what `predict_new` would build at its first call, such as the hash table of the ids."""
-        _ = self.ids.get_indexer(self.ids[:1]), self.encoder, self.predictor
+        _ = self.numbers(self.ids[:1]), self.encoder, self.predictor
 
     def table(self, source: Source | None = None) -> "pd.DataFrame":
         """One row for each known node, or for each node of a `source` that has grown from them."""
         if source is None or source.edges.num_nodes == len(self.ids):
             return self._table(self.ids.to_numpy(), self.scores, self.given)
         assert source.ids is not None
-        places = np.flatnonzero(self.ids.get_indexer(source.ids) >= 0)
+        places = np.flatnonzero(self.numbers(source.ids) >= 0)
         return self._table(source.ids, self.scores_on(source), self.given._replace(nodes=places[self.given.nodes]))
 
     def contradicted(self) -> "pd.DataFrame":
@@ -148,13 +152,13 @@ class Labelling:
         """The table's rows for unseen nodes, from their own columns and their neighbours' stored states."""
         new, known = self.encoder.read(nodes, edges), len(self.ids)
         require(len(new.ids), "There are no new nodes. Give a row for each.")
-        if (taken := self.ids.get_indexer(new.ids) >= 0).any():
+        if (taken := self.numbers(new.ids) >= 0).any():
             raise GdynError(
                 f"The node {new.ids[taken][0]!r} is in the graph already. Ask for it with predict, or give the new "
                 "node another id."
             )
         ends, numbers = new.pairs.ravel(), {name: known + number for number, name in enumerate(new.ids)}
-        pairs = self.ids.get_indexer(ends)
+        pairs = self.numbers(ends)
         pairs[pairs < 0] = [numbers.get(name, -1) for name in ends[pairs < 0]]
         if (pairs < 0).any():
             raise GdynError(
@@ -166,7 +170,7 @@ class Labelling:
 
     def scores_on(self, source: Source) -> Scores:
         """The scores of every node of `source`: a known one's as stored, and the others' as new nodes."""
-        numbers, known = self.ids.get_indexer(source.ids), len(self.ids)
+        numbers, known = self.numbers(source.ids), len(self.ids)
         new = np.flatnonzero(numbers < 0)
         if not len(new):
             return self.scores.at(numbers)

@@ -68,7 +68,7 @@ def ranking_table(
     ranks = 1 + len(rivals) - np.searchsorted(rivals, scores, "right")
     columns = {
         "id": ids,
-        "prediction": np.where(is_given, given.names[0], None),
+        "prediction": np.array([None, given.names[0]])[is_given.astype(int)],
         "confidence": np.where(is_given, 1, np.nan),
         "status": STATUSES[np.where(is_given, 2, unreached)],
         "score": np.where(is_given, 1, scores),

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,11 +40,12 @@ class ConformalInterval(Calibration):
             return cls(margin, margin)
         floor, tail = float(truth.min()), (1 + COVERAGE) / 2
 
-        def on_scale(shift: float) -> Self:
+        def on_scale(shift: float) -> Any:
             errors = np.log((truth + shift) / (held_out.values[:, 0].clip(min=floor) + shift))
-            return cls(*(max(0.0, _conformal_quantile(sign * errors, tail)) for sign in (-1, 1)), shift, floor)
+            below, above = (max(0.0, _conformal_quantile(sign * errors, tail)) for sign in (-1, 1))
+            return cls(below, above, shift, floor)
 
-        def interval_score(interval: Self) -> float:
+        def interval_score(interval: Calibration) -> float:
             """Gneiting and Raftery's: the width, and a penalty for each miss by its size."""
             low, high = interval(held_out).details.T
             return float(np.mean(high - low + np.maximum(low - truth, truth - high).clip(min=0) / (1 - tail)))

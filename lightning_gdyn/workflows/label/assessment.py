@@ -20,6 +20,8 @@ DEPENDENCE = 1.5
 # The last fit has up to a third more labels than those that were scored. If the error falls as the cube root of the
 # labels, as on a steep learning curve, it loses this share.
 REFIT_GAIN = 0.1
+# For a class with a smaller share of the labels, precision and recall are shown in the place of accuracy.
+RARE = 0.25
 SHOWN_RECALLS = (0.25, 0.5, 0.75, 0.9)
 # A ranking's recall is given among these percentages of the nodes. The first is its expected score.
 TOP_PERCENTS = (10, 1, 5, 25)
@@ -52,6 +54,11 @@ class Assessment:
     def predictions(self) -> Predictions:
         return self.labelling.calibration(self.scores)
 
+    @property
+    def has_rare_class(self) -> bool:
+        positive, labels = self.labelling.positive, self.problem.labels[self.problem.split.train]
+        return positive is not None and bool(in_class(labels, positive).mean() < RARE)
+
     @cached_property
     def shift(self) -> Shift | None:
         if self.timed or self.labelling.is_ranking:
@@ -62,14 +69,15 @@ class Assessment:
 
     @cached_property
     def expected(self) -> list[ExpectedScore]:
-        """In the task's metric; and in accuracy for two classes, or where these labels leave the metric undefined."""
+        """In the task's metric; and in accuracy for two common classes, or where these labels leave the metric undefined."""
         task = self.labelling.task
         if self.labelling.is_ranking:
             return self._recalls_at_the_top()
         if len(self.nodes) < 2:
             return []
         is_defined = not np.isnan(score_of(task.metric, self.predictions.scored_by(task.metric), self.labels))
-        metrics = [task.metric] * is_defined + [Accuracy()] * (task.kind == "binary" or not is_defined)
+        is_even = task.kind == "binary" and not self.has_rare_class
+        metrics = [task.metric] * is_defined + [Accuracy()] * (is_even or not is_defined)
         guess = task.decode(self.problem.targets.nanmean(0).cpu()).numpy()
         if task.metric.name == "mae":
             guess = np.median(self.problem.labels[self.problem.split.train], 0)

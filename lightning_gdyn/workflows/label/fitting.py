@@ -61,15 +61,19 @@ def label_graph(
     with isolated(settings.seed):
         chosen = None if is_ranking else nodes_to_hold_out(source, problem.split.train)
         fitted, held_out = _fit(problem, settings, chosen, earlier)
-    if len(problem.split.train) < MIN_LABELS and not is_ranking:
-        held_out = HeldOutLabels(held_out.nodes[:0], held_out.labels[:0], held_out.scores.at(slice(0)))
+    if not len(held_out.nodes):
+        log.warning(
+            "The labels are too few to hold any out, so the members have fixed weights, no score is estimated from "
+            f"them, and the confidence is not calibrated. Label at least {MIN_LABELS} nodes, and a few of each class."
+        )
     assert fitted.unreached is not None
     calibration, notes = (
         _calibration(problem, held_out, settings, positive),
-        {"settings": describe(asdict(settings) | {"methods": settings.families})},
+        {"settings": describe(asdict(settings) | {"methods": settings.methods and settings.families})},
     )
+    stored = tables if len(problem.split.test) else tables.with_settings(train_fraction=1.0, val_fraction=0.0)
     labelling = Labelling(
-        checkpoint_of(fitted, tables), given, held_out, fitted.unreached.numpy(force=True), calibration, notes
+        checkpoint_of(fitted, stored), given, held_out, fitted.unreached.numpy(force=True), calibration, notes
     )
     assessment = Assessment(labelling, problem, source.times is not None, fitted.shows_skill)
     notes["summary"] = _summary(fitted, assessment, source) | (
@@ -97,11 +101,6 @@ def _check(problem: Problem, settings: LabelSettings, positive: int | None, is_r
         return
     if len(train) + len(problem.split.test) == problem.graph.num_nodes:
         log.warning("Every node has a label, so none is left to infer. If the column is wrong, name it with --label.")
-    if len(train) < MIN_LABELS:
-        log.warning(
-            f"With under {MIN_LABELS} labels, no score is estimated from them and the confidence is not calibrated. "
-            "Label more nodes."
-        )
 
 
 def _fit(
@@ -114,7 +113,10 @@ def _fit(
         return blend.refit(problem, earlier.blend["state_dict"]), still_held_out(earlier, problem, chosen)
     fitted = blend.fit(problem, chosen)
     assert fitted.unreached is not None
-    nodes, scores = fitted.held_out
+    # With too few labels the blend judges no member, and its held-out scores are a constant.
+    is_judged = any(member.evidence or not math.isnan(member.score) for member in fitted.members)
+    rows = slice(None if is_judged else 0)
+    nodes, scores = fitted.held_out.nodes[rows], fitted.held_out.scores[rows]
     found = Scores(fitted.task.decode(scores).numpy(force=True), fitted.unreached.numpy(force=True)[nodes])
     return fitted, HeldOutLabels(nodes, problem.labels[nodes], found)
 

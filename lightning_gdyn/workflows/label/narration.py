@@ -11,8 +11,8 @@ from lightning_gdyn.workflows.label.fitting import Outcome
 log = logging.getLogger(__name__)
 
 SHOWN_CONTRADICTIONS = 5
-# A source of less weight is not named, and the cut-offs are printed unasked for a class that is rarer.
-LEAST_SHARE, RARE = 0.02, 0.25
+# A source of less weight is not named.
+LEAST_SHARE = 0.02
 
 
 def announce(outcome: Outcome, doubts: pd.DataFrame) -> None:
@@ -26,9 +26,8 @@ def announce(outcome: Outcome, doubts: pd.DataFrame) -> None:
         log.info(f"A larger --budget would also try: {'; '.join(fitted.left_out)}.")
     if len(doubts):
         log.info(f"The given labels that the graph contradicts most:\n{as_lines(doubts[:SHOWN_CONTRADICTIONS])}")
-    settings, frequencies = model.notes["settings"], getattr(model.calibration, "frequencies", [])
-    is_asked = settings["positive"] is not None or summary["threshold"] is not None
-    if summary["cut_offs"] and (is_asked or frequencies[model.positive] < RARE):
+    is_asked = model.notes["settings"]["positive"] is not None or summary["threshold"] is not None
+    if summary["cut_offs"] and (is_asked or outcome.assessment.has_rare_class):
         log.info(f"{threshold_sentence(outcome)}\n{as_lines(pd.DataFrame(summary['cut_offs']))}")
     for sentence in findings(outcome):
         log.log(logging.WARNING if sentence == summary["caveat"] else logging.INFO, sentence)

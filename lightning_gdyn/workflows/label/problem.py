@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.blend.few_labels import FEWEST_LABELS, FEWEST_PER_CLASS
 from lightning_gdyn.estimators.labelling import GivenLabels
 from lightning_gdyn.sources import Problem, Source, Split, Tables
 from lightning_gdyn.sources.labels import canonical, labelled
@@ -16,7 +17,7 @@ from lightning_gdyn.workflows.label.assessment import MIN_LABELS
 log = logging.getLogger(__name__)
 
 NOBODY = np.empty(0, np.int64)
-# Where only positives are known, so many of the other nodes for each of them stand in for negatives, within limits.
+# Where only positives are known, so many other nodes for each of them stand in for negatives, and at least so many.
 NEGATIVES_PER_POSITIVE, FEWEST_NEGATIVES = 3, 1500
 # A ranking metric needs this many examples of the rarer outcome to say anything.
 FEWEST_EXAMPLES = 5
@@ -49,7 +50,10 @@ def _against_a_sample(tables: Tables, source: Source, positives: np.ndarray, rng
     assert source.columns
     name, others = source.columns[0], np.setdiff1d(np.arange(source.edges.num_nodes), positives)
     require(len(others), f"Every node is labelled {name!r}, so none is left to rank. Name the labels with --label.")
-    sample = rng.permutation(others)[: max(FEWEST_NEGATIVES, NEGATIVES_PER_POSITIVE * len(positives))]
+    count = max(FEWEST_NEGATIVES, NEGATIVES_PER_POSITIVE * len(positives))
+    if len(positives) < FEWEST_PER_CLASS:  # They cannot weight members. With so few labels the blend does not try.
+        count = FEWEST_LABELS - 1 - len(positives)
+    sample = rng.permutation(others)[:count]
     labels = np.full(source.edges.num_nodes, -1)
     labels[sample], labels[positives] = 0, 1
     split = Split(np.union1d(sample, positives), NOBODY, NOBODY)

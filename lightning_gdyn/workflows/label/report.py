@@ -25,7 +25,7 @@ def write_report(path: str | PathLike, title: str, outcome: Outcome, **options: 
     """`options` go to the diagnosis's fits."""
     model, held_out, expect = outcome.labelling, outcome.assessment, findings(outcome)
     if not held_out.expected:
-        expect.append(f"With under {MIN_LABELS} labels, no score can be estimated.")
+        expect.append("The labels are too few to estimate a score.")
     sections = [Section("What to expect", expect, highlighted=True), Section("What was read", outcome.summary["read"])]
     sections.append(_members(outcome))
     if held_out.expected and not model.is_ranking:

@@ -47,4 +47,4 @@ class LabelSettings:
         return bool(self.precision or self.recall)
 
     def blend(self) -> KernelBlend:
-        return KernelBlend(self.families, budget=self.budget, seed=self.seed)
+        return KernelBlend(self.families if self.methods else None, budget=self.budget, seed=self.seed)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
 from lightning_gdyn.sources import Problem
@@ -82,6 +82,6 @@ def _traits(problem: Problem) -> dict[str, np.ndarray]:
     traits = {"degrees": degrees, "shares of labelled neighbours": links @ is_labelled / degrees.clip(min=1)}
     if blocks := [block for block in problem.source.feature_blocks if block.kind == "number"][:COLUMNS]:
         columns = problem.graph.host_features()[:, [block.columns.start for block in blocks]]
-        columns = columns.toarray() if issparse(columns) else columns
+        columns = columns.toarray() if isinstance(columns, csr_array) else columns
         traits |= {f"values of {block.name}": column for block, column in zip(blocks, columns.T, strict=True)}
     return traits

@@ -15,7 +15,7 @@ def still_held_out(earlier: Labelling, problem: Problem, chosen: np.ndarray | No
 
     `chosen` limits them to some of the training nodes, such as the latest.
     """
-    scores, numbers = earlier.scores_on(problem.source), earlier.ids.get_indexer(problem.ids)
+    scores, numbers = earlier.scores_on(problem.source), earlier.numbers(problem.ids)
     was_held_out = np.flatnonzero(np.isin(numbers, earlier.held_out.nodes))
     scores.values[was_held_out] = earlier.held_out.scores.values[
         earlier.held_out.nodes.searchsorted(numbers[was_held_out])
@@ -31,7 +31,7 @@ def changes(earlier: Labelling, now: Labelling, problem: Problem) -> dict[str, A
     A quantity's prediction has changed if it has left its earlier interval, and a ranking's if it has crossed the
     line of the top tenth.
     """
-    numbers = earlier.ids.get_indexer(problem.ids)
+    numbers = earlier.numbers(problem.ids)
     fresh = now.given.nodes[~np.isin(numbers[now.given.nodes], earlier.given.nodes)]
     inferred = np.setdiff1d(np.flatnonzero((numbers >= 0) & ~np.isin(numbers, earlier.given.nodes)), now.given.nodes)
     before, after = earlier.table().iloc[numbers[inferred]].reset_index(), now.table().iloc[inferred].reset_index()

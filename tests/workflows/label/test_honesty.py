@@ -116,3 +116,10 @@ def test_positives_alone_give_a_ranking(gdyn):
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), table)
     assert "for 'gene'" in gdyn("explain --ckpt_path runs/label-nodes-0 --node 0005").out
     assert "0 of" in gdyn("label --edges edges.csv --nodes nodes.csv --update runs/label-nodes-0").err
+
+
+def test_one_positive_ranks_its_own_block_first():
+    edges, nodes, truth = blocks(600, 6, homophily=0.9, names=np.arange(6))
+    table = label(edges, nodes.assign(label=np.where(nodes.index == 0, "gene", None)), save=False)
+    assert average_precision_score(truth[1:] == 0, table["score"][1:]) > 0.7
+    assert table.attrs["expected"] is None
