@@ -22,6 +22,9 @@ EVIDENCE_ROWS = 768
 # A kernel is dropped if it stands for less than this share both of the noise and of all kernels together.
 LEAST_SHARE = 0.02
 
+# An explanation takes the typical similarity from the rows of so many labelled nodes.
+REFERENCE_NODES = 3
+
 
 @dataclass
 class KernelSum(Member):
@@ -82,9 +85,13 @@ class KernelSum(Member):
         return sum((term.weight * term.scores(scope, rows) for term in self.terms), self.coefficients.sum(0))
 
     def influence(self, study: Study, node: int, column: int) -> Tensor:
-        one, basis = self.coefficients.new_ones(1), study.nodes[: len(self.coefficients)]
-        similarities = sum((term.weight * term.row(study.scope, node, basis) for term in self.terms), one)
-        parts = similarities * self.coefficients[:, column]
+        """Similarities count from a typical one. Else the largest α would lead every explanation, whatever the node."""
+        zero, basis = self.coefficients.new_zeros(1), study.nodes[: len(self.coefficients)]
+        own, *others = (
+            sum((term.weight * term.row(study.scope, int(each), basis) for term in self.terms), zero)
+            for each in (node, *basis[:REFERENCE_NODES])
+        )
+        parts = (own - torch.cat(others).median()) * self.coefficients[:, column]
         return torch.nn.functional.pad(parts, (0, len(study) - len(basis)))
 
     def _held_out(self, study: Study, scope: WholeGraph, mask: np.ndarray, one_at_a_time: bool) -> Tensor:

@@ -170,6 +170,9 @@ class Labelling:
 
     def scores_on(self, source: Source) -> Scores:
         """The scores of every node of `source`: a known one's as stored, and the others' as new nodes."""
+        return source.graph.cache.get("labelled", lambda: self._scores_on(source), self)
+
+    def _scores_on(self, source: Source) -> Scores:
         numbers, known = self.numbers(source.ids), len(self.ids)
         new = np.flatnonzero(numbers < 0)
         if not len(new):

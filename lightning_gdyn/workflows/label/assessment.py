@@ -69,7 +69,7 @@ class Assessment:
 
     @cached_property
     def expected(self) -> list[ExpectedScore]:
-        """In the task's metric; and in accuracy for two common classes, or where these labels leave the metric undefined."""
+        """In the task's metric; and in accuracy for two common classes, or if that metric is undefined here."""
         task = self.labelling.task
         if self.labelling.is_ranking:
             return self._recalls_at_the_top()

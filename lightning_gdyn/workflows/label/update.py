@@ -15,14 +15,14 @@ def still_held_out(earlier: Labelling, problem: Problem, chosen: np.ndarray | No
 
     `chosen` limits them to some of the training nodes, such as the latest.
     """
-    scores, numbers = earlier.scores_on(problem.source), earlier.numbers(problem.ids)
-    was_held_out = np.flatnonzero(np.isin(numbers, earlier.held_out.nodes))
-    scores.values[was_held_out] = earlier.held_out.scores.values[
-        earlier.held_out.nodes.searchsorted(numbers[was_held_out])
-    ]
-    unseen = np.union1d(was_held_out, np.flatnonzero(~np.isin(numbers, earlier.record["train"].numpy())))
-    nodes = np.intersect1d(unseen, problem.split.train if chosen is None else chosen)
-    return HeldOutLabels(nodes, problem.labels[nodes], scores.at(nodes))
+    numbers, then = earlier.numbers(problem.ids), earlier.held_out
+    was_held_out, was_fitted = np.isin(numbers, then.nodes), np.isin(numbers, earlier.record["train"].numpy())
+    nodes = np.intersect1d(
+        np.flatnonzero(was_held_out | ~was_fitted), problem.split.train if chosen is None else chosen
+    )
+    scores, rows = earlier.scores_on(problem.source).at(nodes), was_held_out[nodes]
+    scores.values[rows] = then.scores.values[then.nodes.searchsorted(numbers[nodes[rows]])]
+    return HeldOutLabels(nodes, problem.labels[nodes], scores)
 
 
 def changes(earlier: Labelling, now: Labelling, problem: Problem) -> dict[str, Any]:
