@@ -1,18 +1,19 @@
-"""`Blend` on block models of 100,000 and a million nodes: the fit, and one new node."""
+"""`Blend` on block models of 100,000 and a million nodes, and `Trees`."""
 
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.harness import Case, Timing, clock
-from lightning_gdyn.estimators import KernelBlend
+from benchmarks.suite_peers import Graph, trees
+from lightning_gdyn.estimators import BoostedTrees, Estimator, KernelBlend
 from lightning_gdyn.graph import Edges
 from lightning_gdyn.sources import Problem, Source
 from lightning_gdyn.sources.splits import Split
 from lightning_gdyn.tasks import MultiClass
 
 CLASSES, EDGES_PER_NODE, HOMOPHILY, LABELLED_SHARE, COLUMNS = 10, 10, 0.4, 0.2, 16
-NEW_EDGES, NEW_REPEATS = 20, 50
 
 
 def block_model(nodes: int, columns: int) -> Problem:
@@ -27,30 +28,39 @@ def block_model(nodes: int, columns: int) -> Problem:
     return Problem(data, data.graph, MultiClass([str(number) for number in range(CLASSES)]), labels, split)
 
 
-def fit(nodes: int, columns: int, device: str) -> Timing:
+def fit(estimator: type[Estimator], nodes: int, columns: int, device: str) -> Timing:
     problem, start = block_model(nodes, columns), clock("cpu")
-    KernelBlend().fit(problem)
-    return Timing(clock("cpu") - start)
+    fitted = estimator().fit(problem)
+    return Timing(clock("cpu") - start, accuracy=fitted.score(problem.test))
 
 
-def new_node(nodes: int, device: str) -> Timing:
-    predictor, rng = KernelBlend().fit(block_model(nodes, COLUMNS)).predictor, np.random.default_rng(0)
-    seconds = []
-    for _ in range(NEW_REPEATS):
-        features, neighbors = rng.standard_normal((1, COLUMNS), np.float32), rng.integers(nodes, size=NEW_EDGES)
-        start = clock("cpu")
-        predictor.predict_new(features, [neighbors, np.full(NEW_EDGES, nodes)])
-        seconds.append(clock("cpu") - start)
-    return Timing(float(np.median(seconds)))
+def boosted_trees(nodes: int, columns: int, device: str) -> Timing:
+    """The suite's LightGBM script."""
+    problem = block_model(nodes, columns)
+    table = pd.DataFrame(problem.graph.host_features() if columns else np.empty((nodes, 0))).rename(columns=str)
+    links, start = problem.graph.edges.undirected.astype(float), clock("cpu")
+    scores = trees(Graph("multiclass", links, table, problem.split.train, problem.targets.double().numpy()))
+    return Timing(clock("cpu") - start, accuracy=(scores.argmax(1) == problem.labels)[problem.split.test].mean())
 
 
 SIZES = {"100k": 100_000, "1m": 1_000_000}
 CASES = [
     *(
-        Case(f"blend-{size}-nodes-{columns}-columns", "fit", partial(fit, nodes, columns), repeats=1)
+        Case(
+            f"blend-{size}-nodes-{columns}-columns",
+            "fit",
+            partial(fit, KernelBlend, nodes, columns),
+            partial(boosted_trees, nodes, columns) if size == "100k" else None,
+            repeats=1,
+        )
         for size, nodes in SIZES.items()
         for columns in (0, COLUMNS)
     ),
-    Case("blend-new-node-of-10k", "node", partial(new_node, 10_000), repeats=1),
-    Case("blend-new-node-of-1m", "node", partial(new_node, 1_000_000), repeats=1),
+    Case(
+        "trees-100k-nodes",
+        "fit",
+        partial(fit, BoostedTrees, 100_000, COLUMNS),
+        partial(boosted_trees, 100_000, COLUMNS),
+        repeats=1,
+    ),
 ]

@@ -35,12 +35,14 @@ class Timing(NamedTuple):
 
     A side that works in other processes, or does more after its work, gives its own peak memory in bytes.
     `products` is the share of the time that went into the products with the kernel's matrices themselves.
+    Sides that use different methods give their `accuracy` in place of a `result`.
     """
 
     seconds: float
     result: Any = ()
     peak: float | None = None
     products: float | None = None
+    accuracy: float | None = None
 
 
 @dataclass
@@ -60,10 +62,10 @@ def compare(case: Case, device: str, repeats: int) -> str:
     ours, our_peak = _fastest(case.ours, device, case.repeats or repeats)
     share = "" if ours.products is None else f"{ours.products:.0%}"
     if case.peer is None:
-        return f"| {case.name} | {case.unit} | {_duration(ours.seconds)} | | | {share} | {our_peak:.2f} GB | |"
+        return f"| {case.name} | {case.unit} | {_cell(ours)} | | | {share} | {our_peak:.2f} GB | |"
     peer, peer_peak = _fastest(case.peer, device, case.repeats or repeats)
     np.testing.assert_allclose(ours.result, peer.result, rtol=0, atol=case.tolerance, err_msg=case.name)
-    times = f"{_duration(ours.seconds)} | {_duration(peer.seconds)} | {peer.seconds / ours.seconds:.1f}x"
+    times = f"{_cell(ours)} | {_cell(peer)} | {peer.seconds / ours.seconds:.1f}x"
     return f"| {case.name} | {case.unit} | {times} | {share} | {our_peak:.2f} GB | {peer_peak:.2f} GB |"
 
 
@@ -154,6 +156,10 @@ def _run_pending(device: str, repeats: int) -> tuple[Timing, float]:
     peak = torch.cuda.max_memory_allocated() if device == "cuda" else timings[0].peak or peak_bytes()
     timings += [_pending[0](device) for _ in range(repeats - 1)]
     return min(timings, key=lambda timing: timing.seconds), peak / 1e9
+
+
+def _cell(timing: Timing) -> str:
+    return _duration(timing.seconds) + ("" if timing.accuracy is None else f" ({timing.accuracy:.1%} right)")
 
 
 def _duration(seconds: float) -> str:

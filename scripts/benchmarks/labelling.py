@@ -13,7 +13,8 @@ import platformdirs
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.harness import Case, Timing, clock, gdyn
+from benchmarks import labelling_peers
+from benchmarks.harness import Case, Timing, clock, gdyn, peak_bytes
 from lightning_gdyn import label, load
 from lightning_gdyn.data import Tables
 from lightning_gdyn.files import replacing
@@ -50,11 +51,19 @@ def read_large(device: str) -> Timing:
     return Timing(clock("cpu") - start)
 
 
-def label_large(device: str) -> Timing:
+def label_large(methods: str | None, device: str) -> Timing:
+    """From the files to a file of predictions: by `gdyn label` with these `methods`, or with none by the peer."""
     edges, nodes = large_tables()
-    start = clock(device)
-    gdyn(f"label --edges '{edges}' --nodes '{nodes}' --accelerator {device}")
-    return Timing(clock(device) - start)
+    with tempfile.TemporaryDirectory() as scratch:
+        out, start = Path(scratch, "predictions.csv"), clock(device)
+        if methods:
+            gdyn(f"label --edges '{edges}' --nodes '{nodes}' --out '{out}' --methods {methods} --accelerator {device}")
+        else:
+            labelling_peers.diffusion(edges, nodes, out)
+        seconds, peak = clock(device) - start, peak_bytes()
+        found, table = pd.read_csv(out, usecols=["id", "prediction"], index_col="id"), pd.read_csv(nodes)
+    right = found.loc[table["id"], "prediction"].to_numpy() == (table.index % CLASSES).map("group {}".format)
+    return Timing(seconds, peak=peak, accuracy=right[table["label"].isna()].mean())
 
 
 def label_lastfm(device: str) -> Timing:
@@ -105,6 +114,7 @@ CASES = [
     Case("label-400-classes", "call", label_many_classes, repeats=1),
     Case("new-node-among-10k", "node", partial(new_node, 10_000), repeats=1),
     Case("new-node-among-1m", "node", partial(new_node, 1_000_000), repeats=1),
-    Case("read-tables-10m-edges", "read", read_large, repeats=1),
-    Case("label-10m-edges", "command", label_large, repeats=1),
+    Case("read-tables-10m-edges", "read", read_large, lambda _: labelling_peers.reading(*large_tables()), repeats=1),
+    Case("label-10m-edges", "command", partial(label_large, "RP,LP,Trees"), repeats=1),
+    Case("label-10m-edges-rp", "command", partial(label_large, "RP"), partial(label_large, None), repeats=1),
 ]

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from benchmarks import labelling_peers
 from benchmarks.harness import Case, Timing, clock
 from benchmarks.labelling import large_tables
 from lightning_gdyn.files import replacing
@@ -62,6 +63,6 @@ def encode_one_node(device: str, count: int = 1000, calls: int = 200) -> Timing:
 
 
 CASES = [
-    Case("read-tables-1m-titles", "read", read_titled, repeats=1),
+    Case("read-tables-1m-titles", "read", read_titled, lambda _: labelling_peers.reading(*titled_tables()), repeats=1),
     Case("encode-one-node", "call", encode_one_node),
 ]
