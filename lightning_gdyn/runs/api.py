@@ -212,9 +212,11 @@ def _metrics(
 
 def _announce(data: GraphData) -> None:
     task, edges = data.task, data.graph.edges
+    outputs = {"multiclass": "classes", "multilabel": "labels", "regression": "quantities"}.get(task.kind)
+    kind = f"{task.kind} with {task.width} {outputs}" if outputs and task.width > 1 else task.kind
     log.info(
-        f"{data.title}: {edges.num_nodes:,} nodes, {edges.undirected.nnz // 2:,} edges; {task.kind} with {task.width} "
-        f"columns; {len(data.train):,} training, {len(data.val):,} validation and {len(data.test):,} test nodes."
+        f"{data.title}: {edges.num_nodes:,} nodes, {edges.undirected.nnz // 2:,} edges; {kind}; "
+        f"{len(data.train):,} training, {len(data.val):,} validation and {len(data.test):,} test nodes."
     )
 
 

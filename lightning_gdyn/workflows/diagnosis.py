@@ -114,8 +114,8 @@ class Diagnosis:
             "and negative if they tend to differ."
         )
         kernels = (
-            "A model learns the labels more easily, the better its kernel aligns with theirs. Read each against its "
-            "own value with the labels shuffled: kernels of different rank have different scales."
+            "A kernel is a similarity between nodes. The better it aligns with the labels, the more easily a model "
+            "learns them. Kernels differ in scale, so compare each with its own value for shuffled labels."
         )
         rows = [[KERNELS[name], *self.alignments[name]] for name in KERNELS if name in self.alignments]
         reach = "The graph alone can label a node only if a short path joins it to a training label."

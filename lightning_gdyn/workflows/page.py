@@ -2,9 +2,11 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,7 @@ from lightning_gdyn.runtime.output import write_text
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+NUMBER = re.compile(r"[-+]?\d[\d,.]*(e[-+]\d+)?%?")
 PLOT_STYLE: dict[Any, Any] = {
     "axes.prop_cycle": "cycler(color=['#2563a8', '#d9822b', '#3d8f5f', '#8a8f98', '#a8457e'])",
     "axes.spines.right": False,
@@ -28,10 +31,14 @@ PLOT_STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are shown as `str` gives them. The first column is set to the left, and the others to the right."""
+    """Cells are shown as `str` gives them. Columns of numbers after the first are set to the right."""
 
     header: Sequence[object]
     rows: Sequence[Sequence[object]]
+
+    @cached_property
+    def number_columns(self) -> set[int]:
+        return {at for row in self.rows for at, cell in enumerate(row) if at and NUMBER.fullmatch(str(cell))}
 
 
 @dataclass(frozen=True)

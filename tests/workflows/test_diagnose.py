@@ -92,7 +92,7 @@ def test_one_class_and_no_edges_are_stated_not_crashed_on():
     diagnosis = diagnose(FromPyG(data, task="multiclass"))
     assert not diagnosis.helps
     assert "Homophily is undefined" in diagnosis.verdict
-    assert "<td>undefined</td>" in page_of(diagnosis)
+    assert ">undefined</td>" in page_of(diagnosis)
 
 
 def test_a_large_graph_is_sampled_and_its_data_left_as_it_was(monkeypatch):

@@ -24,6 +24,13 @@ def test_text_stays_text_wherever_it_goes():
     assert MARKUP in ElementTree.fromstring(image).itertext()
 
 
+def test_numbers_are_set_to_the_right_and_words_to_the_left():
+    rows = [[7, "near labels", "-1,200.5", "undefined"], [8, "2 hops", "3", "17%"]]
+    write_page("page.html", "Title", [Section("Table", [Table(["id", "Reads", "Score", "Weight"], rows)])])
+    to_the_right = re.findall('class="number">([^<]*)', Path("page.html").read_text(encoding="utf-8"))
+    assert to_the_right == ["Score", "Weight", "-1,200.5", "undefined", "3", "17%"]
+
+
 def test_a_page_that_cannot_be_written_is_refused():
     Path("file").touch()
     with pytest.raises(GdynError, match="Cannot write"):

@@ -128,7 +128,7 @@ def command(name: str, args: list[str]) -> None:
     parsed = SweepCommand(args)
     log.info(
         f"Points: {len(parsed.points):,}; splits: {len(parsed.splits):,}; seeds: {len(parsed.seeds):,}. "
-        f"The results go to {parsed.folder}; after an interruption, the same command goes on."
+        f"The results go to {parsed.folder}. If the sweep is interrupted, run the same command to resume it."
     )
     result = search(parsed.points, parsed.seeds, parsed.splits, parsed.folder, group=parsed.group)
     print(result.markdown(SHOWN_POINTS))
