@@ -47,6 +47,8 @@ class Plan:
         self.left_out: list[str] = []
         self.study, self.memory, self.budget, self.seconds = study, study.scope.memory, budget, 0.0
         self._frugal, self._describing = study.width > FRUGAL_WIDTH, costs.describing_seconds(study)
+        # A sum over neighbours grows with degree, and no link bounds a quantity, so its walks must take means.
+        self._unbounded = study.coding.link == "identity"
 
     def add_defaults(self, families: Collection[str]) -> None:
         """Add the members of these `families` that the data calls for, the most valuable first."""
@@ -99,7 +101,7 @@ class Plan:
     def _add_label_walks(self) -> None:
         labels, width = len(self.study), self.study.width
         few = labels * width > MANY_SCORES
-        divisors = ["mass"] if few else ["mass", "none", "length"] if width > 1 else ["mass", "none"]
+        divisors = ["mass"] if few or self._unbounded else ["mass", "none", "length"] if width > 1 else ["mass", "none"]
         longest = ALWAYS_HOPS if few or width > LONG_WALK_WIDTH else MOST_HOPS
         finest = 12 if labels <= MANY_LABELS else 6
         sizes = [(finest, longest >> halved) for halved in range((longest // ALWAYS_HOPS).bit_length())]
@@ -126,7 +128,8 @@ class Plan:
             paths["shared sources"] = there_and_back([FORWARD, BOTH])
             paths["shared targets"] = there_and_back([BACKWARD, BOTH])
         for title, path in paths.items():
-            self.add([ResidualWalk(f"residuals, {title}", path, steps=steps) for steps in (12, 6, 3)], 0.15)
+            walk = ResidualWalk(f"residuals, {title}", path, averaging=self._unbounded)
+            self.add([replace(walk, steps=steps) for steps in (12, 6, 3)], 0.15)
 
 
 def _on_landmarks(name: str, terms: list[Term], most: int) -> list[Member]:

@@ -7,12 +7,13 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy.sparse import diags_array
 from torch import Tensor
 
 from lightning_gdyn.estimators.blend.columns import bag
 from lightning_gdyn.estimators.blend.descriptors import source
 from lightning_gdyn.estimators.blend.member import UNFITTED, Member, best_steps
-from lightning_gdyn.estimators.blend.scope import Scope
+from lightning_gdyn.estimators.blend.scope import BOTH, Scope
 from lightning_gdyn.estimators.blend.study import Study
 from lightning_gdyn.estimators.blend.walks import Walk, fold_groups
 from lightning_gdyn.graph import SparseMatrix
@@ -70,15 +71,41 @@ class Residuals(Member):
 
 @dataclass
 class ResidualWalk(Residuals, Walk):
-    """S hops along a path. A step costs O(hops · edges · w)."""
+    """S hops along a path. A step costs O(hops · edges · w).
+
+    Attributes:
+        averaging: Whether the kernel is D^-1/2 · S · D^-1/2, under which a score does not grow with the degree.
+    """
+
+    averaging: bool = False
 
     def validate(self, study: Study) -> Iterator[tuple[Member, Tensor]]:
-        stopped, scores = self._stopped(study, study.scope.walk(self.path, study.nodes))
+        stopped, scores = self._stopped(study, self._kernel(study))
         for divisor in ("none", "length") if study.coding.link == "softmax" else ("none",):
             yield stopped._variant(divisor, torch.nn.functional.pad(scores, (0, 1)))
 
     def fit(self, study: Study) -> Self:
-        return self._with_coefficients(study, self._solved(study, study.scope.walk(self.path, study.nodes)))
+        scales = self._scales(study.scope)[study.nodes]
+        return self._with_coefficients(study, scales * self._solved(study, self._kernel(study)))
+
+    def scores(self, scope: Scope, rows: slice = slice(None)) -> Tensor:
+        scores = super().scores(scope, rows)
+        return scores * self._scales(scope)[rows] if self.averaging else scores
+
+    def influence(self, study: Study, node: int, column: int) -> Tensor:
+        return super().influence(study, node, column) * self._scales(study.scope)[node]
+
+    def _scales(self, scope: Scope) -> Tensor:
+        """The diagonal of D^-1/2 if it averages, and else ones: [size, 1]."""
+        return (scope.degrees(BOTH) + 1).pow(-0.5 * self.averaging)
+
+    def _kernel(self, study: Study) -> Operator:
+        walk = study.scope.walk(self.path, study.nodes)
+        if not self.averaging:
+            return walk
+        scales = self._scales(study.scope)[study.nodes, 0].numpy(force=True)
+        diagonal = study.placement.sparse(diags_array(scales, format="csr"))
+        return Chain([diagonal, walk, diagonal])
 
 
 @dataclass

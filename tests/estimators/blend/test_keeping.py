@@ -61,6 +61,7 @@ def test_the_saved_state_alone_scores_new_nodes_nearly_as_a_refit_does(fitted, s
 def test_every_member_scores_a_new_copy_of_a_node_as_it_scores_the_node():
     study, node = Study(tables(KNOWN), 0), 200
     candidates = [*KernelBlend().plan(study).members, ResidualWalk("residuals", [BOTH] * 4), ResidualWords("words")]
+    candidates.append(ResidualWalk("averaged", [BOTH] * 2, averaging=True))
     members = [member for candidate in candidates for member, _ in candidate.validate(study)]
     count = len(members)
     stack = Stack(torch.ones(count), torch.zeros(1), torch.zeros(count, 1), torch.ones(count))
