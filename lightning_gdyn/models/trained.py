@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import warnings
 from functools import partial
 from typing import Any, Literal
 
@@ -99,7 +100,8 @@ class TrainedModel(GraphModel):
         )
         model = self.with_settings()
         model.monitored = False
-        with logging_from(logging.WARNING, "pytorch_lightning"), torch.enable_grad():
+        with logging_from(logging.WARNING, "pytorch_lightning"), torch.enable_grad(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's own use of a name that PyTorch is retiring.
             Trainer(
                 accelerator=device.type,
                 devices=1 if device.index is None else [device.index],

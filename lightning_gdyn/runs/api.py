@@ -16,7 +16,7 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_gdyn.data import FromProblem, FromPyG, GraphData
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators.checkpoint import read_checkpoint
+from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs.checkpoint import as_it_has_grown, as_it_was_read, stored_config, stored_precision
 from lightning_gdyn.runs.folder import job_marker, recording, requeued_checkpoint, run_folder
@@ -131,12 +131,13 @@ def evaluate(
     """Score the step in a checkpoint: what `gdyn validate`, `test` and `predict` do.
 
     Args:
-        ckpt_path: The checkpoint.
+        ckpt_path: The checkpoint, or a run folder for its best one.
         data: A DataModule or a PyG `Data`; by default the one that the checkpoint was fitted on. It may have grown.
         model: By default the checkpoint's. Another must have the same weights, as a PMLP under other propagation has.
         stage: `validate` does not read the test labels, and `predict` scores nothing.
         trainer_options: For Lightning's Trainer. The precision is by default the checkpoint's.
     """
+    ckpt_path = checkpoint_in(ckpt_path)
     model = model or build(stored_config(ckpt_path, "model")["model"], GraphModel)
     data = build(stored_config(ckpt_path, "data")["data"], GraphData) if data is None else as_datamodule(data)
     checkpoint = read_checkpoint(ckpt_path)

@@ -13,6 +13,7 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, LRSched
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.checkpoint import checkpoint_in
 from lightning_gdyn.estimators.migration import migrated_config
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.api import evaluate, fit
@@ -109,7 +110,7 @@ def run(name: str, args: list[str]) -> None:
     else:
         require(config.ckpt_path, NO_CHECKPOINT.format(name))
         if name == "predict":
-            check_output(config.out, [config.ckpt_path, *data.input_files])
+            check_output(config.out, [checkpoint_in(config.ckpt_path), *data.input_files])
         result = evaluate(config.ckpt_path, data, model=model, stage=name, **options)  # type: ignore[arg-type]
     _report(result, config.get("out"))
 
@@ -137,5 +138,6 @@ def checkpoint_settings(name: str, args: list[str]) -> list[str]:
     if name == "fit":
         config = stored_config(path)
     else:
+        path = checkpoint_in(path)
         config = stored_config(path, "model", "data") | {"trainer": {"precision": stored_precision(path)}}
     return ["--config", yaml.safe_dump(config)]

@@ -86,7 +86,12 @@ class Diagnosis:
     @property
     def verdict(self) -> str:
         """The answer, its evidence, and what to try."""
-        return " ".join(filter(None, [self._answer(), self._doubt(), self._neighbours(), self._advice()]))
+        return f"{self.finding} {self._advice()}"
+
+    @property
+    def finding(self) -> str:
+        """The answer and its evidence."""
+        return " ".join(filter(None, [self._answer(), self._doubt(), self._neighbours()]))
 
     @property
     def question(self) -> str:

@@ -1,5 +1,6 @@
 """The labelled nodes behind a prediction, and the labels that the graph contradicts."""
 
+import logging
 import unicodedata
 from os import PathLike
 from typing import TYPE_CHECKING, TypeAlias
@@ -14,6 +15,7 @@ from lightning_gdyn.estimators.labelling import Labelling
 from lightning_gdyn.estimators.labelling.tables import contradiction_table
 from lightning_gdyn.runtime.devices import choose_device
 from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Dataset
 from lightning_gdyn.sources.labels import spelled
 from lightning_gdyn.tasks import Regression
@@ -70,7 +72,9 @@ def opened(run: Run, accelerator: str = "auto") -> tuple[Fitted, Labelling | Non
         return run.model.fitted, getattr(run, "labelling", None)
     checkpoint = read_checkpoint(checkpoint_in(run))
     labelling = Labelling.from_checkpoint(checkpoint) if "labelling" in checkpoint["gdyn"] else None
-    return open_checkpoint(checkpoint, choose_device(accelerator)), labelling
+    device = choose_device(accelerator)
+    with logging_from(logging.ERROR):  # The fit has told how the tables are read.
+        return open_checkpoint(checkpoint, device), labelling
 
 
 def doubts(fitted: Fitted, labelling: Labelling | None, seed: int) -> pd.DataFrame:

@@ -2,12 +2,13 @@
 
 import argparse
 import logging
+import math
 from typing import Any, NoReturn
 
 import pandas as pd
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.estimators import Fitted
+from lightning_gdyn.estimators import Fitted, FittedBlend
 from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint, stored_dataset
 from lightning_gdyn.estimators.labelling import Labelling
 from lightning_gdyn.runtime.isolation import require_seed
@@ -46,7 +47,7 @@ def command(name: str, args: list[str]) -> None:
         print(f"Fits without them contradict {len(table):,} of the {checked:,} training labels that were checked.")
     else:
         table = contributions(fitted, labelling, options.node, options.label)
-        print(_headline(options.node, table))
+        print(_headline(options.node, table, fitted))
     if len(table):
         print(as_lines(table[: options.top]))
     if options.out:
@@ -69,14 +70,18 @@ def _open(name: str, path: str, flags: list[str], out: str | None) -> tuple[Fitt
     return opened(evaluate(path, parsed.datamodule, model=parsed.model, stage="predict", **parsed.trainer_options))
 
 
-def _headline(node: str, table: pd.DataFrame) -> str:
+def _headline(node: str, table: pd.DataFrame, fitted: Fitted) -> str:
     found: dict[Any, Any] = table.attrs
     if not (len(table) or found.get("members")):
         return f"No label reaches node {node!r}, so it gets the training majority or mean."
     lines = [f"Node {node!r} scores {found['score']:.4g} for {found['label']!r}, from {len(table):,} labelled nodes."]
     if "prediction" in found:
         lines.insert(0, f"The model predicts {found['prediction']!r}, with confidence {found['confidence']:.3f}.")
-    if found.get("members"):
-        lines += ["What each member adds to the score:"]
-        lines += [f"  {share:+10.4g}  {member}" for member, share in found["members"].items()]
+    if isinstance(fitted, FittedBlend) and found["members"]:
+        unit = "a logit" if fitted.task.kind != "regression" else "in the labels' units"
+        unit = "a standardised logarithm" if any(fitted.logarithmic) else unit
+        digits = max(0, 3 - math.floor(math.log10(max(map(abs, found["members"].values())) or 1)))
+        lines += [f"What each member adds to the score, which is {unit}:"]
+        lines += [f"  {share:+10.{digits}f}  {member}" for member, share in found["members"].items()]
+        lines += ["What each labelled node adds, through all the RP and LP members:"] * bool(len(table))
     return "\n".join(lines)

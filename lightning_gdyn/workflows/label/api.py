@@ -127,6 +127,9 @@ def _inherited(settings: LabelSettings, earlier: Labelling) -> LabelSettings:
         settings.methods is None or settings.families == then.families,
         "--update keeps the earlier run's methods. Drop --methods, or label afresh without --update.",
     )
+    for name in ("budget", "seed"):
+        is_kept = getattr(settings, name) in (getattr(LabelSettings, name), getattr(then, name))
+        require(is_kept, f"--update keeps the earlier run's {name}. Drop --{name}, or label afresh without --update.")
     wanted = settings if settings.has_threshold else then
     positive = next((each for each in (settings.positive, then.positive) if each is not None), None)
     if positive is None and earlier.task.kind == "binary":  # New labels may have made the other class the rarer.

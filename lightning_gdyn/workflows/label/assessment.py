@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from lightning_gdyn.analysis import label_distances
+from lightning_gdyn.estimators.blend.fitted import LEAST_EVIDENCE
 from lightning_gdyn.estimators.labelling import Labelling
 from lightning_gdyn.sources import Problem
-from lightning_gdyn.tasks import Accuracy
+from lightning_gdyn.tasks import Accuracy, RocAuc
 from lightning_gdyn.tasks.calibration import Predictions
 from lightning_gdyn.tasks.calibration.thresholds import PrecisionRecall
 from lightning_gdyn.workflows.label.expectation import ExpectedScore, expected_score, score_of, wilson_interval
@@ -36,12 +38,16 @@ class Assessment:
         problem: What it was fitted on.
         timed: Whether the held-out labels are the latest, which then stand for the future as they are.
         shows_skill: Whether the blend's lead over a constant guess is more than the choice among members explains.
+        bipartite: Whether there are two kinds of node. If only one has labels, the score is expected of that one.
+        has_networks: Whether a network has weight. Its fits on folds are less sure than its last, on any nodes.
     """
 
     labelling: Labelling
     problem: Problem
     timed: bool = False
     shows_skill: bool = True
+    bipartite: bool = False
+    has_networks: bool = False
 
     def __post_init__(self) -> None:
         model, test = self.labelling, self.problem.split.test
@@ -49,6 +55,9 @@ class Assessment:
         if len(test) and not model.is_ranking:
             self.nodes, self.labels, self.scores = test, self.problem.labels[test], model.scores.at(test)
         self.rest = np.setdiff1d(np.arange(len(model.unreached)), model.given.nodes)
+        self.is_one_sided = self.bipartite and (other_side := _other_side(self.problem)) is not None
+        if self.is_one_sided:
+            self.rest = np.setdiff1d(self.rest, other_side)
 
     @cached_property
     def predictions(self) -> Predictions:
@@ -61,11 +70,13 @@ class Assessment:
 
     @cached_property
     def shift(self) -> Shift | None:
-        if self.timed or self.labelling.is_ranking:
+        if self.timed or self.labelling.is_ranking or not len(self.nodes):
             return None
         outputs = self._outputs(self.labelling.scores.values)
         outputs[self.nodes] = self._outputs(self.scores.values)
-        return find_shift(self.problem, self.nodes, self.rest, outputs)
+        return find_shift(
+            self.problem, self.nodes, self.rest, np.full_like(outputs, 0.5) if self.has_networks else outputs
+        )
 
     @cached_property
     def expected(self) -> list[ExpectedScore]:
@@ -90,7 +101,8 @@ class Assessment:
         ]
         if self.shift and weights is None:
             return [each._replace(low=None, high=None) for each in expected]
-        return expected if is_tested else [each.widened(REFIT_GAIN, not self.shows_skill) for each in expected]
+        could_be_chance = not (self.shows_skill or self._ranks_beyond_chance())
+        return expected if is_tested else [each.widened(REFIT_GAIN, could_be_chance) for each in expected]
 
     @cached_property
     def curve(self) -> PrecisionRecall | None:
@@ -120,6 +132,14 @@ class Assessment:
             if place >= 0
         ]
 
+    def _ranks_beyond_chance(self) -> bool:
+        """Mann and Whitney's test for two classes. Unlike the blend's own, it can be passed with few positives."""
+        if self.labelling.task.kind != "binary":
+            return False
+        area, count, ones = score_of(RocAuc(), self.scores.values, self.labels), len(self.labels), self.labels.sum()
+        variance = (count + 1) / max(12 * ones * (count - ones), 1) * (1.0 if self.timed else DEPENDENCE)
+        return bool(area - 0.5 > LEAST_EVIDENCE * variance**0.5)
+
     def _outputs(self, scores: np.ndarray) -> np.ndarray:
         """One number between 0 and 1 for each node's scores."""
         if self.labelling.task.kind == "regression":
@@ -137,6 +157,14 @@ class Assessment:
             ends = wilson_interval(recall, recall * (1 - recall) / count, count)
             expected.append(ExpectedScore(f"recall_in_top_{percent}%", recall, *ends, percent / 100))
         return expected
+
+
+def _other_side(problem: Problem) -> np.ndarray | None:
+    """The nodes at an odd distance from the labels, if the graph is bipartite and all labels are on one side."""
+    is_odd = np.nan_to_num(distances := label_distances(problem.train), posinf=0) % 2 == 1
+    links = problem.graph.edges.undirected.tocoo()
+    within = (is_odd[links.row] == is_odd[links.col]) & np.isfinite(distances)[links.row]
+    return None if within.any() else np.flatnonzero(is_odd)
 
 
 def in_class(labels: np.ndarray, number: int) -> np.ndarray:

@@ -97,6 +97,9 @@ def expected_score(
     score = score_of(metric, scores, labels)
     if metric.higher_is_better:
         low, high = wilson_interval(score, variance, count)
+        if metric.ranks and labels.ndim == 1:  # A few positives that all rank first show no spread, and prove little.
+            rarer = np.bincount(labels).min() / len(labels)
+            low = min(low, wilson_interval(1.0, 0.0, max(1, round(rarer * count)))[0])
     else:  # An error is positive and skewed, so its interval is even on the scale of logarithms.
         factor = math.exp(NORMAL_QUANTILE * math.sqrt(variance) / (score or 1))
         low, high = score / factor, score * factor

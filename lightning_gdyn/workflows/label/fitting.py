@@ -75,7 +75,14 @@ def label_graph(
     labelling = Labelling(
         checkpoint_of(fitted, stored), given, held_out, fitted.unreached.numpy(force=True), calibration, notes
     )
-    assessment = Assessment(labelling, problem, source.times is not None, fitted.shows_skill)
+    assessment = Assessment(
+        labelling,
+        problem,
+        timed=source.times is not None,
+        shows_skill=fitted.shows_skill,
+        bipartite=bool(tables.options.bipartite or any(labelling.encoder.prefixes)),
+        has_networks=any(member.weight and member.family not in BUILT_IN for member in fitted.members),
+    )
     notes["summary"] = _summary(fitted, assessment, source) | (
         {"update": changes(earlier, labelling, problem)} if earlier else {}
     )

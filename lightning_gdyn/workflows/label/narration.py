@@ -19,9 +19,10 @@ def announce(outcome: Outcome, doubts: pd.DataFrame) -> None:
     """Log what carried the predictions, which labels to check, and what to expect."""
     fitted, summary, model = outcome.fitted, outcome.summary, outcome.labelling
     if used := [member for member in fitted.members if member.weight]:
-        log.info(f"Blended {len(used)} of {len(fitted.members)} members. Their weights and held-out scores:")
+        log.info(f"Blended {len(used)} of the {len(fitted.members)} models that were tried:")
+        log.info("  weight  held-out score  member")
         for member in used:
-            log.info(f"  {member.weight:4.0%}  {shown(member.score):>8}  {member.name}")
+            log.info(f"  {member.weight:6.0%}  {shown(member.score):>14}  {member.name}")
     if fitted.left_out:
         log.info(f"A larger --budget would also try: {'; '.join(fitted.left_out)}.")
     if len(doubts):
@@ -52,6 +53,7 @@ def findings(outcome: Outcome) -> list[str]:
                 f"On the new labels the earlier model's {update['metric']} was {shown(update['earlier_score'])}."
             )
     nodes = "later nodes" if assessment.timed else "the unlabelled nodes"
+    nodes += " on the labelled side" * assessment.is_one_sided
     if outcome.labelling.is_ranking:
         nodes = "the positives that are not labelled"
     return [*sentences, *filter(None, [summary["caveat"]]), *(each.sentence(nodes) for each in assessment.expected)]

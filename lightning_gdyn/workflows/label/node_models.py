@@ -73,7 +73,7 @@ class NodeModel(BaseEstimator):
         require(len(values), "There are no labels to fit. Give some ids and a label for each.")
         require(not pd.isna(values).any(), "Some labels are missing. Give only the nodes that have one.")
         targets = self._targets(values, y)
-        tables, source = source_without_labels(self._tables(X), X, values, getattr(y, "name", None))
+        tables, source = source_without_labels(self._tables(X), X, values, y)
         nodes = node_numbers(pd.Index(source.ids), X)
         require(len(nodes) == len(values), f"There are {len(nodes):,} ids and {len(values):,} labels. Give one each.")
         labels = np.full((len(source.labels), *values.shape[1:]), -1 if targets.labels.dtype.kind == "i" else np.nan)

@@ -68,7 +68,8 @@ def positive_class(problem: Problem, name: str | int | None) -> int | None:
         return int(labels[np.bincount(labels)[labels].argmin()]) if task.kind == "binary" else None
     require(task.kind != "regression", "--positive names a class, and these labels are quantities. Drop it.")
     matches = [number for number, column in enumerate(task.columns) if column == str(name)]
-    matches = matches or [number for number, column in enumerate(task.columns) if column.lower() == str(name).lower()]
+    spellings = {str(name).lower(), *(("1", "true") if name == 1 else ("0", "false") if name == 0 else ())}
+    matches = matches or [number for number, column in enumerate(task.columns) if column.lower() in spellings]
     require(matches, f"--positive: no training node is {str(name)!r}. Give a class such as {task.columns[-1]!r}.")
     return matches[0]
 

@@ -1,11 +1,13 @@
 """The page of `gdyn label --report`."""
 
+import logging
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources.splits import split_by_fraction
 from lightning_gdyn.workflows.diagnose import diagnose
 from lightning_gdyn.workflows.label.assessment import MIN_LABELS, Assessment, in_class
@@ -36,7 +38,10 @@ def write_report(path: str | PathLike, title: str, outcome: Outcome, **options: 
         problem = held_out.problem
         if len(problem.split.train) >= MIN_LABELS:
             split = split_by_fraction(problem.split.train, 0.75, 0.25, np.random.default_rng(options["seed"]))
-            sections += diagnose(problem.with_split(split), **options).sections()
+            with logging_from(logging.WARNING):
+                diagnosis = diagnose(problem.with_split(split), **options)
+            aside = "This compares simple models with each other. It changes none of the predictions above."
+            sections += [Section("Would a GNN help?", [diagnosis.finding, aside]), *diagnosis.sections()[1:]]
     write_page(path, f"Labels for {title}", sections)
 
 
@@ -44,8 +49,8 @@ def _members(outcome: Outcome) -> Section:
     fitted = outcome.fitted
     rows = [(each.name, each.source, shown(each.score), f"{each.weight:.0%}") for each in fitted.members]
     rows += [(name, "", "past the budget", "") for name in fitted.left_out]
-    text = "Each member of the blend, with its own score on held-out labels and the weight that they gave it."
-    return Section("Methods", [text, Table(["Member", "Reads", fitted.task.metric.name, "Weight"], rows)])
+    text = f"The models that were tried, each with its {fitted.task.metric.name} on held-out labels and its weight."
+    return Section("Methods", [text, Table(["Member", "Reads", "Score", "Weight"], rows)])
 
 
 def _classes(held_out: Assessment) -> Section:
@@ -113,8 +118,9 @@ def _calibration(held_out: Assessment) -> Section:
         axes.set(xlabel="confidence", ylabel="share right", xlim=(0, 1), ylim=(0, 1))
 
     text = (
-        f"On the held-out nodes the confidence is {calibration_error(confidence, correctness):.3f} from the share of "
-        f"right predictions, on average over ten bins. With {len(confidence):,} nodes, chance alone would give about "
+        "On the held-out nodes, the confidence and the share of right predictions differ by "
+        f"{calibration_error(confidence, correctness):.3f}, on average over ten bins. With {len(confidence):,} nodes, "
+        "chance alone would give about "
         f"{np.sqrt(2 / np.pi * counts * claimed * (1 - claimed)).sum() / counts.sum():.3f}."
     )
     caption = "Held-out nodes by confidence; a dot's area shows how many. Calibrated ones lie on the line."
@@ -122,7 +128,10 @@ def _calibration(held_out: Assessment) -> Section:
 
 
 def _doubts(doubts: pd.DataFrame) -> Section:
-    text = f"Fits without them contradict {len(doubts):,} of the given labels. These are the strongest cases."
+    text = (
+        f"Fits without them contradict {len(doubts):,} of the given labels. Some of that is expected even if every "
+        "label is right. The strongest cases come first, once a class's rarity is allowed for."
+    )
     table = Table(["Node", "Given", "Predicted", "Confidence"], _cells(doubts[:SHOWN_CONTRADICTIONS]))
     return Section("Labels to check", [text, table])
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.runtime.quiet import logging_from
@@ -18,6 +17,9 @@ from lightning_gdyn.sources.tables.graphs import GRAPH_SUFFIXES, is_networkx
 from lightning_gdyn.sources.tables.opening import format_of
 from lightning_gdyn.sources.tables.reading import TableSource
 from lightning_gdyn.sources.tables.targets import LABEL_NAMES
+
+# A column counts as the labels in another form only on this many nodes, and so many outside the commonest class.
+FEWEST_MATCHES, FEWEST_RARE_MATCHES = 20, 5
 
 
 def as_text(values: Any) -> list[str]:
@@ -48,17 +50,18 @@ def node_numbers(ids: pd.Index, samples: Any) -> np.ndarray:
 
 
 @logging_from(logging.ERROR)  # A search would repeat every note on the tables at each fit.
-def source_without_labels(tables: Tables, samples: Any, labels: np.ndarray, name: Any) -> tuple[Tables, TableSource]:
+def source_without_labels(tables: Tables, samples: Any, labels: np.ndarray, y: Any) -> tuple[Tables, TableSource]:
     """The tables, and what they hold, less any column that is the labels themselves.
 
-    As a feature, such a column would give cross-validation the answers. It is the one that the options or `name`
-    name, one with a usual name for labels, or one that holds the same values as the `labels` of the `samples`.
+    As a feature, such a column would give cross-validation the answers. It is one that the options or the series or
+    frame `y` name, one with a usual name for labels, or one that holds the `labels` of the `samples` in any form.
     """
     named = tables.options.label
     skipped = [*tables.options.skip, *([] if named in (None, False) else [named])]
     tables = tables.with_settings(label=False, skip=skipped)
     source = tables.source
-    nodes, names = node_numbers(pd.Index(source.ids), samples), {*LABEL_NAMES, str(name).lower()}
+    nodes = node_numbers(pd.Index(source.ids), samples)
+    names = {*LABEL_NAMES, *(str(name).lower() for name in getattr(y, "columns", [getattr(y, "name", "")]))}
     copies = {
         block.name
         for block in source.feature_blocks
@@ -70,11 +73,36 @@ def source_without_labels(tables: Tables, samples: Any, labels: np.ndarray, name
 
 
 def _holds(tables: Tables, block: FeatureBlock, nodes: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether a column's cells are the labels. It is read as labels only if its features part the nodes as they do."""
-    if block.kind not in ("number", "category") or labels.ndim > 1:
-        return False
+    """Whether a column is the labels: as they are, under other names, on another scale, or as one of several flags."""
     features = tables.source.graph.host_features()[:, block.columns][nodes]
-    keys = (features.toarray() if issparse(features) else features) @ np.sqrt(np.arange(features.shape[1]) + np.pi)
+    keys = (features @ np.sqrt(np.arange(features.shape[1]) + np.pi)).round(9)  # One number for each distinct cell.
+    if labels.ndim > 1:
+        return any(_pair_up(keys, each) for each in (np.unique(labels, axis=0, return_inverse=True)[1], *labels.T))
+    if _pair_up(keys, labels) or (labels.dtype.kind in "iuf" and _move_together(keys, labels)):
+        return True
+    return block.kind in ("number", "category") and _has_equal_cells(tables, block, nodes, keys, labels)
+
+
+def _pair_up(keys: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether each label that repeats has a key of its own, on too many nodes for that to be chance."""
+    pairs = pd.DataFrame({"key": keys, "label": labels.ravel()})
+    pairs = pairs[pairs["label"].duplicated(keep=False)]
+    counts = pairs["label"].value_counts()
+    is_enough = len(pairs) >= FEWEST_MATCHES and len(pairs) - counts.max() >= FEWEST_RARE_MATCHES
+    return bool(is_enough and len(counts) == pairs["key"].nunique() == len(pairs.drop_duplicates()))
+
+
+def _move_together(keys: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether many distinct keys only rise or only fall with the labels, as a price does with its logarithm."""
+    steps = np.diff(keys[np.argsort(labels)])
+    is_fine = np.count_nonzero(steps) >= max(FEWEST_MATCHES, len(np.unique(labels)) / 2)
+    return bool(is_fine and ((steps >= 0).all() or (steps <= 0).all()))
+
+
+def _has_equal_cells(
+    tables: Tables, block: FeatureBlock, nodes: np.ndarray, keys: np.ndarray, labels: np.ndarray
+) -> bool:
+    """The column is read as labels only if its `keys` part the nodes as the labels do."""
     if pd.Series(keys).groupby(labels).nunique().max() > 1 or 2 * len(np.unique(keys)) <= len(pd.unique(labels)):
         return False
     try:

@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, recall_score
 
 from lightning_gdyn import label
-from lightning_gdyn.tasks import Accuracy
+from lightning_gdyn.tasks import Accuracy, RocAuc
 from lightning_gdyn.workflows.label.expectation import calibration_error, expected_score
 from tests.workflows.label.graphs import NAMES, blocks, rare_class
 
@@ -123,3 +123,46 @@ def test_one_positive_ranks_its_own_block_first():
     table = label(edges, nodes.assign(label=np.where(nodes.index == 0, "gene", None)), save=False)
     assert average_precision_score(truth[1:] == 0, table["score"][1:]) > 0.7
     assert table.attrs["expected"] is None
+
+
+def two_stars(leaves):
+    edges = pd.DataFrame({"source": np.repeat(["a", "b"], leaves), "target": [f"leaf{at}" for at in range(2 * leaves)]})
+    return edges, pd.DataFrame({"id": edges["target"], "label": np.repeat([10.5, 20.5], leaves)})
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("leaves", "options", "tolerance"),
+    [(5, {}, 0.01), (200, {"methods": "LP"}, 0.3), (200, {}, 1.5), (1000, {"methods": "RP", "budget": 0.2}, 1.5)],
+)
+def test_the_hubs_of_two_stars_stay_near_their_leaves_value(leaves, options, tolerance):
+    table = label(*two_stars(leaves), save=False, **options)
+    assert table["prediction"][:2].tolist() == pytest.approx([10.5, 20.5], abs=tolerance)
+
+
+def test_a_few_positives_that_rank_first_promise_little():
+    labels = (np.arange(500) < 3).astype(int)
+    expected = expected_score(RocAuc(), np.eye(2)[labels], labels, np.zeros(2), 1000)
+    assert expected.low == pytest.approx(binomtest(3, 3).proportion_ci(method="wilson").low, abs=1e-4)
+
+
+def test_a_clear_lead_on_few_positives_is_not_called_chance():
+    edges, nodes, truth = blocks(400, 20, 0.4, 0, np.array(["fraud", *["ok"] * 19], object))
+    nodes["size"] = 8 * (truth == 0) + np.random.default_rng(0).normal(size=400)
+    assert (nodes["label"] == "fraud").sum() < 12
+    assert label(edges, nodes, save=False, methods="RP").attrs["expected"]["low"] > 0.6
+
+
+def test_the_unlabelled_side_of_a_bipartite_graph_is_no_shift():
+    rng = np.random.default_rng(0)
+    users = rng.integers(200, size=1500)
+    edges = pd.DataFrame(
+        {"user": users, "item": 2 * rng.integers(20, size=1500) + users % 2 * (rng.random(1500) < 0.5)}
+    )
+    truth = np.array(["x", "y"] * 100, object)
+    nodes = pd.DataFrame({"id": range(200), "label": np.where(rng.random(200) < 0.5, truth, None)})
+    table = label(edges, nodes, bipartite=True, metric="Accuracy", **QUICK)
+    found = table.set_index("id")["prediction"][nodes["id"].astype(str)].to_numpy()
+    accuracy = (found == truth)[nodes["label"].isna()].mean()
+    assert table.attrs["caveat"] is None
+    assert table.attrs["expected"]["low"] <= accuracy <= table.attrs["expected"]["high"]

@@ -32,7 +32,7 @@ def test_label_predict_explain_and_load_agree(gdyn, kind):
     save(*earlier)
     table = label("edges.csv", "nodes.csv", out="label.csv", recall=0.9 if kind == "binary" else None)
     assert torch.load(CHECKPOINT, weights_only=True)["gdyn"]["config"]["model"]["class_path"].endswith("models.Blend")
-    gdyn(f"predict --ckpt_path {CHECKPOINT}")
+    gdyn(f"predict --ckpt_path {RUN}")
     assert Path("predictions.csv").read_text() == Path("label.csv").read_text()
     assert contradicted(RUN).to_csv(index=False) == Path(RUN, "contradicted.csv").read_text()
     for row in table[table["status"] == "inferred"].nsmallest(2, "confidence").itertuples():
@@ -101,6 +101,7 @@ def test_an_update_keeps_the_choices_and_scores_the_earlier_model(gdyn, refusal)
     gdyn("label --config runs/label-nodes2-0/label.yaml")
     same(load("runs/label-nodes2-1").table(), second)
 
+    assert "Drop --seed" in refusal(f"label --update {RUN} --edges edges2.csv --nodes nodes2.csv --seed 1")
     nodes.loc[nodes["label"].isna().idxmax(), "label"] = "another"
     assert "probability_another" in label(edges, nodes, update=RUN, save=False)
     save(edges[:100], nodes, "2")
@@ -138,3 +139,31 @@ def test_a_column_that_holds_the_labels_is_no_feature(model):
     y = rng.choice(["u", "v"], 120) if model is NodeClassifier else rng.normal(size=120)
     nodes = nodes[["id"]].assign(answer=y, size=rng.normal(size=120))
     assert cross_val_score(model(edges, nodes, methods="RP"), nodes["id"], y, cv=2).mean() < 0.7
+
+
+FORMS = {
+    "numbered": (NodeClassifier, lambda nodes: pd.factorize(nodes["club"])[0], {"club"}),
+    "a flag": (NodeClassifier, lambda nodes: nodes["paid"].eq("no").to_numpy(), {"paid"}),
+    "sets": (NodeClassifier, lambda nodes: nodes["club"].str.get_dummies().to_numpy(), {"club"}),
+    "flags": (NodeClassifier, lambda nodes: nodes[["old", "new"]].to_numpy(), {"old", "new"}),
+    "a logarithm": (NodeRegressor, lambda nodes: np.log(nodes["price"].to_numpy()), {"price"}),
+    "a noisy copy": (NodeRegressor, lambda nodes: (nodes["price"] + nodes["size"]).to_numpy(), set()),
+}
+
+
+@pytest.mark.parametrize(("model", "labels", "left_out"), FORMS.values(), ids=FORMS)
+def test_the_labels_in_another_form_are_no_feature_either(model, labels, left_out):
+    edges, nodes, _ = blocks(120)
+    rng = np.random.default_rng(0)
+    columns = {"club": ["u|v", "v", "w"], "paid": ["yes", "no"], "old": [0, 1], "new": [0, 1]}
+    nodes = nodes[["id"]].assign(**{name: rng.choice(values, 120) for name, values in columns.items()})
+    nodes = nodes.assign(price=rng.lognormal(size=120), size=rng.normal(size=120))
+    fitted = model(edges, nodes, methods="LP").fit(nodes["id"], labels(nodes))
+    assert {*nodes.columns[1:]} - {block.name for block in fitted.labelling_.encoder.blocks} == left_out
+
+
+@pytest.mark.parametrize(("dtype", "positive", "name"), [(bool, 1, "True"), (float, 1.0, "1"), (int, False, "0")])
+def test_the_positive_class_is_any_value_equal_to_it(dtype, positive, name):
+    edges, nodes, truth = blocks(60, 2)
+    model = NodeClassifier(edges, methods="LP", positive=positive).fit(nodes["id"], truth.astype(dtype))
+    assert model.summary_["positive"] == name
