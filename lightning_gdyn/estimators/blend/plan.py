@@ -17,6 +17,8 @@ from lightning_gdyn.estimators.blend.whole_graph import there_and_back
 
 # Up to this many labels a sum of kernels can be solved exactly. Beyond, it takes the most landmarks that it can afford.
 EXACT_LABELS, LANDMARKS = 6144, (2048, 1024, 512, 256)
+# The kernels that count walks hold hundreds of columns for every node, so they are for graphs up to this size.
+EXACT_NODES = 1 << 18
 # The sums that only assist the main one take fewer.
 OWN_LANDMARKS, LABEL_LANDMARKS = 1024, 512
 # Long walks hold every fold in memory at once, so they are tried only for targets up to this wide.
@@ -118,7 +120,8 @@ class Plan:
     def _add_main_kernels(self) -> None:
         """One exact sum of all kernels. Failing that, the kernels that count walks become members of their own."""
         name, terms, exact = "all kernels", recipes.all_terms(self.memory), []
-        if terms and len(self.study) <= (LANDMARKS[0] if self._frugal else EXACT_LABELS):
+        most_labels = LANDMARKS[0] if self._frugal else EXACT_LABELS
+        if terms and len(self.study) <= most_labels and self.study.scope.size <= EXACT_NODES:
             exact = [KernelSum(name, [*terms, *recipes.walk_terms(self.memory)], landmarks=EXACT_LABELS)]
         chosen = self.add([*exact, *_on_landmarks(name, terms, LANDMARKS[0])], 0.3)
         if self._frugal or not self.memory.ways or any(chosen is each for each in exact):

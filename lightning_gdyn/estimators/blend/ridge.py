@@ -29,7 +29,10 @@ def ridge(
 
 def product(gram: Gram, rows: np.ndarray, columns: np.ndarray, x: Tensor) -> Tensor:
     """K[rows, columns] · x."""
-    return torch.cat([gram(block, columns) @ x for block in _blocks(rows)])
+    result = x.new_empty(len(rows), x.shape[1])
+    for block, part in zip(_blocks(rows), result.split(BLOCK_ROWS), strict=False):
+        torch.mm(gram(block, columns), x, out=part)
+    return result
 
 
 def _exact(gram: Gram, noise: float, y: Tensor, rows: np.ndarray, left_out: int) -> tuple[Tensor, Tensor]:
@@ -55,12 +58,12 @@ def _on_landmarks(
     moments.diagonal().mul_(1 + 1e-5)  # More than the rounding of the sums, so that no eigenvalue is negative.
     root = torch.linalg.solve_triangular(torch.linalg.cholesky(moments).to(targets.dtype), identity, upper=False).T
     whitening, weights = whitening @ root, root.T @ sums
-    predictions = [targets[:0]]
-    for block in _blocks(rows[len(rows) - left_out :]):
+    predictions = targets.new_empty(left_out, targets.shape[1])
+    for block, part in zip(_blocks(rows[len(rows) - left_out :]), predictions.split(BLOCK_ROWS), strict=False):
         features = gram(block, basis) @ whitening
         leverages = features.square().sum(1, keepdim=True).clamp(max=0.999)
-        predictions.append((features @ weights - leverages * targets[block]) / (1 - leverages))
-    return whitening @ weights, torch.cat(predictions)
+        part.copy_((features @ weights - leverages * targets[block]) / (1 - leverages))
+    return whitening @ weights, predictions
 
 
 def _factor(gram: Gram, noise: float, rows: np.ndarray, like: Tensor) -> Tensor:

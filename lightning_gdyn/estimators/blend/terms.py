@@ -126,8 +126,12 @@ class Matern(Term):
     def scores(self, scope: Scope, rows: slice) -> Tensor:
         start, stop, _ = rows.indices(scope.size)
         step = max(1, TILE_ENTRIES // len(self.points))
-        tiles = (self._scaled(scope, slice(first, min(first + step, stop))) for first in range(start, stop, step))
-        return torch.cat([matern(tile, self.points)[0] @ self.coefficients for tile in tiles])
+        # Small results that were kept one by one between the tiles would stop the heap from reusing those.
+        scores = self.coefficients.new_empty(stop - start, self.coefficients.shape[1])
+        for first, part in zip(range(start, stop, step), scores.split(step), strict=True):
+            tile = matern(self._scaled(scope, slice(first, first + len(part))), self.points)[0]
+            torch.mm(tile, self.coefficients, out=part)
+        return scores
 
     def _scaled(self, scope: Scope, rows: np.ndarray | slice) -> Tensor:
         return describe(scope, self.inputs, rows) * self.scales
