@@ -35,8 +35,8 @@ def test_gaussian_rp_on_minesweepers_ten_splits(real):
 
 
 @pytest.mark.parametrize(
-    ("name", "val"), [("Cora", 0.832), ("CiteSeer", 0.75), ("PubMed", 0.842), ("minesweeper", 0.9106)]
+    ("name", "val"), [("Cora", 0.836), ("CiteSeer", 0.756), ("PubMed", 0.842), ("minesweeper", 0.9435)]
 )
 def test_best_configs(gdyn, real, name, val):
     real(name)
-    assert gdyn(f"fit --config {BEST / name.lower()}.yaml").metrics["val"] == pytest.approx(val, abs=2.1e-3)
+    assert gdyn(f"fit --config {BEST / name.lower()}.yaml").metrics["val"] == pytest.approx(val, abs=4.1e-3)

@@ -13,7 +13,7 @@ from lightning_gdyn.estimators.blend.walks import LabelWalk
 from lightning_gdyn.graph.sparse import sparse_cost
 
 # One core does about so many in a second of this work.
-RATE = 2.5e10
+RATE = 1.7e10
 # The cost of a Matérn kernel's value beyond its inner product, of a node's way down one tree, and of one value in a
 # tree's histograms.
 MATERN_COST, DESCENT_COST, HISTOGRAM_COST = 60, 600, 40

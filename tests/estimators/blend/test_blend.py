@@ -184,3 +184,17 @@ def test_one_label_of_each_class_splits_a_path_in_the_middle(count):
 def test_one_label_of_each_class_is_enough_for_telling_columns():
     _, labels, features = communities(60)
     assert hidden_score(KernelBlend(), problem_of([], labels, features + 6 * np.eye(3, 4)[labels], [0, 1, 2])) > 0.7
+
+
+def test_a_network_joins_by_name_only_if_the_budget_allows():
+    problem = problem_of(*communities(80))
+    joined, left = (KernelBlend(["LP", "SGC"], budget=budget).fit(problem) for budget in (120, 0.01))
+    assert next(member.score for member in joined.members if member.family == "SGC") > 0.6
+    assert left.left_out == ["SGC"]
+
+
+def test_trees_leave_rp_the_residuals_of_held_out_scores():
+    problem = problem_of(*communities(120))
+    trees = BoostedTrees().fit(problem)
+    assert torch.equal(trees.scores(problem.train), trees.held_out.scores)
+    assert hidden_score(ResidualPropagation(steps=5, start=BoostedTrees()), problem) >= trees.score(problem.test) > 0.7
