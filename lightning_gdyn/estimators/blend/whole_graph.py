@@ -9,7 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_gdyn.estimators.blend.scope import BOTH, TYPED, Memory, Normalization, Scope, adjacency_of, way_back
+from lightning_gdyn.estimators.blend.scope import (
+    BOTH,
+    MOST_DIRECTIONS,
+    TYPED,
+    Memory,
+    Normalization,
+    Scope,
+    adjacency_of,
+    way_back,
+)
 from lightning_gdyn.graph import Edges, Graph, SparseMatrix, View
 from lightning_gdyn.graph.hops import power
 from lightning_gdyn.graph.operators import Chain, Identity, Operator
@@ -91,6 +100,8 @@ class WholeGraph(Scope):
         if among is None:
             return Chain([self.matrix(way) for way in path] or [Identity(self.size)])
         legs = [(way, len(list(hops))) for way, hops in groupby(path)]
+        if self.memory.directions < MOST_DIRECTIONS:  # Single hops share the one matrix, and a power would copy it.
+            legs = [(way, 1) for way in path]
         factors = []
         for leg, (way, hops) in enumerate(legs):
             receivers = View(self.graph(way), among if leg == len(legs) - 1 else None)
