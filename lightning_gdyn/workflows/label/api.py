@@ -20,6 +20,7 @@ from lightning_gdyn.workflows.label.fitting import label_graph
 from lightning_gdyn.workflows.label.narration import announce
 from lightning_gdyn.workflows.label.run_folder import save_run
 from lightning_gdyn.workflows.label.settings import LabelSettings
+from lightning_gdyn.workflows.label.update import require_same_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,6 +90,7 @@ def label(
         check_folder(default_root_dir)
     earlier = Labelling.from_checkpoint(read_checkpoint(checkpoint_in(update))) if update else None
     if earlier:
+        require_same_columns(earlier, tables)
         settings, reader = _inherited(settings, earlier), tables.with_encoder(earlier.encoder)
         tables = tables.with_settings(metric=tables.metric or (None if earlier.is_ranking else earlier.task.metric))
 

@@ -55,8 +55,9 @@ class Assessment:
         if len(test) and not model.is_ranking:
             self.nodes, self.labels, self.scores = test, self.problem.labels[test], model.scores.at(test)
         self.rest = np.setdiff1d(np.arange(len(model.unreached)), model.given.nodes)
-        self.is_one_sided = self.bipartite and (other_side := _other_side(self.problem)) is not None
-        if self.is_one_sided:
+        other_side = _other_side(self.problem) if self.bipartite else None
+        self.is_one_sided = other_side is not None
+        if other_side is not None:
             self.rest = np.setdiff1d(self.rest, other_side)
 
     @cached_property

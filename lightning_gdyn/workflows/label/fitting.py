@@ -29,7 +29,7 @@ from lightning_gdyn.workflows.label.problem import (
     with_metric,
 )
 from lightning_gdyn.workflows.label.settings import LabelSettings
-from lightning_gdyn.workflows.label.update import changes, still_held_out
+from lightning_gdyn.workflows.label.update import changes, still_held_out, why_afresh
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ def _fit(
     problem: Problem, settings: LabelSettings, chosen: np.ndarray | None, earlier: Labelling | None
 ) -> tuple[FittedBlend, HeldOutLabels]:
     blend = settings.blend()
-    if earlier and (reason := _why_afresh(earlier, problem)):
+    if earlier and (reason := why_afresh(earlier, problem)):
         log.warning(f"{reason}, so the earlier run's choices are made afresh.")
     elif earlier:
         return blend.refit(problem, earlier.blend["state_dict"]), still_held_out(earlier, problem, chosen)
@@ -126,16 +126,6 @@ def _fit(
     nodes, scores = fitted.held_out.nodes[rows], fitted.held_out.scores[rows]
     found = Scores(fitted.task.decode(scores).numpy(force=True), fitted.unreached.numpy(force=True)[nodes])
     return fitted, HeldOutLabels(nodes, problem.labels[nodes], found)
-
-
-def _why_afresh(earlier: Labelling, problem: Problem) -> str | None:
-    if earlier.is_ranking:
-        return "A ranking needs a new sample of the unlabelled nodes"
-    if earlier.task.columns != problem.task.columns or earlier.task.kind != problem.task.kind:
-        return "The classes have changed"
-    if describe(earlier.task.metric) != describe(problem.task.metric):
-        return "The metric has changed"
-    return None if len(earlier.held_out.nodes) else "It had too few labels to choose by"
 
 
 def _calibration(

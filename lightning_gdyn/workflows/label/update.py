@@ -4,10 +4,46 @@ from typing import Any
 
 import numpy as np
 
+from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.labelling import HeldOutLabels, Labelling
-from lightning_gdyn.sources import Problem
+from lightning_gdyn.settings import describe
+from lightning_gdyn.sources import Problem, Tables
 from lightning_gdyn.sources.labels import in_columns
 from lightning_gdyn.workflows.label.expectation import score_of
+
+# The earlier choices and held-out scores stand while this share of the labels behind them is there, and unchanged.
+LEAST_PRESENT, LEAST_UNCHANGED = 0.5, 0.9
+
+
+def require_same_columns(earlier: Labelling, tables: Tables) -> None:
+    """Refuse an option that asks for other features or edges than the earlier members were chosen on."""
+    now, then = tables.options, earlier.encoder.options
+    lists = ("skip", "keep", "categorical", "text")
+    others = [name for name in lists if not {*getattr(now, name)} <= {*getattr(then, name)}]
+    others += [name for name in ("directed", "edge_type") if getattr(now, name) and not getattr(then, name)]
+    flags = " and ".join(f"--{name}" for name in others)
+    require(not others, f"--update reads the columns as the earlier run did. Drop {flags}, or label afresh without it.")
+
+
+def why_afresh(earlier: Labelling, problem: Problem) -> str | None:
+    """Why the earlier members and weights do not suit the problem, if they do not."""
+    if earlier.is_ranking:
+        return "A ranking needs a new sample of the unlabelled nodes"
+    if earlier.task.columns != problem.task.columns or earlier.task.kind != problem.task.kind:
+        return "The classes have changed"
+    if describe(earlier.task.metric) != describe(problem.task.metric):
+        return "The metric has changed"
+    then, numbers = earlier.held_out, earlier.numbers(problem.ids[problem.split.train])
+    if not len(then.nodes):
+        return "It had too few labels to choose by"
+    labels, is_present = problem.labels[problem.split.train], np.isin(numbers, then.nodes)
+    if is_present.sum() < LEAST_PRESENT * len(then.nodes):
+        return "Most of the earlier labels are gone"
+    before = then.labels[then.nodes.searchsorted(numbers[is_present])]
+    is_same = np.isclose(labels[is_present], before, atol=0, equal_nan=True).reshape(len(before), -1).all(1)
+    if is_same.mean() < LEAST_UNCHANGED:
+        return "Many of the earlier labels have changed"
+    return "A label is now negative" if labels.min() < 0 <= earlier.given.labels.min() else None
 
 
 def still_held_out(earlier: Labelling, problem: Problem, chosen: np.ndarray | None) -> HeldOutLabels:

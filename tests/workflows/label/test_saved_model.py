@@ -101,11 +101,29 @@ def test_an_update_keeps_the_choices_and_scores_the_earlier_model(gdyn, refusal)
     gdyn("label --config runs/label-nodes2-0/label.yaml")
     same(load("runs/label-nodes2-1").table(), second)
 
-    assert "Drop --seed" in refusal(f"label --update {RUN} --edges edges2.csv --nodes nodes2.csv --seed 1")
+    for flag, value in {"--seed": 1, "--skip": "size", "--directed": True}.items():
+        assert f"Drop {flag}" in refusal(f"label --update {RUN} --edges edges2.csv --nodes nodes2.csv {flag} {value}")
     nodes.loc[nodes["label"].isna().idxmax(), "label"] = "another"
     assert "probability_another" in label(edges, nodes, update=RUN, save=False)
     save(edges[:100], nodes, "2")
     assert "--update" in refusal(f"predict {grown}")
+
+
+CORRECTIONS = {
+    "swapped": ("binary", lambda labels: labels.map({"ok": "fraud", "fraud": "ok"})),
+    "mostly gone": ("multilabel", lambda labels: labels.where(labels.index < 60)),
+    "in another unit": ("regression", lambda labels: 100 * labels),
+    "one negative": ("regression", lambda labels: labels.fillna(-9.5, limit=1)),
+}
+
+
+@pytest.mark.parametrize(("kind", "corrected"), CORRECTIONS.values(), ids=CORRECTIONS)
+def test_an_update_with_other_labels_is_a_fresh_labelling(kind, corrected):
+    edges, nodes = of_kind(kind)
+    nodes["label"] = np.exp(nodes["label"]) if kind == "regression" else nodes["label"]
+    run = label(edges, nodes, methods="LP").attrs["folder"]
+    nodes["label"] = corrected(nodes["label"])
+    same(label(edges, nodes, update=run, save=False), label(edges, nodes, methods="LP", save=False))
 
 
 def test_the_classifier_works_with_scikit_learn():
