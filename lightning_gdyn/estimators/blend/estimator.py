@@ -157,7 +157,8 @@ class KernelBlend(Estimator):
                 reports.append(judge.report(member, held))
                 members.append(member)
                 scores.append(held)
-        stack, outputs = stacked(study.coding.link, scores, judge.encoded, judge.ranks)
+        means = [member.takes_means for member in members]
+        stack, outputs = stacked(study.coding.link, scores, judge.encoded, judge.ranks, means)
         del scores
         if isinstance(study.coding, Quantities):
             study.coding.smear(outputs, judge.encoded)

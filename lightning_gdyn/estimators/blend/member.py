@@ -43,6 +43,11 @@ class Member(ABC):
         """The hops, steps or rounds at which it stops. None if it is solved in closed form."""
         return None
 
+    @property
+    def takes_means(self) -> bool:
+        """Whether a node's score is a mean over walks from it, which needs no labelled node to be like it."""
+        return False
+
     def gives_logits(self, link: str) -> bool:
         """Whether its scores are inputs of the `link`, and not estimates of the centred targets."""
         return False

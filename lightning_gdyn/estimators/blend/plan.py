@@ -124,7 +124,8 @@ class Plan:
         if terms and len(self.study) <= most_labels and self.study.scope.size <= EXACT_NODES:
             exact = [KernelSum(name, [*terms, *recipes.walk_terms(self.memory)], landmarks=EXACT_LABELS)]
         chosen = self.add([*exact, *_on_landmarks(name, terms, LANDMARKS[0])], 0.3)
-        if self._frugal or not self.memory.ways or any(chosen is each for each in exact):
+        lacks_means = self._unbounded and not any(isinstance(member, LabelWalk) for member in self.members)
+        if self._frugal or not self.memory.ways or (any(chosen is each for each in exact) and not lacks_means):
             return
         paths = {"4 hops": [BOTH] * 4, "2 hops": [BOTH] * 2}
         if FORWARD in self.memory.ways:

@@ -79,6 +79,10 @@ class ResidualWalk(Residuals, Walk):
 
     averaging: bool = False
 
+    @property
+    def takes_means(self) -> bool:
+        return self.averaging
+
     def validate(self, study: Study) -> Iterator[tuple[Member, Tensor]]:
         stopped, scores = self._stopped(study, self._kernel(study))
         for divisor in ("none", "length") if study.coding.link == "softmax" else ("none",):

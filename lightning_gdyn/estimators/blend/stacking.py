@@ -1,5 +1,6 @@
 """Weighting the members by their held-out scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ MOST_ENTRIES, MOST_EACH = 1 << 24, 1 << 20
 CROSS_FITS = 5
 # A member with less than this share of the weight is dropped.
 LEAST_SHARE = 0.025
+# The share of a quantity's variance that may go unexplained for the sake of using means alone.
+MEANS_MAY_LAG = 0.005
 
 
 @dataclass
@@ -41,8 +44,13 @@ class Stack:
         return (scores - self.centres[member]).mul_(self.weights[member] / self.spreads[member])
 
 
-def stacked(link: str, scores: list[Tensor], encoded: Tensor, ranks: np.ndarray) -> tuple[Stack, Tensor]:
+def stacked(
+    link: str, scores: list[Tensor], encoded: Tensor, ranks: np.ndarray, means: Sequence[bool] = ()
+) -> tuple[Stack, Tensor]:
     """Fit a stack to the members' held-out `scores`, each [h, w], which are standardised in place.
+
+    `means` marks the members that give a weighted mean of near labels. They are right for a node unlike any labelled
+    one, such as a hub, where the others guess. So if they explain a quantity about as well alone, they stand alone.
 
     Returns:
         The stack, and each node's outputs [h, w] under weights that were fitted without its fold.
@@ -54,15 +62,26 @@ def stacked(link: str, scores: list[Tensor], encoded: Tensor, ranks: np.ndarray)
         varying = each - each.mean(1, keepdim=True) if link == "softmax" else each  # The softmax ignores the rest.
         spreads[member] = varying.square().mean().sqrt().clamp(min=1e-6 * float(centres[member].abs().max()) + 1e-30)
         each /= spreads[member]
-    weights, bias = _fitted(link, scores, encoded, np.arange(len(encoded)))
+    everyone, allowed = np.arange(len(encoded)), [True] * len(scores)
+    weights, bias = _fitted(link, scores, encoded, everyone, allowed)
+    if link == "identity" and any(means):
+        safe = _fitted(link, scores, encoded, everyone, means)
+        fits = [(weights, bias), safe, (0 * weights, bias)]
+        best, alone, constant = (losses(link, _outputs(*fit, scores, everyone), encoded)[0] for fit in fits)
+        if alone - best <= MEANS_MAY_LAG * constant:
+            (weights, bias), allowed = safe, list(means)
     outputs, folds = torch.empty_like(encoded), np.argsort(np.argsort(ranks)) % CROSS_FITS
     for fold in np.unique(folds):
         rows = np.flatnonzero(folds == fold)
-        others, total = _fitted(link, scores, encoded, np.flatnonzero(folds != fold))
+        others, total = _fitted(link, scores, encoded, np.flatnonzero(folds != fold), allowed)
         # ROC-AUC pools the folds. Each one's own base rate would run against its labels, and a shared one cannot.
         total = bias if link == "sigmoid" else total
-        outputs[rows] = sum((weight * each[rows] for weight, each in zip(others, scores, strict=True)), total)
+        outputs[rows] = _outputs(others, total, scores, rows)
     return Stack(weights, bias, centres, spreads), outputs
+
+
+def _outputs(weights: Tensor, bias: Tensor, scores: list[Tensor], rows: np.ndarray) -> Tensor:
+    return sum((weight * each[rows] for weight, each in zip(weights, scores, strict=True)), bias)
 
 
 def prior_outputs(link: str, encoded: Tensor) -> Tensor:
@@ -85,7 +104,9 @@ def losses(link: str, outputs: Tensor, encoded: Tensor) -> tuple[Tensor, Tensor]
     return errors.square().sum(dtype=torch.float64) / 2, errors
 
 
-def _fitted(link: str, scores: list[Tensor], encoded: Tensor, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+def _fitted(
+    link: str, scores: list[Tensor], encoded: Tensor, rows: np.ndarray, allowed: Sequence[bool]
+) -> tuple[Tensor, Tensor]:
     count, width = len(scores), encoded.shape[1]
     start = prior_outputs(link, encoded[rows])
     if not count or not len(rows):
@@ -102,7 +123,7 @@ def _fitted(link: str, scores: list[Tensor], encoded: Tensor, rows: np.ndarray) 
         gradient = torch.cat([design @ slope.flatten(), slope.sum(0)]).cpu().numpy() + priors * values
         return (float(loss) + priors @ values**2 / 2) / len(rows), gradient / len(rows)
 
-    bounds = [(0, None)] * count + [(None, None)] * width
+    bounds = [(0, None if free else 0) for free in allowed] + [(None, None)] * width
     options = {"maxiter": 60, "ftol": 1e-7, "maxls": 8}
     found = minimize(objective, np.zeros(count + width), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     weights, bias = design.new_tensor(found).split([count, width])

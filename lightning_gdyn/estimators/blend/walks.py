@@ -93,6 +93,10 @@ class LabelWalk(Walk):
     divisors: list[str] = field(default_factory=lambda: ["mass", "none"])
 
     @property
+    def takes_means(self) -> bool:
+        return self.divisor == "mass"
+
+    @property
     def family(self) -> str:
         return "LP"
 

@@ -133,7 +133,13 @@ def two_stars(leaves):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     ("leaves", "options", "tolerance"),
-    [(5, {}, 0.01), (200, {"methods": "LP"}, 0.3), (200, {}, 1.5), (1000, {"methods": "RP", "budget": 0.2}, 1.5)],
+    [
+        (5, {}, 0.01),
+        (200, {"methods": "LP"}, 0.3),
+        (200, {}, 0.3),
+        (200, {"methods": "RP"}, 0.5),
+        (1000, {"methods": "RP", "budget": 0.2}, 1.5),
+    ],
 )
 def test_the_hubs_of_two_stars_stay_near_their_leaves_value(leaves, options, tolerance):
     table = label(*two_stars(leaves), save=False, **options)
