@@ -24,10 +24,14 @@ MAX_STEPS = 1_000_000
 
 
 class ScoredSteps(NamedTuple):
-    """The validation `values` of the next steps, by step, and a function that gives the model `at` one of them."""
+    """The validation `values` of the next steps, by step, and a function that gives the model `at` one of them.
+
+    Steps that were `cheap` are reported together with the next, so that they share the cost of a Trainer's loop.
+    """
 
     values: dict[int, float]
     at: Callable[[int], Fitted]
+    cheap: bool = False
 
 
 class IterativeEstimator(Estimator):
@@ -71,8 +75,18 @@ class IterativeEstimator(Estimator):
             f"This fit is already at step {history.progress.step}. Raise --model.steps, or start a new fit.",
         )
         blocks, sign = self.scored_steps(problem, history, max_epochs), problem.task.metric.sign
-        blocks = iter([]) if self.finished(history) else blocks
-        return (history.record(block.values, sign, self.stopping, block.at) for block in blocks)
+
+        def recorded() -> Iterator[dict[int, float]]:
+            values: dict[int, float] = {}
+            for block in [] if self.finished(history) else blocks:
+                values |= history.record(block.values, sign, self.stopping, block.at)
+                if not block.cheap:
+                    yield values
+                    values = {}
+            if values:
+                yield values
+
+        return recorded()
 
     def finished(self, history: History) -> bool:
         return history.diverged or history.progress.step >= self.last_step or history.progress.exhausted(self.stopping)

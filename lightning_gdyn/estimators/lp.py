@@ -25,16 +25,17 @@ from lightning_gdyn.graph.hops import hop_matrix, restarting_walk
 from lightning_gdyn.graph.receptive import unreached_by_hop
 from lightning_gdyn.kernels import PersonalizedPageRank
 from lightning_gdyn.propagation import Patience
+from lightning_gdyn.runtime.memory import empty
 from lightning_gdyn.sources import Problem
-from lightning_gdyn.tasks import MultiClass
+from lightning_gdyn.tasks import Accuracy, MultiClass
 
 log = logging.getLogger(__name__)
 
 OVERFLOW_ADVICE = "Normalise the adjacency, or lower alpha."
-# Cheap steps are validated together. A block grows with the step, up to about this many (edge, column) pairs, and
-# this many entries of F.
-BLOCK_WORK, BLOCK_ENTRIES = 3e8, 1 << 23
-MIN_BLOCK_STEPS = 32
+# Steps are validated together while their F has this many entries in all, and so stays in the cache. They are reported
+# together up to about this many (edge, column) pairs, or as many as were taken before.
+BLOCK_ENTRIES, REPORTED_WORK = 1 << 20, 5e8
+BLOCK_STEPS = 32
 
 
 class LabelPropagation(IterativeEstimator):
@@ -75,23 +76,29 @@ class LabelPropagation(IterativeEstimator):
         require(not self.clip or problem.task.kind != "regression", "Quantities cannot be clipped; drop --model.clip.")
         averaged = problem.task.sizes_matter if self.average is None else self.average
         walk = LabelWalk(self, problem, "averaged" in history.best.state() if history.best else averaged)
-        graph, scorer, read = problem.val.graph, validation_scorer(problem), walk.reader(problem.val)
-        spreads = islice(enumerate(walk.on(graph), 1), history.progress.step, self.last_step)
-        work = (graph.edges.undirected.nnz + 4 * graph.num_nodes) * problem.task.width
-        limit = max(1, min(int(BLOCK_WORK / work), BLOCK_ENTRIES // (graph.num_nodes * walk.sent.shape[1])))
+        task, graph, scorer = problem.task, problem.val.graph, validation_scorer(problem)
+        top_class_only = isinstance(task, MultiClass) and type(task.metric) is Accuracy
+        read = walk.reader(problem.val, divided=not top_class_only)
+        size = max(1, min(BLOCK_STEPS, BLOCK_ENTRIES // (graph.num_nodes * walk.sent.shape[1])))
+        spreads = islice(enumerate(walk.on(graph, size), 1), history.progress.step, self.last_step)
+        most = REPORTED_WORK / ((graph.edges.undirected.nnz + 4 * graph.num_nodes) * task.width)
 
         def blocks() -> Iterator[ScoredSteps]:
+            reported = history.progress.step
             while not self.finished(history):
-                if block := dict(islice(spreads, min(limit, max(MIN_BLOCK_STEPS, history.progress.step)))):
+                if block := dict(islice(spreads, size)):
                     values = scorer(read(list(block.values()))).tolist()
-                    yield ScoredSteps(dict(zip(block, values, strict=True)), partial(at, block))
+                    cheap = max(block) - reported < min(most, max(BLOCK_STEPS, reported))
+                    reported = reported if cheap else max(block)
+                    yield ScoredSteps(dict(zip(block, values, strict=True)), partial(at, block), cheap)
                 else:
                     require(history.best, f"LP overflowed in its first step. {OVERFLOW_ADVICE}")
                     history.diverged = True
                     log.warning(f"LP overflowed; keeping step {self.kept(history).step}. {OVERFLOW_ADVICE}")
 
         def at(block: dict[int, Spread], step: int) -> FittedLP:
-            return FittedLP(walk, step, {graph: block[step]})
+            values, unreached = block[step]
+            return FittedLP(walk, step, {graph: Spread(empty(values.shape, values).copy_(values), unreached)})
 
         return blocks()
 
@@ -118,8 +125,8 @@ class LabelWalk:
             known = problem.targets.isfinite()
             self.sent = torch.cat([self.sent, known[:, :1] if known.all() else known], 1)
 
-    def on(self, graph: Graph) -> Iterator[Spread]:
-        """F after each step on `graph`, for ever or until it overflows."""
+    def on(self, graph: Graph, kept: int = 1) -> Iterator[Spread]:
+        """F after each step on `graph`, for ever or until it overflows. Only the last `kept` are not overwritten."""
         lp, partition, everyone = self.lp, graph.partition, np.arange(graph.num_nodes)
         rows, hop = graph.positions(self.problem.train.ids), hop_matrix(graph, lp.adjacency, everyone, everyone)
         own = partition.share(rows).take(self.sent)
@@ -127,7 +134,7 @@ class LabelWalk:
         start = own.new_zeros(len(hop), own.shape[1]).index_copy_(0, sources, own)
         moves = lp.alpha > 0 and lp.adjacency.laziness < 1
         masks = unreached_by_hop(graph, lp.adjacency, rows, moves)
-        for values, unreached in zip(restarting_walk(hop.scaled(lp.alpha), start, lp.alpha), masks, strict=False):
+        for values, unreached in zip(restarting_walk(hop.scaled(lp.alpha), start, lp.alpha, kept), masks, strict=False):
             values = values.clamp_(0, 1) if lp.clip else values
             if lp.adjacency.normalization == "none":  # No other A can make F grow without bound.
                 total, group = values.abs().sum(), graph.placement.group
@@ -135,15 +142,18 @@ class LabelWalk:
                     return
             yield Spread(values, unreached)
 
-    def reader(self, view: View) -> Callable[[list[Spread]], Tensor]:
-        """A function that gives the scores [steps, rows, c] on `view`: the training mean where no label has come."""
+    def reader(self, view: View, divided: bool = True) -> Callable[[list[Spread]], Tensor]:
+        """A function that gives the scores [steps, rows, c] on `view`: the training mean where no label has come.
+
+        Scores that are not `divided` by the weight of the labels still have the right top class.
+        """
         partition, tensor, rows = view.graph.partition, view.graph.placement.tensor, view.rows
         share, own, nodes = partition.share(rows), tensor(partition.own(rows) - partition.span.start), tensor(rows)
         missed, mean = lru_cache(1)(lambda unreached: unreached[nodes].nonzero()[:, 0]), training_mean(self.problem)
 
         def read(spreads: list[Spread]) -> Tensor:
             values = torch.stack([share.join(each.values.index_select(0, own), self.sent.shape[1]) for each in spreads])
-            if self.averaged:
+            if self.averaged and divided:
                 weights = self.weights(values)
                 return torch.where(weights > 0, values[..., : len(mean)] / weights, mean.to(weights.dtype))
             done = 0

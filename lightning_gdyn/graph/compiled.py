@@ -10,6 +10,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,7 +18,10 @@ from lightning_gdyn.runtime.memory import empty
 
 MAX_COLUMNS = 128
 LANES = 16  # Floats in a cache line.
-ROWS_PER_TASK = 512
+# Threads take whole windows of this many rows, within which rows may be reordered, so no two write to one cache line.
+WINDOW_ROWS = 1024
+# Each thread gets one part of a small matrix, which then stays in its cache, and several of a large one.
+PART_ENTRIES = 1 << 21
 THREADED_WORK = 200_000  # In entries times columns.
 # Compiling is put off until `embedding_bag` has visited this many entries at one width, which takes about as long.
 ENTRIES_BEFORE_COMPILING = 10_000_000
@@ -26,9 +30,10 @@ LARGE_MATRIX_ENTRIES, MATRIX_AHEAD = 500_000, 512
 LARGE_X_ENTRIES, X_AHEAD = 2_000_000, 24
 
 # LLVM's assembly for: out[places[r]] = Σₖ values[k] · x[indices[k]], for k from offsets[r] to offsets[r + 1].
-# Each thread claims runs of rows until none is left. `job` is the struct that `Loop` fills.
+# Each thread claims parts, each from one of `bounds` to the next, until none is left.
+# `job` is the struct that `Loop` fills.
 LOOP = """
-%Job = type {{ i64, i64, ptr, ptr, ptr, ptr, ptr, ptr }}
+%Job = type {{ i64, i64, ptr, ptr, ptr, ptr, ptr, ptr, i64, ptr }}
 define void @product(ptr %job) {{
 entry:
   %fields = load %Job, ptr %job
@@ -39,18 +44,24 @@ entry:
   %values = extractvalue %Job %fields, 5
   %x = extractvalue %Job %fields, 6
   %out = extractvalue %Job %fields, 7
+  %parts = extractvalue %Job %fields, 8
+  %bounds = extractvalue %Job %fields, 9
   %entries.at = getelementptr i32, ptr %offsets, i64 %rows
   %entries = load i32, ptr %entries.at
   %in_order = icmp eq ptr %places, null
   br label %claim
 claim:
-  %first = atomicrmw add ptr %job, i64 {task} monotonic
-  %wanted = add i64 %first, {task}
-  %stop = call i64 @llvm.smin.i64(i64 %wanted, i64 %rows)
-  %any = icmp slt i64 %first, %rows
-  br i1 %any, label %row, label %exit
+  %part = atomicrmw add ptr %job, i64 1 monotonic
+  %any = icmp slt i64 %part, %parts
+  br i1 %any, label %start, label %exit
+start:
+  %first.at = getelementptr i64, ptr %bounds, i64 %part
+  %stop.at = getelementptr i64, ptr %first.at, i64 1
+  %first = load i64, ptr %first.at
+  %stop = load i64, ptr %stop.at
+  br label %row
 row:
-  %r = phi i64 [%first, %claim], [%r.next, %store]
+  %r = phi i64 [%first, %start], [%r.next, %store]
   %r.next = add i64 %r, 1
   %begin.at = getelementptr i32, ptr %offsets, i64 %r
   %end.at = getelementptr i32, ptr %offsets, i64 %r.next
@@ -118,7 +129,7 @@ PREFETCH_X = """
   call void @llvm.prefetch.p0(ptr %line{at}, i32 0, i32 3, i32 1)"""
 
 
-_Job = ctypes.c_int64 * 8
+_Job = ctypes.c_int64 * 10
 _visited: Counter[int] = Counter()
 
 
@@ -144,6 +155,12 @@ class Loop:
         self.fields = shape[0], *(0 if array is None else array.data_ptr() for array in self.arrays)
         self.x_shape, self.out_shape, entries = (shape[1], width), (shape[0], width), indices.shape[0]
         self.threaded = entries * max(4, width) >= THREADED_WORK
+        parts = torch.get_num_threads() * (1 + entries // PART_ENTRIES) if self.threaded else 1
+        cuts = np.searchsorted(offsets.numpy(), np.arange(1, parts) * (entries / parts))
+        self.bounds = np.unique(
+            np.r_[0, (cuts / WINDOW_ROWS).round() * WINDOW_ROWS, shape[0]].clip(max=shape[0]).astype(np.int64)
+        )
+        self.parts = len(self.bounds) - 1, self.bounds.ctypes.data
         # Two threads may compile at once, and the cache then keeps only one engine alive.
         self.engine, self.code = _compiled(width, entries >= LARGE_MATRIX_ENTRIES, shape[1] * width >= LARGE_X_ENTRIES)
 
@@ -152,7 +169,7 @@ class Loop:
         if not (_suits(x, self.x_shape) and (out is None or _suits(out, self.out_shape))):
             raise RuntimeError("These tensors do not suit the compiled loop.")
         out = empty(self.out_shape, x) if out is None else out
-        job = _Job(0, *self.fields, x.data_ptr(), out.data_ptr())
+        job = _Job(0, *self.fields, x.data_ptr(), out.data_ptr(), *self.parts)
         _parallel()(self.code, job, torch.get_num_threads() if self.threaded else 1, 0)
         return out
 
@@ -196,4 +213,4 @@ def _assembly(width: int, large_matrix: bool, large_x: bool) -> str:
     parts = {name: "\n".join(text.format(**each) for each in registers) for name, text in REGISTER.items()}
     lines = sorted({*range(0, width, LANES), width - 1} if width % LANES else range(0, width, LANES))
     rows = LOOK_AHEAD + "".join(PREFETCH_X.format(at=at, width=width) for at in lines)
-    return LOOP.format(task=ROWS_PER_TASK, prefetches=PREFETCH_MATRIX * large_matrix + rows * large_x, **parts)
+    return LOOP.format(prefetches=PREFETCH_MATRIX * large_matrix + rows * large_x, **parts)

@@ -1,6 +1,7 @@
 """The one way to take hops. Kernels, label propagation and networks all multiply by the adjacency through here."""
 
 import copy
+from collections import deque
 from collections.abc import Iterator
 from itertools import cycle, pairwise
 
@@ -111,18 +112,20 @@ class Hops(Operator):
         return torch.from_numpy(product.toarray()).to(like)
 
 
-def restarting_walk(hop: Operator, start: Tensor, alpha: float) -> Iterator[Tensor]:
+def restarting_walk(hop: Operator, start: Tensor, alpha: float, kept: int = 1) -> Iterator[Tensor]:
     """F ← `hop` · F + (1 − α) · F₀ from F₀ = `start`, for ever, where `hop` is α · A (eq. 3).
 
-    Each F is a new tensor, and the walk goes on from whatever it holds when the next is asked for.
+    The last `kept` values of F stay as they are, and older ones are overwritten. The walk goes on from whatever the
+    latest holds when the next is asked for.
     """
     # One-hot labels are mostly zeros, and the CPU adds those faster entry by entry.
     sparse = start.is_cpu and start.count_nonzero() < start.numel() / 20
     entries = start.reshape(-1).nonzero()[:, 0] if sparse else None
     restart = (1 - alpha) * (start if entries is None else start.reshape(-1)[entries])
-    walked = start
+    walked, recent = start, deque[Tensor]()
     while True:
-        walked = hop.multiply(walked)
+        walked = hop.multiply(walked, recent.popleft() if len(recent) > kept else None)
+        recent.append(walked)
         if entries is None:
             walked.add_(restart)
         else:

@@ -19,7 +19,6 @@ BAG_BLOCK_ROWS = 8192
 # A narrow product is bound by the mispredicted branch at the end of each row. So a matrix that has taken this many
 # gets a copy in which rows of equal length follow each other, unless it has more than so many entries.
 SORT_AFTER_PRODUCTS, SORT_MAX_COLUMNS, SORT_MAX_ENTRIES = 12, 16, 1 << 25
-SORT_WINDOW_ROWS = 4096
 
 
 def differentiable_product(matrix: Operator, x: Tensor) -> Tensor:
@@ -92,7 +91,7 @@ class SparseMatrix(Operator):
     @cached_property
     def _by_length(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The offsets, indices, values and numbers of the rows, sorted by length within each window of rows."""
-        order = np.lexsort((np.diff(self.host.indptr), np.arange(len(self)) // SORT_WINDOW_ROWS))
+        order = np.lexsort((np.diff(self.host.indptr), np.arange(len(self)) // compiled.WINDOW_ROWS))
         rows = csr_array((self.values.numpy(force=True), self.host.indices, self.host.indptr), self.shape)[order]
         offsets, indices, places = (torch.from_numpy(array).int() for array in (rows.indptr, rows.indices, order))
         return offsets, indices, torch.from_numpy(rows.data), places

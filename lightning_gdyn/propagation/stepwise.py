@@ -9,8 +9,8 @@ from torch import Tensor
 from lightning_gdyn.propagation.solver import BLOCK_ENTRIES, Schedule, Solver, StepBlock, block_limit
 from lightning_gdyn.propagation.system import System
 
-# A block does about this much work, some 20 ms, so that cheap steps share Lightning's overhead and one read-back.
-BLOCK_COST = {"cpu": 1e9, "cuda": 2e11}
+# A block does about this much work, some 50 ms, so that cheap steps share Lightning's overhead and one read-back.
+BLOCK_COST = {"cpu": 6e9, "cuda": 2e11}
 
 
 class Stepwise(Solver):

@@ -32,13 +32,13 @@ def block_model(nodes: int, degree: int, classes: int) -> str:
 ARXIV, CORA = "--data OGB --data.name ogbn-arxiv", "--data Planetoid --data.name Cora"
 PUBMED = "--data benchmarks.propagation.Reclassed --data.metric Accuracy --data.classes"
 NARROW = (2, 3, 5, 7)
-# Each graph with the steps of RP and of LP. Cheap steps are run for longer, since our time includes the fit's set-up.
+# Each graph with the steps of RP and of LP. On the real graphs our time includes the fit's set-up.
 GRAPHS = {
     "arxiv": (ARXIV, 60, 50),
     "cora": (CORA, 2000, 4000),
     **{f"pubmed-{classes}-classes": (f"{PUBMED} {classes}", 1000, 2000) for classes in NARROW},
     **{f"100k-{classes}-classes": (block_model(100_000, 20, classes), 100, 600) for classes in NARROW},
-    **{f"1m-{classes}-classes": (block_model(1_000_000, 10, classes), 9, 60) for classes in NARROW},
+    **{f"1m-{classes}-classes": (block_model(1_000_000, 10, classes), 9, 90) for classes in NARROW},
     "100k-112-classes": (block_model(100_000, 20, 112), 30, 30),
 }
 
@@ -77,7 +77,7 @@ def rp_case(name: str, graph: str, hops: int, step_size: float, steps: int, step
     def ours(device: str) -> Timing:
         model = f"--model RP --model.kernel.hops {hops} --model.step_size {step_size} --model.steps {steps}"
         solver = "--model.solver Stepwise" if stepwise else ""
-        return propagation_fit(f"{model} {graph} {solver}", device, stepwise, set_up="1m" not in name)
+        return propagation_fit(f"{model} {graph} {solver}", device, stepwise, set_up="SBM" not in graph)
 
     def peer(device: str) -> Timing:
         seconds, best, *_ = plain_rp(graph, hops, step_size, steps, device)
@@ -91,7 +91,7 @@ def lp_case(name: str, graph: str, steps: int, validated: bool = True) -> Case:
 
     def ours(device: str) -> Timing:
         model = f"--model LP --model.steps {steps} --model.keep last --model.clip true"
-        return propagation_fit(f"{model} --model.adjacency.self_loops false {graph}", device, True, "1m" not in name)
+        return propagation_fit(f"{model} --model.adjacency.self_loops false {graph}", device, True, "SBM" not in graph)
 
     def peer(device: str) -> Timing:
         data = load(graph)
