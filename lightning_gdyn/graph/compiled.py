@@ -27,7 +27,7 @@ THREADED_WORK = 200_000  # In entries times columns.
 ENTRIES_BEFORE_COMPILING = 10_000_000
 # Past these sizes, the matrix's own arrays and the rows of x outgrow the caches, and are fetched so many entries ahead.
 LARGE_MATRIX_ENTRIES, MATRIX_AHEAD = 500_000, 512
-LARGE_X_ENTRIES, X_AHEAD = 2_000_000, 24
+LARGE_X_ENTRIES, NARROW_X_AHEAD, WIDE_X_AHEAD = 800_000, 128, 24
 
 # LLVM's assembly for: out[places[r]] = Σₖ values[k] · x[indices[k]], for k from offsets[r] to offsets[r + 1].
 # Each thread claims parts, each from one of `bounds` to the next, until none is left.
@@ -118,7 +118,7 @@ PREFETCH_MATRIX = f"""  %k.later = add i64 %k, {MATRIX_AHEAD}
   call void @llvm.prefetch.p0(ptr %j.later, i32 0, i32 3, i32 1)
   call void @llvm.prefetch.p0(ptr %value.later, i32 0, i32 3, i32 1)
 """
-LOOK_AHEAD = f"""  %far = add i64 %k, {X_AHEAD}
+LOOK_AHEAD = """  %far = add i64 %k, {ahead}
   %far.narrow = trunc i64 %far to i32
   %last = sub i32 %entries, 1
   %ahead = call i32 @llvm.umin.i32(i32 %far.narrow, i32 %last)
@@ -212,5 +212,6 @@ def _assembly(width: int, large_matrix: bool, large_x: bool) -> str:
         registers.append({"at": at, "lanes": lanes, "vector": f"<{lanes} x float>", "mask": mask, "width": width})
     parts = {name: "\n".join(text.format(**each) for each in registers) for name, text in REGISTER.items()}
     lines = sorted({*range(0, width, LANES), width - 1} if width % LANES else range(0, width, LANES))
-    rows = LOOK_AHEAD + "".join(PREFETCH_X.format(at=at, width=width) for at in lines)
+    ahead = max(WIDE_X_AHEAD, min(NARROW_X_AHEAD, NARROW_X_AHEAD * 8 // width))
+    rows = LOOK_AHEAD.format(ahead=ahead) + "".join(PREFETCH_X.format(at=at, width=width) for at in lines)
     return LOOP.format(prefetches=PREFETCH_MATRIX * large_matrix + rows * large_x, **parts)

@@ -87,7 +87,9 @@ def test_a_ranking_that_stops_early_still_predicts_the_rarer_outcome(estimator):
         assert 0.15 < found.double().mean() < 0.45
 
 
-@pytest.mark.parametrize(("estimator", "least"), [(ResidualPropagation(), 0.75), (LabelPropagation(), 0.7)], ids=str)
+@pytest.mark.parametrize(
+    ("estimator", "least"), [(ResidualPropagation(), 0.75), (LabelPropagation(), 0.7)], ids=["RP", "LP"]
+)
 def test_tolokers_scores_alike_with_its_classes_swapped(estimator, least, real):
     real("tolokers")
     source = Heterophilous("tolokers").source
