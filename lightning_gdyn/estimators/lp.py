@@ -25,7 +25,6 @@ from lightning_gdyn.graph.hops import hop_matrix, restarting_walk
 from lightning_gdyn.graph.receptive import unreached_by_hop
 from lightning_gdyn.kernels import PersonalizedPageRank
 from lightning_gdyn.propagation import Patience
-from lightning_gdyn.runtime.memory import empty
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks import Accuracy, MultiClass
 
@@ -80,7 +79,8 @@ class LabelPropagation(IterativeEstimator):
         top_class_only = isinstance(task, MultiClass) and type(task.metric) is Accuracy
         read = walk.reader(problem.val, divided=not top_class_only)
         size = max(1, min(BLOCK_STEPS, BLOCK_ENTRIES // (graph.num_nodes * walk.sent.shape[1])))
-        spreads = islice(enumerate(walk.on(graph, size), 1), history.progress.step, self.last_step)
+        reused = size > 2  # Reusing the memory of F means copying the last and best of each block.
+        spreads = islice(enumerate(walk.on(graph, size if reused else None), 1), history.progress.step, self.last_step)
         most = REPORTED_WORK / ((graph.edges.undirected.nnz + 4 * graph.num_nodes) * task.width)
 
         def blocks() -> Iterator[ScoredSteps]:
@@ -98,7 +98,7 @@ class LabelPropagation(IterativeEstimator):
 
         def at(block: dict[int, Spread], step: int) -> FittedLP:
             values, unreached = block[step]
-            return FittedLP(walk, step, {graph: Spread(empty(values.shape, values).copy_(values), unreached)})
+            return FittedLP(walk, step, {graph: Spread(values.clone() if reused else values, unreached)})
 
         return blocks()
 
@@ -125,7 +125,7 @@ class LabelWalk:
             known = problem.targets.isfinite()
             self.sent = torch.cat([self.sent, known[:, :1] if known.all() else known], 1)
 
-    def on(self, graph: Graph, kept: int = 1) -> Iterator[Spread]:
+    def on(self, graph: Graph, kept: int | None = 1) -> Iterator[Spread]:
         """F after each step on `graph`, for ever or until it overflows. Only the last `kept` are not overwritten."""
         lp, partition, everyone = self.lp, graph.partition, np.arange(graph.num_nodes)
         rows, hop = graph.positions(self.problem.train.ids), hop_matrix(graph, lp.adjacency, everyone, everyone)

@@ -112,11 +112,11 @@ class Hops(Operator):
         return torch.from_numpy(product.toarray()).to(like)
 
 
-def restarting_walk(hop: Operator, start: Tensor, alpha: float, kept: int = 1) -> Iterator[Tensor]:
+def restarting_walk(hop: Operator, start: Tensor, alpha: float, kept: int | None = 1) -> Iterator[Tensor]:
     """F ← `hop` · F + (1 − α) · F₀ from F₀ = `start`, for ever, where `hop` is α · A (eq. 3).
 
-    The last `kept` values of F stay as they are, and older ones are overwritten. The walk goes on from whatever the
-    latest holds when the next is asked for.
+    The last `kept` values of F stay as they are, and older ones are overwritten; with `None` all stay. The walk
+    goes on from whatever the latest holds when the next is asked for.
     """
     # One-hot labels are mostly zeros, and the CPU adds those faster entry by entry.
     sparse = start.is_cpu and start.count_nonzero() < start.numel() / 20
@@ -124,8 +124,9 @@ def restarting_walk(hop: Operator, start: Tensor, alpha: float, kept: int = 1) -
     restart = (1 - alpha) * (start if entries is None else start.reshape(-1)[entries])
     walked, recent = start, deque[Tensor]()
     while True:
-        walked = hop.multiply(walked, recent.popleft() if len(recent) > kept else None)
-        recent.append(walked)
+        walked = hop.multiply(walked, recent.popleft() if kept and len(recent) > kept else None)
+        if kept:
+            recent.append(walked)
         if entries is None:
             walked.add_(restart)
         else:
