@@ -104,7 +104,7 @@ def validation_scorer(problem: Problem) -> Scorer:
 
 def training_mean(problem: Problem) -> Tensor:
     """The scores [c] of a node that no label reaches, in float64. Their top class is the majority."""
-    return problem.targets.double().nanmean(0).nan_to_num(0)
+    return problem.train.cache.get("mean", lambda: problem.targets.double().nanmean(0).nan_to_num(0), problem.task)
 
 
 def report_unreached(fitted: Fitted, graph: Graph, unreached: Tensor) -> None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
+
+from lightning_gdyn.runtime.optimize import minimize
 
 # The precisions of the Gaussian priors on the weights of standardised scores, and on each class's bias.
 WEIGHT_PRIOR = {"softmax": 8.0, "sigmoid": 8.0, "identity": 1.0}
