@@ -73,7 +73,7 @@ def _from_workbook(path: Path, wanted: str) -> Sheet:
     with pd.ExcelFile(path, engine="calamine") as book:
         names = [str(name) for name in book.sheet_names]
         name = next((name for name in names if folded(name) in (wanted, wanted[:-1])), names[0])
-        frame = book.parse(name, header=None, dtype=object, keep_default_na=False, na_values=[""])
+        frame = pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False, na_values=[""])
     frame = frame.dropna(axis="columns", how="all").map(lambda cell: str(cell).strip(), na_action="ignore")
     columns = [_column(cells.astype(object)) for _, cells in frame.items()]
     sheet = Sheet(path.name, columns, [], np.arange(1, len(frame) + 1))
