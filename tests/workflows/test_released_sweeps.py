@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from lightning_gdyn.workflows.sweep import runner
+from tests.cases import timeless
 
 DATA = "--data SBM --data.nodes 80 --data.train_fraction 0.4 --data.dimensions 4 --data.homophily 0.6"
 HOPS = f"sweep --model RP --model.steps 5 {DATA} --data.classes 3 --sweep.grid.model.kernel.hops [1,2]"
@@ -33,10 +34,14 @@ def test_the_same_command_finds_its_folder_and_fits_only_what_is_missing(gdyn, f
     (folder,) = Path("runs").glob("sweep-*")
     then, points = json.loads((folder / "metrics.json").read_text()), pd.read_csv(folder / "points.csv")
     assert gdyn(f"test --ckpt_path {folder}/best/rp-sbm-0/checkpoints/best.ckpt").metrics["test"] == then["test"]
-    assert gdyn(f"fit --config {folder}/best.yaml").metrics["test"] == then["test"]
+    # One hop leaves classes exactly tied at the first step, and how rounding breaks such ties depends on the BLAS.
+    typed = gdyn(f"fit --model RP --model.steps 5 --model.kernel.hops 1 {DATA} --data.classes 3").metrics
+    assert timeless(gdyn(f"fit --config {folder}/best.yaml").metrics) == timeless(typed)
     assert gdyn(HOPS).metrics == then
     assert not fitted
-    next(entry for entry in folder.glob("journal/*") if '"folder": null' in entry.read_text()).unlink()
+    records = {entry: json.loads(entry.read_text())["record"] for entry in folder.glob("journal/*")}
+    (two_hops,) = (entry for entry, run in records.items() if not run["folder"] and run["seconds"] == points.seconds[1])
+    two_hops.unlink()
     assert gdyn(HOPS).metrics == then
     assert len(fitted) == 1
     assert pd.read_csv(folder / "points.csv").val.equals(points.val)
