@@ -82,15 +82,8 @@ class RMSE(Metric):
     higher_is_better = False
 
     def bind(self, labels: Tensor) -> Scorer:
-        require(labels.ndim == 2, "RMSE scores quantities, not classes; use Accuracy, or the task regression.")
-        unknown = labels.isnan()
-        counts = (~unknown).sum(0)
-
-        def score(scores: Tensor) -> Tensor:
-            errors = (scores - labels).double().masked_fill(unknown, 0)
-            return (errors.square().sum(-2) / counts).sqrt().nanmean(-1)
-
-        return score
+        mean_error = _mean_error("RMSE", labels, torch.square)
+        return lambda scores: mean_error(scores).sqrt().nanmean(-1)
 
 
 class MAE(Metric):
@@ -100,10 +93,16 @@ class MAE(Metric):
     higher_is_better = False
 
     def bind(self, labels: Tensor) -> Scorer:
-        require(labels.ndim == 2, "MAE scores quantities, not classes; use Accuracy, or the task regression.")
-        unknown = labels.isnan()
-        counts = (~unknown).sum(0)
-        return lambda scores: ((scores - labels).double().masked_fill(unknown, 0).abs().sum(-2) / counts).nanmean(-1)
+        mean_error = _mean_error("MAE", labels, torch.abs)
+        return lambda scores: mean_error(scores).nanmean(-1)
+
+
+def _mean_error(metric: str, labels: Tensor, size: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """A function from scores [..., n, c] to each column's mean `size` of the errors [..., c], over the known values."""
+    require(labels.ndim == 2, f"{metric} scores quantities, not classes; use Accuracy, or the task regression.")
+    unknown = labels.isnan()
+    counts = (~unknown).sum(0)
+    return lambda scores: size((scores - labels).double().masked_fill(unknown, 0)).sum(-2) / counts
 
 
 def _area(scores: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
