@@ -148,18 +148,19 @@ def has_columns(features: HostFeatures | None, count: int) -> np.ndarray:
 
 
 SAVED_CLASSES = [
-    *(
-        Predictor,
-        Stack,
-        Coding,
-        Quantities,
-        Memory,
-        Boosting,
-        KernelSum,
-        LabelWalk,
-        ResidualWalk,
-        ResidualWords,
-        Listed,
-    ),
-    *(Linear, Matern, Overlap, SharedWalks),
+    Predictor,
+    Stack,
+    Coding,
+    Quantities,
+    Memory,
+    Boosting,
+    KernelSum,
+    LabelWalk,
+    ResidualWalk,
+    ResidualWords,
+    Listed,
+    Linear,
+    Matern,
+    Overlap,
+    SharedWalks,
 ]
