@@ -1,6 +1,5 @@
 import html
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from lightning_gdyn import explain, label
+from lightning_gdyn import label
 from lightning_gdyn.runtime.output import write_table
 from tests.cases import ENVIRONMENT
 from tests.workflows.label.graphs import FILES, NAMES, blocks, save
@@ -65,20 +64,6 @@ assert not {{"pytorch_lightning", "torch_geometric", "torchmetrics"}} & set(sys.
 """
     run = subprocess.run([sys.executable, "-c", script], env=ENVIRONMENT, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-
-
-def test_a_run_folder_of_release_0_1_0_still_works(gdyn, refusal):
-    """That release wrote these files. Only the paths of the tables have been made relative since."""
-    shutil.copytree(Path(__file__).parents[1] / "labelling_0_1_0", ".", dirs_exist_ok=True)
-    checkpoint, then = "rp-nodes-0/checkpoints/best.ckpt", pd.read_csv("predicted.csv")
-    gdyn(f"predict --ckpt_path {checkpoint} --out now.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), then, atol=1e-4)
-    terms = pd.read_csv("explained.csv", dtype={"id": str})
-    pd.testing.assert_frame_equal(explain(checkpoint, node="1"), terms, atol=1e-4)
-    assert "of the 36 training labels" in gdyn(f"explain --ckpt_path {checkpoint}").out
-    gdyn("label --config rp-nodes-0/label.yaml")
-    assert (pd.read_csv("predictions.csv")["prediction"] == then["prediction"]).mean() > 0.9
-    assert "version 0.1.0" in refusal(f"label {FILES} --update rp-nodes-0")
 
 
 def test_the_order_and_direction_of_rows_change_nothing():

@@ -18,7 +18,7 @@ MIXED = f"sweep --model GCN {DATA} --trainer.max_epochs 3 --data.metric Accuracy
 @pytest.fixture
 def fitted(monkeypatch):
     """Copies the folders to runs/, and lists the model and number of classes of each run fitted for choosing."""
-    shutil.copytree(Path(__file__).with_name("sweeps_0_1_0"), "runs")
+    shutil.copytree(Path(__file__).with_name("format_1") / "sweeps", "runs")
     calls, fit = [], runner.fit
 
     def counted(model, data, **options):

@@ -4,11 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from torch_geometric.data import Data
 
-from lightning_gdyn import GCN, LP, RP, SBM, Tables, evaluate, fit
+from lightning_gdyn import GCN, LP, RP, SBM, Tables, evaluate, explain, fit
 from lightning_gdyn.estimators.migration import migrated_config
 from lightning_gdyn.settings import describe
 from tests.cases import data_for
@@ -87,3 +88,17 @@ def test_a_typed_config_gets_todays_defaults():
     typed = {"model": {"class_path": "lightning_gdyn.models.LP", "init_args": {"steps": 3, "alpha": 0.5}}}
     written = {"model": describe(LP())}
     assert migrated_config(typed) is migrated_config(written) is migrated_config([]) is None
+
+
+def test_a_labellings_run_folder_still_works(gdyn, refusal):
+    """That release wrote these files. Only the paths of the tables have been made relative since."""
+    shutil.copytree(FOLDER / "labelling", ".", dirs_exist_ok=True)
+    checkpoint, then = "rp-nodes-0/checkpoints/best.ckpt", pd.read_csv("predicted.csv")
+    gdyn(f"predict --ckpt_path {checkpoint} --out now.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), then, atol=1e-4)
+    terms = pd.read_csv("explained.csv", dtype={"id": str})
+    pd.testing.assert_frame_equal(explain(checkpoint, node="1"), terms, atol=1e-4)
+    assert "of the 36 training labels" in gdyn(f"explain --ckpt_path {checkpoint}").out
+    gdyn("label --config rp-nodes-0/label.yaml")
+    assert (pd.read_csv("predictions.csv")["prediction"] == then["prediction"]).mean() > 0.9
+    assert "version 0.1.0" in refusal("label --edges edges.csv --nodes nodes.csv --update rp-nodes-0")
