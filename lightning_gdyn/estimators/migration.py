@@ -21,7 +21,7 @@ NEWER_DATA_SETTINGS = (
     "bipartite",
     "time",
     "day_first",
-    "legacy",
+    "reading",
 )
 # What 0.1.0 wrote for RP, for LP, and for every network.
 FORMAT_1_SETTINGS = (
@@ -37,6 +37,7 @@ AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 def migrate(checkpoint: State) -> None:
     """Rewrite a checkpoint in today's format, in place."""
     saved = checkpoint["gdyn"]
+    saved["config"] = with_reading_version(saved["config"])
     if saved["format"] == FORMAT:
         return
     saved["format"], config = FORMAT, saved["config"]
@@ -71,7 +72,33 @@ def fill_format_1_defaults(config: Any, quantity: bool | None, many_classes: boo
     elif re.fullmatch(r"lightning_gdyn\.(models|networks)\.(MLP|GCN|SGC|APPNP|GCNII|JKNet|Plugin)", path):
         settings["class_order"] = "numbered"
     elif path == "lightning_gdyn.data.Tables":
-        settings |= {"weight_unit": 1.0, "legacy": True}
+        settings |= {"weight_unit": 1.0, "reading": {"version": 1}}
+
+
+def with_reading_version(config: Any) -> Any:
+    """`config` with the setting `legacy`, which release 0.2.0 wrote for all tables, as the version of their reading."""
+    if isinstance(config, list):
+        return [with_reading_version(item) for item in config]
+    if not isinstance(config, dict):
+        return config
+    config = {key: with_reading_version(value) for key, value in config.items()}
+    if str(config.get("class_path")).endswith("Tables") and "legacy" in (settings := config.get("init_args") or {}):
+        settings["reading"] = {"version": 1 if settings.pop("legacy") else 2}
+    return config
+
+
+def as_in_format_2(config: Any) -> Any:
+    """`config` with its tables as release 0.2.0 described them, so that sweeps keep their folders and journals."""
+    if isinstance(config, list):
+        return [as_in_format_2(item) for item in config]
+    if not isinstance(config, dict):
+        return config
+    config = {key: as_in_format_2(value) for key, value in config.items()}
+    if config.get("class_path") == "lightning_gdyn.data.Tables":
+        settings = config["init_args"]
+        if settings.get("reading") in (None, {"version": 1}, {"version": 2}):
+            settings["legacy"] = settings.pop("reading", None) == {"version": 1}
+    return config
 
 
 def migrated_config(config: Any) -> State | None:
@@ -97,10 +124,11 @@ def migrated_config(config: Any) -> State | None:
 
 
 def with_stored_reading(data: AnyDataset, checkpoint: State) -> AnyDataset:
-    """Data that is given again for a checkpoint of 0.1.0, read as it was then; other data as it is."""
+    """Data that is given again for an earlier release's checkpoint, read as it was then; other data as it is."""
     saved = checkpoint["gdyn"]
-    if saved["config"]["data"].get("init_args", {}).get("legacy") and data.init_args.get("legacy") is False:
-        return data.with_settings(legacy=True)
+    reading = saved["config"]["data"].get("init_args", {}).get("reading")
+    if reading in ({"version": 1}, {"version": 2}) and data.init_args.get("reading", reading) is None:
+        return data.with_settings(reading=reading)
     was_quantity = saved.get("floats_are_quantities") and saved["task"]["class_path"].endswith(".Regression")
     if was_quantity and isinstance(data, FromPyG) and not data.requested_kind:
         return data.with_settings(task="regression")

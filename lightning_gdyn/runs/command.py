@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, LRSched
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.checkpoint import checkpoint_in
-from lightning_gdyn.estimators.migration import migrated_config
+from lightning_gdyn.estimators.migration import migrated_config, with_reading_version
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.api import evaluate, fit
 from lightning_gdyn.runs.checkpoint import stored_config, stored_precision
@@ -41,11 +42,13 @@ class _Parser(OneLineParser, LightningArgumentParser):
 
     def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Any:
         """A run's `config.yaml` repeats that run, whichever release wrote it."""
-        parsed, file = super().parse_path(path, *args, **kwargs), Path(path)
-        migrated = migrated_config(yaml.safe_load(file.read_bytes())) if file.is_file() else None
-        if migrated is None:
-            return parsed
-        log.info(f"{path} was written by release 0.1.0, so it gets that release's defaults.")
+        file, written = Path(path), None
+        with suppress(OSError, yaml.YAMLError):  # The parser words those errors.
+            written = yaml.safe_load(file.read_bytes())
+        if migrated := migrated_config(written):
+            log.info(f"{path} was written by release 0.1.0, so it gets that release's defaults.")
+        elif (migrated := with_reading_version(written)) == written:
+            return super().parse_path(path, *args, **kwargs)
         return self.parse_string(yaml.safe_dump(migrated), file.name, *args, **kwargs)
 
 

@@ -16,7 +16,7 @@ from lightning_gdyn.sources.dataset import Dataset
 from lightning_gdyn.sources.labels import CLASS_KINDS
 from lightning_gdyn.sources.problem import Problem
 from lightning_gdyn.sources.source import Source
-from lightning_gdyn.sources.tables.options import Options
+from lightning_gdyn.sources.tables.options import VERSION, Options
 from lightning_gdyn.tasks.task import TaskKind
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Tables(Dataset):
         bipartite: Whether the two ends are two kinds of node, whose equal ids are not the same node.
         time: The column of dates or numbers that says when each node came. It is not a feature.
         day_first: Whether 01/02/2024 is in February, where the dates leave it open.
-        legacy: Read the tables as version 0.1.0 did, for its checkpoints: no text, and no guess is checked.
+        reading: How an earlier run read the tables. Its `label.yaml` or its checkpoint sets this.
     """
 
     source: "TableSource"
@@ -85,7 +85,7 @@ class Tables(Dataset):
         bipartite: bool | None = None,
         time: str | int | None = None,
         day_first: bool | None = None,
-        legacy: bool = False,
+        reading: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -122,7 +122,7 @@ class Tables(Dataset):
             delimiter=delimiter,
             decimal=decimal,
             day_first=day_first,
-            legacy=legacy,
+            version=(reading or {}).get("version", VERSION),
         )
 
     def with_encoder(self, encoder: "Encoder") -> Self:

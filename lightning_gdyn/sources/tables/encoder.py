@@ -74,7 +74,10 @@ class Encoder:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Encoder":
         features = [FEATURES[settings.pop("type")](**settings) for settings in map(dict, state["features"])]
-        return replace(cls(**state), options=Options(**state["options"]), features=features)
+        options = dict(state["options"])
+        if "legacy" in options:  # Release 0.2.0 wrote this in place of the version.
+            options["version"] = 1 if options.pop("legacy") else 2
+        return replace(cls(**state), options=Options(**options), features=features)
 
     @cached_property
     def blocks(self) -> list[FeatureBlock]:

@@ -7,6 +7,9 @@ from lightning_gdyn.tasks.task import TaskKind
 
 Choice: TypeAlias = str | int | None
 
+# Of the rules of reading. What release 0.1.0 stored is read by version 1, and what 0.2.0 stored by version 2.
+VERSION = 3
+
 
 @dataclass(frozen=True)
 class Options:
@@ -32,4 +35,9 @@ class Options:
     delimiter: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
-    legacy: bool = False
+    version: int = VERSION
+
+    @property
+    def legacy(self) -> bool:
+        """Whether to read as release 0.1.0 did: no text, and no guess is checked."""
+        return self.version == 1

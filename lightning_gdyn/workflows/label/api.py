@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 # The options of every data set that have no place here: labelling makes its own splits, on the whole graph.
 NOT_OPTIONS = {
     *("split", "train_fraction", "val_fraction", "train_per_class", "val_per_class"),
-    *("inductive", "features", "perturbation", "batch_size", "metrics", "legacy"),
+    *("inductive", "features", "perturbation", "batch_size", "metrics"),
 }
 
 

@@ -200,7 +200,7 @@ def load(run: str | PathLike, accelerator: Literal["auto", "cpu", "cuda"] = "cpu
     task, stored = labelling.task, labelling.blend["gdyn"]["config"]["data"]["init_args"]
     tables = {name: None if UNSAVED.search(repr(stored[name])) else stored[name] for name in ("edges", "nodes")}
     options = {name: value for name, value in vars(labelling.encoder.options).items() if value not in (None, [])}
-    options = {name: value for name, value in options.items() if name not in ("task", "legacy")}
+    options = {name: value for name, value in options.items() if name not in ("task", "version")}
     settings = labelling.notes["settings"] | {"metric": task.metric, "directed": options.pop("directed")}
     model = (NodeRegressor if task.kind == "regression" else NodeClassifier)(**tables | settings, table_options=options)
     model.labelling_ = labelling

@@ -12,7 +12,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators.migration import as_in_format_1
+from lightning_gdyn.estimators.migration import as_in_format_1, as_in_format_2
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.command import Command
 from lightning_gdyn.runs.trainer import quiet_lightning
@@ -66,7 +66,7 @@ class SweepCommand(Command):
         earlier = named(as_in_format_1(described))
         if earlier.is_dir() and earlier == named(as_in_format_1(described, self.points[0].data.with_settings().task)):
             return earlier
-        return named(described)
+        return named(as_in_format_2(described))
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         """As for `fit`, but the grid may name the model and the data."""

@@ -14,7 +14,7 @@ from typing import Any
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import GdynError, WriteError
-from lightning_gdyn.estimators.migration import as_in_format_1
+from lightning_gdyn.estimators.migration import as_in_format_1, as_in_format_2
 from lightning_gdyn.models import RP
 from lightning_gdyn.runs import fit
 from lightning_gdyn.runtime.failures import plain_failures
@@ -112,7 +112,7 @@ class Runner:
         point = self.points[run.point]
         if not (self.folder and point.describable):
             return []
-        descriptions = [point.describe(), as_in_format_1(point.describe(), data.task)]
+        descriptions = [as_in_format_2(point.describe()), as_in_format_1(point.describe(), data.task)]
         keys = [digest([each, run.split, run.seed, test, test and self.save]) for each in descriptions]
         return [self.folder / "journal" / f"{key}.json" for key in keys]
 

@@ -1,0 +1,29 @@
+"""Earlier releases' ways of reading serve what they stored, and nothing else."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lightning_gdyn import LP, Tables
+from lightning_gdyn.estimators.migration import as_in_format_2
+from lightning_gdyn.settings import describe
+from tests.sources.tables.files import path_of
+
+
+def test_the_legacy_reading_is_not_offered(refusal):
+    assert "legacy" in refusal("fit --model LP --data Tables --data.legacy true")
+
+
+@pytest.mark.parametrize(("legacy", "classes"), [(True, "3 classes (a, b, unknown)"), (False, "2 classes (a, b)")])
+def test_a_stored_config_that_names_it_still_opens(gdyn, legacy, classes):
+    data = describe(path_of(["a", "b", "unknown"] * 10, metric="Accuracy"))
+    del data["init_args"]["reading"]
+    data["init_args"]["legacy"] = legacy
+    Path("config.yaml").write_text(yaml.safe_dump({"model": describe(LP(steps=2)), "data": data}))
+    assert classes in gdyn("fit --config config.yaml").err
+
+
+def test_a_sweep_on_tables_keeps_the_description_that_names_its_folder():
+    settings = as_in_format_2(describe(Tables("edges.csv", "nodes.csv")))["init_args"]
+    assert (settings["legacy"], "reading" in settings) == (False, False)
