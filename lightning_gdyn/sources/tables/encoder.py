@@ -57,6 +57,8 @@ class Encoder:
         relations: The names of the relations, if there are several.
         kind: The task.
         classes: The names of the classes or labels, or that of the quantity.
+        id_type: Arrow's name for the type that the ids had in a frame or a Parquet file, unless they were text.
+        class_type: The same for the labels.
     """
 
     options: Options
@@ -65,6 +67,8 @@ class Encoder:
     relations: list[str] = field(default_factory=list)
     kind: TaskKind | None = None
     classes: list[str] | None = None
+    id_type: str | None = None
+    class_type: str | None = None
 
     def state(self) -> dict[str, Any]:
         """Plain data, which `torch.load(weights_only=True)` accepts."""

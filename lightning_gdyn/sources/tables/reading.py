@@ -57,6 +57,8 @@ class TableSource(Source):
 def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earlier: Encoder | None) -> TableSource:
     """Read the tables; with an `earlier` encoder, into its features, relations and classes."""
     edge_sheet, node_sheets = open_tables(edge_table, node_tables, options, options.label is not False and not earlier)
+    types = {each.name(at): str(cells.type) for each in node_sheets for at, cells in enumerate(each.columns)}
+    types = {name: kind for name, kind in types.items() if kind != "string"}
     nodes, ends, prefixes = match_tables(edge_sheet, node_sheets, options, earlier)
     sheet = nodes.sheet
     weight = None if earlier and options.weight is None else find_weight(edge_sheet, options.weight)
@@ -83,6 +85,7 @@ def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earli
     chosen |= {role: edge_sheet.name(at) for role, at in edge_names.items() if at is not None}
     settled = replace(options, **chosen, bipartite=any(prefixes))
     encoder = Encoder(settled, [], prefixes, list(relations), targets.kind, targets.columns)
+    encoder = replace(encoder, id_type=types.get(chosen["id"]), class_type=types.get(chosen.get("label", "")))
     fit, feature_line = _features(nodes, others, options, encoder, earlier, known, test)
 
     summary = [
