@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import operator
 import os
 import pkgutil
 import re
@@ -68,6 +69,13 @@ class Configurable(metaclass=_FrozenOnceBuilt):
         """A new object with some arguments changed."""
         return type(self)(**self.init_args | changes)
 
+    def with_seed(self, seed: int) -> Self:
+        """These settings with `seed` for each `seed` of ours that was left open, at any depth; itself if none was."""
+        changes = {name: new for name, old in self.init_args.items() if (new := _with_seed(old, seed)) is not old}
+        if self.init_args.get("seed", 0) is None and "seed" in _our_settings(type(self)):
+            changes["seed"] = seed
+        return self.with_settings(**changes) if changes else self
+
     def with_attributes(self, **changes: Any) -> Self:
         """A copy with some attributes changed, for a setting that a plugin's constructor may not take."""
         other = copy.copy(self)
@@ -86,6 +94,13 @@ class Configurable(metaclass=_FrozenOnceBuilt):
         for name in [name for name in state if isinstance(getattr(type(self), name, None), cached_property)]:
             del state[name]
         state.update(changes, init_args={name: changes.get(name, given) for name, given in self.init_args.items()})
+
+
+def _with_seed(value: Any, seed: int) -> Any:
+    if isinstance(value, list | tuple):
+        items = [_with_seed(item, seed) for item in value]
+        return value if all(map(operator.is_, items, value)) else items
+    return value.with_seed(seed) if isinstance(value, Configurable) else value
 
 
 def _is_ours(cls: type) -> bool:

@@ -6,6 +6,7 @@ model:
     hidden: 64
     dropout: 0.5
     norm: standardize
+    adjacency: {normalization: symmetric}
     class_order: numbered
     hops: 2
     teleport: 0

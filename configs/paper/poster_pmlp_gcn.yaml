@@ -4,7 +4,13 @@ model:
   init_args:
     backbone:
       class_path: GCN
-      init_args: {layers: 2, hidden: 64, dropout: 0.5, norm: standardize, class_order: numbered}
+      init_args:
+        layers: 2
+        hidden: 64
+        dropout: 0.5
+        norm: standardize
+        class_order: numbered
+        adjacency: {normalization: symmetric}
     lr: 0.1
     weight_decay: 0.01
     patience: null

@@ -21,7 +21,7 @@ NEWER_DATA_SETTINGS = (
     "bipartite",
     "time",
     "day_first",
-    "reading",
+    "legacy",
 )
 # What 0.1.0 wrote for RP, for LP, and for every network.
 FORMAT_1_SETTINGS = (
@@ -49,6 +49,12 @@ def migrate(checkpoint: State) -> None:
         migrate(start)
         for state in (checkpoint["state_dict"], saved.get("resume", {}).get("best", {})):
             state["start"] = start
+
+
+def earlier_descriptions(config: Any, task: Task | None = None) -> list[Any]:
+    """`config` as each earlier release described it, the latest first."""
+    second = as_in_format_2(config, task)
+    return [second, as_in_format_1(second, task)]
 
 
 def fill_format_1_defaults(config: Any, quantity: bool | None, many_classes: bool) -> None:
@@ -87,20 +93,6 @@ def with_reading_version(config: Any) -> Any:
     return config
 
 
-def as_in_format_2(config: Any) -> Any:
-    """`config` with its tables as release 0.2.0 described them, so that sweeps keep their folders and journals."""
-    if isinstance(config, list):
-        return [as_in_format_2(item) for item in config]
-    if not isinstance(config, dict):
-        return config
-    config = {key: as_in_format_2(value) for key, value in config.items()}
-    if config.get("class_path") == "lightning_gdyn.data.Tables":
-        settings = config["init_args"]
-        if settings.get("reading") in (None, {"version": 1}, {"version": 2}):
-            settings["legacy"] = settings.pop("reading", None) == {"version": 1}
-    return config
-
-
 def migrated_config(config: Any) -> State | None:
     """A `config.yaml` that 0.1.0 wrote, with the defaults that it ran under; `None` for any other config.
 
@@ -135,8 +127,34 @@ def with_stored_reading(data: AnyDataset, checkpoint: State) -> AnyDataset:
     return data
 
 
+def as_in_format_2(config: Any, task: Task | None = None) -> Any:
+    """`config` as release 0.2.0 described it, which is how that release's sweeps named their folders and runs.
+
+    An open seed was 0. Without a `task`, it is taken not to be a quantity.
+    """
+    if isinstance(config, list):
+        return [as_in_format_2(item, task) for item in config]
+    if not isinstance(config, dict):
+        return config
+    config = {key: as_in_format_2(value, task) for key, value in config.items()}
+    if str(config.get("class_path")).startswith("lightning_gdyn.") and (settings := config.get("init_args")):
+        if settings.get("seed", 0) is None:
+            settings["seed"] = 0
+        takes_means = "dropout" in settings and task and task.kind == "regression"  # A network, on a quantity.
+        adjacency = (settings.get("adjacency") or {}).get("init_args", {})
+        if adjacency.get("normalization") == "auto" and not takes_means:
+            adjacency["normalization"] = "symmetric"
+    if config.get("class_path") == "lightning_gdyn.data.Tables":
+        settings = config["init_args"]
+        if settings.get("reading") in (None, {"version": 1}, {"version": 2}):
+            settings["legacy"] = settings.pop("reading", None) == {"version": 1}
+    if "class_path" in config and config.get("init_args", {}).get("neighbors", ...) is None:
+        del config["init_args"]["neighbors"]
+    return config
+
+
 def as_in_format_1(config: Any, task: Task | None = None) -> Any:
-    """`config` as release 0.1.0 described it, which is how that release's sweeps named their folders and runs.
+    """A description from `as_in_format_2`, as release 0.1.0 gave it.
 
     A newer setting is dropped only where it does what was done then, so a run whose result has changed matches none.
     Without a `task`, it is taken to be one class among many, for which the fewest defaults have changed.

@@ -22,7 +22,7 @@ class BoostedTrees(KernelBlend):
         learning_rate: What each tree is multiplied by.
         leaves: The most leaves of a tree.
         budget: About how many seconds the fit may take on one core. Past it, fewer and larger steps are taken.
-        seed: The seed of the folds and of the trees' thresholds.
+        seed: The seed of the folds and of the trees' thresholds. By default the run's, or 0 outside a run.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class BoostedTrees(KernelBlend):
         learning_rate: float = 0.15,
         leaves: int = 12,
         budget: float = DEFAULT_BUDGET,
-        seed: int = 0,
+        seed: int | None = None,
     ) -> None:
         super().__init__(["Trees"], None, budget, seed)
         require(rounds >= 1 and leaves >= 2, "Trees need at least 1 round and 2 leaves.")

@@ -19,7 +19,8 @@ class Adjacency(Configurable):
 
     Args:
         normalization: `symmetric` is D^-½ · W · D^-½, `row` is D⁻¹ · W (the mean over neighbours), `column` is
-            W · D⁻¹, and `none` leaves the weights alone.
+            W · D⁻¹, and `none` leaves the weights alone. `auto` is `symmetric`, but `row` in a network that predicts
+            a quantity.
         self_loops: Whether each node gets a loop of weight 1 first.
         laziness: λ in (1 − λ) · A + λ · I. From ½ up, a symmetric A is positive semi-definite.
         direction: `both` forgets directions; `forward` sends from source to target, `backward` the other way.
@@ -27,12 +28,14 @@ class Adjacency(Configurable):
 
     def __init__(
         self,
-        normalization: Literal["symmetric", "row", "column", "none"] = "symmetric",
+        normalization: Literal["symmetric", "row", "column", "none", "auto"] = "auto",
         self_loops: bool = True,
         laziness: float = 0.0,
         direction: Literal["both", "forward", "backward"] = "both",
     ) -> None:
-        require(normalization in _DEGREE_POWERS, f"normalization must be one of {', '.join(_DEGREE_POWERS)}.")
+        self.automatic = normalization == "auto"
+        normalization = "symmetric" if normalization == "auto" else normalization
+        require(normalization in _DEGREE_POWERS, f"normalization must be auto or one of {', '.join(_DEGREE_POWERS)}.")
         require(direction in ("both", "forward", "backward"), "direction must be both, forward or backward.")
         require(0 <= laziness <= 1, f"laziness must lie between 0 and 1, not {laziness}.")
         self.normalization, self.self_loops = normalization, self_loops

@@ -42,7 +42,7 @@ def _changed_settings(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
 def _changed(then: Any, now: Any) -> bool:
     """Whether a described setting differs. An argument that a later release added does not count."""
     if not (isinstance(then, dict) and isinstance(now, dict) and "class_path" in then):
-        return then != now
+        return then != now and (then, now) != ("symmetric", "auto")  # The saved weights settle an `auto` adjacency.
     arguments = now.get("init_args", {})
     same_class = then["class_path"] == now.get("class_path")
     return not same_class or any(_changed(value, arguments.get(key)) for key, value in then["init_args"].items())

@@ -37,7 +37,7 @@ class EstimatorModule(GraphModel):
     def fitted(self) -> Fitted:
         """The step that the module holds, on its device."""
         if not (isinstance(self._held, Fitted) and self._held.problem is self.problem):
-            self._held = self.restore(self.problem, self._held.state())
+            self._held = self.seeded.restore(self.problem, self._held.state())
             self._held.step = self.held_step
         return self._held
 
@@ -62,7 +62,8 @@ class EstimatorModule(GraphModel):
     def begin(self) -> None:
         if len(val := self.problem.val):
             self._squared_error = SquaredError().bind(val.labels, self.task, self.placement.dtype)
-        self._blocks: Iterator[dict[int, float]] = self.run(self.problem, self.history, self.trainer.max_epochs or -1)
+        max_epochs = self.trainer.max_epochs or -1
+        self._blocks: Iterator[dict[int, float]] = self.seeded.run(self.problem, self.history, max_epochs)
 
     def training_step(self, view: View) -> Tensor | None:
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):

@@ -20,6 +20,7 @@ from lightning_gdyn.estimators.migration import migrate
 from lightning_gdyn.graph import Graph, Placement, View
 from lightning_gdyn.models.changes import require_resumable
 from lightning_gdyn.runtime.cache import Cache
+from lightning_gdyn.runtime.isolation import run_seed
 from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.settings import build, describe, import_class, unsaved
 from lightning_gdyn.sources import Problem
@@ -34,6 +35,7 @@ class StoredModel(Estimator, LightningModule):
         held_step: The step that the model's state is at, or 0 before a fit.
         seconds: The length of the fit, without loading.
         provenance: What the model remembers of its training data, once it has been fitted.
+        run_seed: The seed of the run that fitted it.
         config: The run's other settings, such as its seed, which checkpoints carry.
         group: The processes that share its work during a run.
     """
@@ -49,6 +51,7 @@ class StoredModel(Estimator, LightningModule):
         self.history, self.held_step, self.seconds = History(), 0, 0.0
         self.provenance: State | None = None
         self.config: State = {}
+        self.run_seed = 0
         self.group, self._cache = ProcessGroup(), Cache()
         self._scores: dict[Graph, Tensor] = {}
 
@@ -86,11 +89,20 @@ class StoredModel(Estimator, LightningModule):
             given = self._cache.get("problem", lambda: given.with_task(self.task), (given, self.task))
         return given.to(self.placement)
 
+    @property
+    def seeded(self) -> Self:
+        """The model's settings, with its run's seed for each seed that they leave open."""
+        return super().with_seed(self.run_seed)
+
+    def with_seed(self, seed: int) -> Self:
+        """A model that has been fitted stays as it is."""
+        return super().with_seed(seed) if self.provenance is None else self
+
     def as_part(self, problem: Problem, max_epochs: int = -1) -> Fitted:
         """A model that has been fitted is used as it is."""
         if self.provenance is None:
             return self.fit(problem)
-        return self.from_checkpoint(problem, self.checkpoint())
+        return self.seeded.from_checkpoint(problem, self.checkpoint())
 
     @property
     def placement(self) -> Placement:
@@ -105,7 +117,7 @@ class StoredModel(Estimator, LightningModule):
                     self.task = self.task.with_settings(metric=data.metric)
             self.data = data
             return
-        self.data, self.task = data, data.task
+        self.data, self.task, self.run_seed = data, data.task, run_seed()
         self.history, self.held_step, self.seconds, self.provenance, self._scores = History(), 0, 0.0, None, {}
         self.prepare()
 
@@ -134,8 +146,10 @@ class StoredModel(Estimator, LightningModule):
 
     def _checkpoint(self, step: Fitted | Snapshot) -> State:
         data = {"data": describe(self.data)} if hasattr(self, "data") else {}  # A loaded model has it in its config.
-        config = self.config | {"model": describe(self)} | data
-        return checkpoint(config, self.task, self.provenance or self.remember(self.data.problem), step, self.seconds)
+        config = self.config | {"model": describe(self.seeded)} | data
+        saved = checkpoint(config, self.task, self.provenance or self.remember(self.data.problem), step, self.seconds)
+        saved["gdyn"]["seed"] = self.run_seed
+        return saved
 
     def on_save_checkpoint(self, checkpoint: State) -> None:
         checkpoint["gdyn"] = self._checkpoint(Snapshot(self.held_step, dict))["gdyn"]
@@ -169,6 +183,7 @@ class StoredModel(Estimator, LightningModule):
         if data := getattr(self, "data", None):
             self.check(data.problem, saved["provenance"])
         self.held_step, self.seconds, self._scores = saved["step"], saved["seconds"], {}
+        self.run_seed = saved.get("seed", 0)
         if self._trainer and self.trainer.state.fn == "fit":
             self._resume(saved | {"config": as_written}, checkpoint["state_dict"])
             return
@@ -183,5 +198,6 @@ class StoredModel(Estimator, LightningModule):
         return issubclass(other, type(self)) or isinstance(self, other)
 
     def _resume(self, saved: State, state: State) -> None:
-        require_resumable(saved, self.config | {"model": describe(self)}, self.data.problem, self.resumable_changes)
+        config = self.config | {"model": describe(self.seeded)}
+        require_resumable(saved, config, self.data.problem, self.resumable_changes)
         self.history = History.resumed(saved["resume"], state)

@@ -143,6 +143,7 @@ class TrainedModel(GraphModel):
     def prepare(self) -> None:
         self.criterion = self.loss or (SquaredError() if self.task.kind == "regression" else CrossEntropy())
         self.add_module("network", self.network.fresh(self.inputs, self.task.width))
+        self.network.take_means(self.task.kind == "regression")
         if self.provenance is None and self.network.class_order == "canonical":  # A checkpoint brings its own order.
             self.network.assign_outputs(class_ranks(self.data.train, self.task))
         self.train()
@@ -175,7 +176,8 @@ class TrainedModel(GraphModel):
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         states = (self.state_dict(), state_dict)
-        shapes = [{key: each[key].shape for key in each.keys() - {"network.output_columns"}} for each in states]
+        form = {"network.output_columns", "network.takes_means"}
+        shapes = [{key: each[key].shape for key in each.keys() - form} for each in states]
         require(shapes[0] == shapes[1], "The checkpoint's weights do not fit this network. Keep its layers and widths.")
         self._scores = {}
         return super().load_state_dict(state_dict, *args, **kwargs)

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Literal, Self
@@ -50,12 +50,13 @@ class Network(Configurable, nn.Module, ABC):
             or running statistics.
         residual: Add each hidden layer's input to its output, from the second on.
         bias: Whether linear layers add a bias.
-        adjacency: How A is normalised.
+        adjacency: How A is normalised. By default symmetrically, but for a quantity each hop takes a mean.
         class_order: Which class gets which of the random first weights. `canonical` goes by the training nodes, so
             that renaming classes changes no result. `numbered` goes by the classes' numbers, as other libraries do.
 
     Attributes:
         output_columns: For each class, the column of `forward` that scores it; `None` if they are in order.
+        takes_means: Whether an `auto` adjacency has become the mean over neighbours.
     """
 
     divisible = True
@@ -84,11 +85,10 @@ class Network(Configurable, nn.Module, ABC):
         require(class_order in ("canonical", "numbered"), "class_order must be canonical or numbered.")
         self.hidden, self.layers, self.activation = hidden, layers, activation
         self.dropout, self.input_dropout = dropout, input_dropout
-        self.norm, self.residual, self.bias, self.adjacency = norm, residual, bias, adjacency
+        self.norm, self.residual, self.bias = norm, residual, bias
+        self._given_adjacency, self.adjacency, self.takes_means = adjacency, adjacency, False
         self.class_order = class_order
-        self.output_columns: Tensor | None
-        self.register_buffer("output_columns", None)
-        self.register_load_state_dict_pre_hook(_adopt_output_columns)
+        self.output_columns: Tensor | None = None
 
     @property
     @abstractmethod
@@ -115,6 +115,12 @@ class Network(Configurable, nn.Module, ABC):
                 parameter.data = parameter.data[..., columns]
         else:  # Which of a plugin's weights belong to which output is unknown.
             self.output_columns = columns
+
+    def take_means(self, wanted: bool) -> None:
+        """Settle an `auto` adjacency. With means, a node's outputs do not grow with its degree."""
+        given = self._given_adjacency
+        self.takes_means = wanted and given.automatic
+        vars(self)["adjacency"] = given.with_settings(normalization="row") if self.takes_means else given
 
     def build(self, inputs: int, outputs: int) -> None:
         """Make fresh weights: by default `layers` linear layers, `hidden` wide inside."""
@@ -196,8 +202,21 @@ class Network(Configurable, nn.Module, ABC):
             h = self.convolve(layer, previous, field, [hop] if hop_per_layer and hop < self.hops else [])
         return h
 
+    # Weights are saved with the form that they were trained in. It is in no buffer, since callbacks average those.
 
-def _adopt_output_columns(network: Network, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """Saved weights bring their own order of outputs, or none."""
-    saved = state.get(f"{prefix}output_columns")
-    network.output_columns = None if saved is None else saved.to(next(network.parameters()).device, copy=True)
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self.output_columns is not None:
+            destination[f"{prefix}output_columns"] = self.output_columns
+        if self.takes_means:
+            destination[f"{prefix}takes_means"] = torch.tensor(True)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        columns = state_dict.pop(f"{prefix}output_columns", None)
+        self.output_columns = None if columns is None else columns.to(next(self.parameters()).device, copy=True)
+        self.take_means(state_dict.pop(f"{prefix}takes_means", None) is not None)
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self.output_columns = None if self.output_columns is None else fn(self.output_columns)
+        return super()._apply(fn, recurse)

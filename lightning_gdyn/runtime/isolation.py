@@ -47,6 +47,11 @@ def isolated(seed: int | None = None) -> Iterator[None]:
         yield
 
 
+def run_seed() -> int:
+    """The seed of the enclosing `isolated` block or of Lightning's `seed_everything`, or else 0."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
+
+
 def require_seed(seed: int, name: str = "seed") -> None:
     require(0 <= seed < 2**32, f"{name} must lie between 0 and {2**32 - 1}, not {seed}.")
 

@@ -34,7 +34,7 @@ class EmpiricalNTK(Kernel):
         route: `structured` is for MLP, SGC, APPNP and GCNs of up to two layers, and by far the fastest. For any
             network, `jacobian` forms a block from J [nodes, parameters], and `products` never stores J. They agree.
         outputs: The number of outputs of a network that has no weights yet.
-        seed: Fixes the weights of a network that has none yet.
+        seed: Fixes the weights of a network that has none yet. By default the run's, or 0 outside a run.
         checksum: Leave it out. It records the given weights, so that a config cannot pass others off as them.
     """
 
@@ -47,7 +47,7 @@ class EmpiricalNTK(Kernel):
         parameters: list[str] | None = None,
         route: Route = "auto",
         outputs: int = 1,
-        seed: int = 0,
+        seed: int | None = None,
         checksum: int | None = None,
     ) -> None:
         require(reduction in get_args(Reduction), "reduction must be pseudo or trace; `full` gives every output's.")
@@ -55,7 +55,7 @@ class EmpiricalNTK(Kernel):
         require(isinstance(network, Network), "network must be a Network, such as a fitted model's `network`.")
         require(outputs >= 1, f"outputs must be at least 1, not {outputs}.")
         self.reduction, self.parameters, self.route = reduction, parameters, route
-        self.outputs, self.seed, self._cache = outputs, seed, Cache()
+        self.outputs, self.seed, self._cache = outputs, seed or 0, Cache()
         self.network = copied(network).eval()
         self._built = bool(self.network.state_dict())
         require(

@@ -45,7 +45,7 @@ class KernelBlend(Estimator):
         members: Estimators of your own to blend. Each is fitted five times, whatever the budget.
         budget: About how many seconds the fit may take on one core. It is planned from the sizes, so the result does
             not depend on the machine's speed.
-        seed: The seed of the folds and of the random vectors.
+        seed: The seed of the folds and of the random vectors. By default the run's, or 0 outside a run.
         weigh_on: The labels that weight the members: `folds` of the training labels, or those of `validation`, as
             suits benchmarks with few training nodes. The validation score is then no longer an unbiased one.
     """
@@ -55,11 +55,12 @@ class KernelBlend(Estimator):
         methods: Sequence[str] | None = None,
         members: Sequence[Estimator] | None = None,
         budget: float = DEFAULT_BUDGET,
-        seed: int = 0,
+        seed: int | None = None,
         weigh_on: Literal["folds", "validation"] = "folds",
     ) -> None:
         super().__init__()
         require(budget > 0, f"budget must be a positive number of seconds, not {budget}.")
+        seed = seed or 0
         require(0 <= seed < 1 << 32, f"seed must lie between 0 and {(1 << 32) - 1}, not {seed}.")
         require(weigh_on in ("folds", "validation"), f"weigh_on must be folds or validation, not {weigh_on}.")
         require(not isinstance(methods, str), f"methods must be a list, such as [{methods}].")

@@ -12,7 +12,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators.migration import as_in_format_1, as_in_format_2
+from lightning_gdyn.estimators.migration import earlier_descriptions
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.command import Command
 from lightning_gdyn.runs.trainer import quiet_lightning
@@ -57,16 +57,18 @@ class SweepCommand(Command):
         self.folder = Path(out).expanduser() if out else self._own_folder(Path(root or ".").expanduser(), name)
 
     def _own_folder(self, root: Path, name: str) -> Path:
-        """The folder named after the settings; or the one that release 0.1.0 left, if its results still hold."""
+        """The folder named after the settings; or the one that an earlier release left, if its results still hold."""
 
         def named(descriptions: list[Any]) -> Path:
             return root / f"{name}-{digest([descriptions, self.seeds, self.splits])[:6]}"
 
         described = [point.describe() for point in self.points]
-        earlier = named(as_in_format_1(described))
-        if earlier.is_dir() and earlier == named(as_in_format_1(described, self.points[0].data.with_settings().task)):
-            return earlier
-        return named(as_in_format_2(described))
+        for release, earlier in enumerate(map(named, earlier_descriptions(described))):
+            if earlier.is_dir():
+                task = self.points[0].data.with_settings().task
+                if earlier == named(earlier_descriptions(described, task)[release]):
+                    return earlier
+        return named(described)
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         """As for `fit`, but the grid may name the model and the data."""

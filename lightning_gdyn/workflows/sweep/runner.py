@@ -14,7 +14,7 @@ from typing import Any
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import GdynError, WriteError
-from lightning_gdyn.estimators.migration import as_in_format_1, as_in_format_2
+from lightning_gdyn.estimators.migration import earlier_descriptions
 from lightning_gdyn.models import RP
 from lightning_gdyn.runs import fit
 from lightning_gdyn.runtime.failures import plain_failures
@@ -108,11 +108,12 @@ class Runner:
         return record
 
     def _journal_entries(self, run: Run, data: GraphData, test: bool) -> list[Path]:
-        """Where the run is recorded, and where release 0.1.0 recorded it if its result is the same."""
+        """Where the run is recorded, and where earlier releases recorded it if its result is the same."""
         point = self.points[run.point]
         if not (self.folder and point.describable):
             return []
-        descriptions = [as_in_format_2(point.describe()), as_in_format_1(point.describe(), data.task)]
+        described = point.describe() | {"model": describe(point.model.with_settings().with_seed(run.seed))}
+        descriptions = [described, *earlier_descriptions(described, data.task)]
         keys = [digest([each, run.split, run.seed, test, test and self.save]) for each in descriptions]
         return [self.folder / "journal" / f"{key}.json" for key in keys]
 
