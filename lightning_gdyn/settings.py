@@ -6,10 +6,15 @@ import operator
 import os
 import pkgutil
 import re
+import sys
 from abc import ABCMeta
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property, partial
+from importlib import import_module
+from importlib.util import find_spec
+from itertools import accumulate
 from typing import Any, Self, TypeVar
 
 from lightning_gdyn.errors import GdynError, require
@@ -18,6 +23,9 @@ T = TypeVar("T")
 
 PACKAGE = "lightning_gdyn"
 UNSAVED = re.compile(r"<Python object (\S+)>")
+OUR_CLASS = re.compile(rf"{PACKAGE}(\.[a-zA-Z]\w*)+")
+
+_may_import = ContextVar("may_import", default=True)
 
 
 class FrozenSettingError(GdynError, AttributeError):
@@ -190,8 +198,49 @@ def unsaved(value: Any) -> str:
     return f"<Python object {type(value).__name__}>"
 
 
+@contextmanager
+def importing_only(allowed: Sequence[str] | str | None = None) -> Iterator[None]:
+    """A block in which a class that a file names must be ours, in an `allowed` module, or imported already.
+
+    Importing a module runs it, so a file from elsewhere must not choose which.
+    """
+    for module in allowed.replace(",", " ").split() if isinstance(allowed, str) else allowed or ():
+        try:
+            import_module(module)
+        except (ImportError, TypeError, ValueError) as error:
+            raise GdynError(f"Cannot import {module} ({error}). Check the name, and PYTHONPATH.") from error
+    token = _may_import.set(False)
+    try:
+        yield
+    finally:
+        _may_import.reset(token)
+
+
+def require_imported(config: Any) -> None:
+    """For a config that goes to a parser, which imports any text in it that it takes for a class's path."""
+    if isinstance(config, dict | list):
+        for value in config.values() if isinstance(config, dict) else config:
+            require_imported(value)
+    path = isinstance(config, str) and re.fullmatch(r"(\w+)(\.\w+)+", config)
+    if path and (path[1] in sys.modules or find_spec(path[1])):
+        _require_imported(config)
+
+
+def _require_imported(path: str) -> None:
+    found: Any = None
+    for prefix in accumulate(path.split("."), "{}.{}".format):  # A module's own `__getattr__` might import.
+        found = sys.modules.get(prefix) or inspect.getattr_static(found, prefix.rpartition(".")[2], None)
+    require(
+        found is not None or OUR_CLASS.fullmatch(path),
+        f"This run names {path}, and importing that would run its code. If you trust it, give "
+        f"--allow_imports {path.rpartition('.')[0]}, or import that module first.",
+    )
+
+
 def import_class(path: str, base: type[T] | tuple[type[T], ...]) -> type[T]:
     """The class that `path` names, if it is a subclass of `base`."""
+    if not _may_import.get():
+        _require_imported(path)
     try:
         found = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

@@ -1,7 +1,7 @@
 """The labelled nodes behind a prediction, and the labels that the graph contradicts."""
 
 import logging
-import unicodedata
+from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -12,10 +12,12 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Fitted, FittedBlend
 from lightning_gdyn.estimators.checkpoint import checkpoint_in, open_checkpoint, read_checkpoint
 from lightning_gdyn.estimators.labelling import Labelling
+from lightning_gdyn.estimators.labelling.names import as_text, places
 from lightning_gdyn.estimators.labelling.tables import contradiction_table
 from lightning_gdyn.runtime.devices import choose_device
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.quiet import logging_from
+from lightning_gdyn.settings import importing_only
 from lightning_gdyn.sources import Dataset
 from lightning_gdyn.sources.labels import spelled
 from lightning_gdyn.tasks import Regression
@@ -30,30 +32,37 @@ Run: TypeAlias = "Result | str | PathLike"
 
 
 @isolated()
-def explain(fitted: Run, node: str | int, label: str | int | None = None) -> pd.DataFrame:
+def explain(
+    fitted: Run, node: str | int, label: str | int | None = None, allow_imports: Sequence[str] | str = ()
+) -> pd.DataFrame:
     """The terms S[node, i] · C[i, label] of a score (eq. 7), one for each training node i.
 
     Args:
         fitted: What `fit` returned, a checkpoint or a run folder: of RP, unclipped LP or any blend.
         node: Its id.
         label: The class, label or quantity whose score is explained; by default the one that is predicted.
+        allow_imports: The modules of the plugins that the run names, unless they are imported already.
 
     Returns:
         `id`, `label` and `contribution` of each training node that has one, the strongest support first. With
         `attrs["start"]` they add up to `attrs["score"]`, before any link such as a softmax. For a blend they come
         through its RP and LP members, and `attrs["members"]` holds what every member adds to the score.
     """
-    return contributions(*opened(fitted), node, label)
+    with importing_only(allow_imports):
+        return contributions(*opened(fitted), node, label)
 
 
 @isolated()
+@importing_only()
 def explain_labelling(model: Labelling, dataset: Dataset, node: str | int, label: str | int | None) -> pd.DataFrame:
     """`explain` for a labelling that is in memory."""
     return contributions(open_checkpoint(model.checkpoint(), dataset=dataset), model, node, label)
 
 
 @isolated()
-def contradicted(fitted: Run, seed: int = 0, accelerator: str = "auto") -> pd.DataFrame:
+def contradicted(
+    fitted: Run, seed: int = 0, accelerator: str = "auto", allow_imports: Sequence[str] | str = ()
+) -> pd.DataFrame:
     """The training labels that the rest of the graph contradicts, the strongest case first.
 
     A blend has its own held-out scores. For another model, each label is predicted by one of five fits to the same
@@ -62,7 +71,8 @@ def contradicted(fitted: Run, seed: int = 0, accelerator: str = "auto") -> pd.Da
     Returns:
         `id`, the `given` label, the `prediction` without it, and that prediction's calibrated `confidence`.
     """
-    return doubts(*opened(fitted, accelerator), seed)
+    with importing_only(allow_imports):
+        return doubts(*opened(fitted, accelerator), seed)
 
 
 def opened(run: Run, accelerator: str = "auto") -> tuple[Fitted, Labelling | None]:
@@ -94,19 +104,22 @@ def contributions(
         not labelling or problem.earlier is None,
         "The tables have grown since this labelling. Explain the run that gdyn label --update makes of them.",
     )
-    row, attrs = _position(problem.ids, node, "node"), {}
+    id_type, class_type = (labelling.encoder.id_type, labelling.class_type) if labelling else (None, None)
+    row, attrs = _position(problem.ids, id_type, node, "node"), {}
     if labelling:
         found = labelling.calibration(labelling.scores.at(slice(row, row + 1)))
         column = int(found.labels[0]) if found.labels.ndim == 1 else int(found.details[0].argmax()) % task.width
         column = 1 if labelling.is_ranking else column
         if not labelling.is_ranking:
             attrs = {
-                "prediction": spelled(task, found.labels).tolist()[0],
+                "prediction": labelling.typed(pd.DataFrame({"prediction": spelled(task, found.labels)}))[
+                    "prediction"
+                ].item(),
                 "confidence": round(float(found.confidence[0]), 6),
             }
     else:
         column = int(task.decode(fitted.scores(problem.everyone)[row]).argmax())
-    column = column if label is None else _position(np.array(task.columns), label, "label")
+    column = column if label is None else _position(np.array(task.columns), class_type, label, "label")
     scale, offset = 1.0, 0.0
     if isinstance(task, Regression) and not (isinstance(fitted, FittedBlend) and fitted.logarithmic[column]):
         scale, offset = task.scale[column], task.mean[column]
@@ -120,12 +133,10 @@ def contributions(
     labels = spelled(task, problem.train.labels.numpy(force=True)[order])
     table = pd.DataFrame({"id": problem.ids[problem.train.ids[order]], "label": labels, "contribution": terms[order]})
     table.attrs = {"label": task.columns[column], "start": start, "score": start + float(terms.sum())} | attrs
-    return table
+    return labelling.typed(table) if labelling else table
 
 
-def _position(names: np.ndarray, name: str | int, what: str) -> int:
-    spellings = [str(name), *(unicodedata.normalize(form, str(name)) for form in ("NFC", "NFD"))]
-    texts = names if names.dtype == object else names.astype(str)
-    found = np.concatenate([np.flatnonzero(texts == spelling) for spelling in spellings])
-    require(len(found), f"There is no {what} {str(name)!r}. Give one such as {str(names[0])!r}, spelled exactly.")
-    return int(found[0])
+def _position(names: np.ndarray, arrow_type: str | None, name: str | int, what: str) -> int:
+    (found,) = places(pd.Index(as_text(names), dtype=object), arrow_type, [name])
+    require(found >= 0, f"There is no {what} {str(name)!r}. Give one such as {str(names[0])!r}, spelled exactly.")
+    return int(found)

@@ -13,6 +13,7 @@ from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint,
 from lightning_gdyn.estimators.labelling import Labelling
 from lightning_gdyn.runtime.isolation import require_seed
 from lightning_gdyn.runtime.output import as_lines, check_output, write_table
+from lightning_gdyn.settings import importing_only, require_imported
 from lightning_gdyn.workflows.explain import contributions, doubts, opened
 
 log = logging.getLogger(__name__)
@@ -36,10 +37,16 @@ def command(name: str, args: list[str]) -> None:
     parser.add_argument("--top", type=int, default=10, help="How many rows to print.")
     parser.add_argument("--out", help="Write every row here: CSV, TSV or Parquet.")
     parser.add_argument("--seed_everything", type=int, default=0, help="Seeds the folds that check the labels.")
+    parser.add_argument("--allow_imports", default="", help="The modules of the run's plugins, separated by commas.")
     options, others = parser.parse_known_args(args)
     require(options.ckpt_path, f"gdyn {name} needs --ckpt_path, such as RUN/checkpoints/best.ckpt.")
     require(options.top >= 1, f"--top must be at least 1, not {options.top}.")
     require_seed(options.seed_everything, "--seed_everything")
+    with importing_only(options.allow_imports):
+        _explain(name, options, others)
+
+
+def _explain(name: str, options: Any, others: list[str]) -> None:
     fitted, labelling = _open(name, str(checkpoint_in(options.ckpt_path)), others, options.out)
     if options.node is None:
         table = doubts(fitted, labelling, options.seed_everything)
@@ -64,6 +71,7 @@ def _open(name: str, path: str, flags: list[str], out: str | None) -> tuple[Fitt
     from lightning_gdyn.runs import evaluate
     from lightning_gdyn.runs.command import Command, checkpoint_settings
 
+    require_imported(read_checkpoint(path)["gdyn"]["config"])
     parsed = Command(name, checkpoint_settings(name, ["--ckpt_path", path]) + flags)
     if out:
         check_output(out, [path, *parsed.datamodule.input_files])

@@ -23,6 +23,7 @@ from lightning_gdyn.estimators.labelling.tables import (
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.settings import build
 from lightning_gdyn.sources import Source
+from lightning_gdyn.sources.labels import CLASS_KINDS
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.tasks.calibration import CALIBRATIONS, Calibration, Scores
 
@@ -146,7 +147,7 @@ class Labelling:
         """The given labels that their held-out scores contradict, the strongest case first."""
         rows = slice(0 if self.is_ranking else None)
         held_out = HeldOutLabels(self.held_out.nodes[rows], self.held_out.labels[rows], self.held_out.scores.at(rows))
-        return contradiction_table(self.task, self.ids.to_numpy(), held_out, self.calibration)
+        return self.typed(contradiction_table(self.task, self.ids.to_numpy(), held_out, self.calibration))
 
     def predict_new(self, nodes: Any, edges: Any = None) -> "pd.DataFrame":
         """The table's rows for unseen nodes, from their own columns and their neighbours' stored states."""
@@ -167,6 +168,10 @@ class Labelling:
             )
         scores = self._new_scores(new.features, pairs.reshape(2, -1), new.weights, new.relations, len(new.ids))
         return self._table(new.ids, scores, GivenLabels(self.given.nodes[:0], self.given.labels[:0], self.given.names))
+
+    def isolated_scores(self) -> Scores:
+        """Those of one new node that has no edge and no column."""
+        return self._new_scores(None, np.empty((2, 0), int), None, None, 1)
 
     def scores_on(self, source: Source) -> Scores:
         """The scores of every node of `source`: a known one's as stored, and the others' as new nodes."""
@@ -205,5 +210,24 @@ class Labelling:
 
     def _table(self, ids: np.ndarray, scores: Scores, given: GivenLabels) -> "pd.DataFrame":
         if self.is_ranking:
-            return ranking_table(ids, scores.values[:, 1], scores.unreached, given, self._unlabelled_scores)
-        return prediction_table(self.task, ids, self.calibration(scores), scores.unreached, given, self.positive)
+            rivals, is_hopeful = self._unlabelled_scores, "ties" not in self.notes
+            return self.typed(ranking_table(ids, scores.values[:, 1], scores.unreached, given, rivals, is_hopeful))
+        found = self.calibration(scores)
+        return self.typed(prediction_table(self.task, ids, found, scores.unreached, given, self.positive))
+
+    @property
+    def class_type(self) -> str | None:
+        return self.encoder.class_type if self.task.kind in CLASS_KINDS else None
+
+    def typed(self, table: "pd.DataFrame") -> "pd.DataFrame":
+        """The table with its ids and classes in the types that the user's had."""
+        import pandas as pd
+
+        from lightning_gdyn.estimators.labelling.names import typed
+
+        types = {"id": self.encoder.id_type} | dict.fromkeys(("prediction", "given", "label"), self.class_type)
+        for name in (name for name in table if types.get(name)):
+            cells = table[name].dropna()
+            values = pd.Series(typed(cells, types[name]), cells.index)
+            table[name] = values if len(cells) == len(table) else values.convert_dtypes()
+        return table

@@ -61,11 +61,12 @@ def prediction_table(
 
 
 def ranking_table(
-    ids: np.ndarray, scores: np.ndarray, unreached: np.ndarray, given: GivenLabels, rivals: np.ndarray
+    ids: np.ndarray, scores: np.ndarray, unreached: np.ndarray, given: GivenLabels, rivals: np.ndarray, is_hopeful: bool
 ) -> "pd.DataFrame":
     """Where only positives are known: each other node's `score`, and its `rank` among the ascending `rivals`."""
     is_given = np.isin(np.arange(len(ids)), given.nodes)
     ranks = 1 + len(rivals) - np.searchsorted(rivals, scores, "right")
+    ranks = ranks if is_hopeful else np.maximum(ranks, len(rivals) - np.searchsorted(rivals, scores))
     columns = {
         "id": ids,
         "prediction": np.array([None, given.names[0]])[is_given.astype(int)],

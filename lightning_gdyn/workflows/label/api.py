@@ -12,9 +12,9 @@ from lightning_gdyn.estimators.labelling import Labelling
 from lightning_gdyn.runtime.folders import check_folder
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.output import check_output, write_table
-from lightning_gdyn.settings import UNSAVED, describe
+from lightning_gdyn.settings import UNSAVED, build, describe, importing_only
 from lightning_gdyn.sources import Tables
-from lightning_gdyn.tasks import Metric
+from lightning_gdyn.tasks import Metric, Task
 from lightning_gdyn.tasks.task import TaskKind
 from lightning_gdyn.workflows.label.fitting import label_graph
 from lightning_gdyn.workflows.label.narration import announce
@@ -53,6 +53,7 @@ def label(
     save: bool = True,
     default_root_dir: str | PathLike = "runs",
     accelerator: Literal["auto", "cpu", "cuda"] = "auto",
+    allow_imports: list[str] | str | None = None,
     **table_options: Any,
 ) -> "pd.DataFrame":
     """Label every node of your own graph, with a blend of methods that held-out labels weight.
@@ -75,6 +76,7 @@ def label(
         save: Whether to write a run folder.
         default_root_dir: Where run folders go.
         accelerator: By default the GPU, if there is one.
+        allow_imports: The modules of the plugins that the earlier run names, unless they are imported already.
         table_options: For `Tables`, such as `label`, the name of the column of labels.
 
     Returns:
@@ -88,7 +90,10 @@ def label(
     check_outputs(out, report, [*tables.input_files, *([checkpoint_in(update)] if update else [])])
     if save:
         check_folder(default_root_dir)
-    earlier = Labelling.from_checkpoint(read_checkpoint(checkpoint_in(update))) if update else None
+    with importing_only(allow_imports):
+        earlier = Labelling.from_checkpoint(read_checkpoint(checkpoint_in(update))) if update else None
+        if earlier:
+            build(earlier.blend["state_dict"]["task"], Task)
     if earlier:
         require_same_columns(earlier, tables)
         settings, reader = _inherited(settings, earlier), tables.with_encoder(earlier.encoder)

@@ -101,7 +101,7 @@ class Assessment:
             for metric in {metric.name: metric for metric in metrics}.values()
         ]
         if self.shift and weights is None:
-            return [each._replace(low=None, high=None) for each in expected]
+            return [each.without_interval() for each in expected]
         could_be_chance = not (self.shows_skill or self._ranks_beyond_chance())
         return expected if is_tested else [each.widened(REFIT_GAIN, could_be_chance) for each in expected]
 
@@ -148,15 +148,18 @@ class Assessment:
         return (scores[:, 1] if self.labelling.task.kind == "binary" else scores.max(1)).astype(np.float64)
 
     def _recalls_at_the_top(self) -> list[ExpectedScore]:
-        """The share of the held-out positives that would be among the top unlabelled nodes."""
-        positives, others = self.scores.values[self.labels == 1, 1], self.labelling.scores.values[self.rest, 1]
+        """The share of the held-out positives that would be among the top unlabelled nodes.
+
+        Their rivals are the sampled nodes, which the same fits scored. A positive comes after all that it ties with.
+        """
+        positives, rivals = (self.scores.values[self.labels == label, 1] for label in (1, 0))
         if len(positives) < MIN_LABELS:
             return []
-        heights, expected = quantiles(positives, np.sort(others)), []
+        ahead, expected = 1 - np.searchsorted(np.sort(rivals), np.nan_to_num(positives)) / len(rivals), []
         for percent in TOP_PERCENTS:
-            recall, count = float(np.mean(heights > 1 - percent / 100)), len(positives)
-            ends = wilson_interval(recall, recall * (1 - recall) / count, count)
-            expected.append(ExpectedScore(f"recall_in_top_{percent}%", recall, *ends, percent / 100))
+            recall, count, chance = float(np.mean(ahead < percent / 100)), len(positives), percent / 100
+            low, high = wilson_interval(recall, recall * (1 - recall) / count, count)
+            expected.append(ExpectedScore(f"recall_in_top_{percent}%", recall, low, high, chance, low > chance))
         return expected
 
 

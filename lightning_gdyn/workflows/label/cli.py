@@ -3,8 +3,6 @@
 import argparse
 import inspect
 import json
-import sys
-from importlib import import_module
 from typing import Any
 
 import docstring_parser
@@ -27,7 +25,6 @@ def command(name: str, args: list[str]) -> None:
     if len(tables := repeated.parse_known_args(args)[0].nodes) > 1:
         options["nodes"] = tables
     check_outputs(options["out"], options["report"], list(map(str, options.pop("config", None) or ())))
-    _import_lightgbm_alone()
     print(json.dumps(label(**options).attrs["expected"]))
 
 
@@ -41,13 +38,3 @@ def _add_options(parser: OneLineParser, *callables: Any) -> None:
                 need = {"required": True} if argument.default is argument.empty else {"default": argument.default}
                 parser.add_argument(f"--{name}", type=argument.annotation, help=helps[name], **need)
                 taken.add(name)
-
-
-def _import_lightgbm_alone() -> None:
-    """LightGBM imports scikit-learn if it can, for classes that no command uses. That takes as long as a small fit."""
-    if "sklearn" not in sys.modules:
-        sys.modules["sklearn"] = None  # type: ignore[assignment]
-        try:
-            import_module("lightgbm")
-        finally:
-            del sys.modules["sklearn"]

@@ -1,7 +1,7 @@
 """The score to expect on the unlabelled nodes, from labels that were held out."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,27 +14,33 @@ RESAMPLES = 100
 RESAMPLED_SCORES = 50_000
 NORMAL_QUANTILE = 1.96
 BINS = 10
+# A score on fewer unlabelled nodes is mostly luck, if it is defined. The interval is then for many nodes like them.
+FEWEST_SCORED = 20
 
 
 class ExpectedScore(NamedTuple):
-    """A metric's expected value, a 95% interval for it unless none can be given, and the value of a constant guess."""
+    """A metric's expected value, a 95% interval for it unless none can be given, and the value of a constant guess.
+
+    `beats_guessing` is what the held-out labels show of the model, however few nodes are left to predict.
+    """
 
     metric: str
     score: float
     low: float | None
     high: float | None
     baseline: float
+    beats_guessing: bool
 
     @property
     def is_error(self) -> bool:
         return self.metric in ("rmse", "mae")
 
-    @property
-    def beats_guessing(self) -> bool:
-        """Whether the whole interval, or the score if there is none, is better than the baseline."""
-        worst = self.high if self.is_error else self.low
-        worst = self.score if worst is None else worst
-        return worst < self.baseline if self.is_error else worst > self.baseline
+    def summary(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "beats_guessing"}
+
+    def without_interval(self) -> "ExpectedScore":
+        is_better = self.score < self.baseline if self.is_error else self.score > self.baseline
+        return self._replace(low=None, high=None, beats_guessing=is_better)
 
     def widened(self, gain: float, to_baseline: bool) -> "ExpectedScore":
         """The same with room for a `gain`, as a share of the error or of the lead over the baseline if that is less.
@@ -49,7 +55,7 @@ class ExpectedScore(NamedTuple):
         room = gain * max(0.0, min(error, lead))
         ends = [max(0.0, self.low - room), self.high] if self.is_error else [self.low, min(1.0, self.high + room)]
         ends += [self.baseline] * to_baseline
-        return self._replace(low=min(ends), high=max(ends))
+        return self._replace(low=min(ends), high=max(ends), beats_guessing=self.beats_guessing and not to_baseline)
 
     def sentence(self, nodes: str = "the unlabelled nodes") -> str:
         guess = f"against {self._shown(self.baseline)} for a constant guess"
@@ -93,17 +99,24 @@ def expected_score(
     size = min(count, max(1000, RESAMPLED_SCORES // scores.shape[1]))
     samples = (rng.integers(len(labels), size=size) for _ in range(RESAMPLES))
     values = np.array([score_of(metric, scores[rows], labels[rows]) for rows in samples])
-    variance = values[np.isfinite(values)].var(ddof=1) * size * (dependence / count + 1 / (unlabelled or math.inf))
-    score = score_of(metric, scores, labels)
-    if metric.higher_is_better:
-        low, high = wilson_interval(score, variance, count)
+    variance, score = values[np.isfinite(values)].var(ddof=1) * size, score_of(metric, scores, labels)
+
+    def interval(scored: float) -> tuple[float, float]:
+        spread = variance * (dependence / count + 1 / scored)
+        if not metric.higher_is_better:  # An error is positive and skewed, so its interval is even in logarithms.
+            factor = math.exp(NORMAL_QUANTILE * math.sqrt(spread) / (score or 1))
+            return score / factor, score * factor
+        low, high = wilson_interval(score, spread, count)
         if metric.ranks and labels.ndim == 1:  # A few positives that all rank first show no spread, and prove little.
             rarer = np.bincount(labels).min() / len(labels)
             low = min(low, wilson_interval(1.0, 0.0, max(1, round(rarer * count)))[0])
-    else:  # An error is positive and skewed, so its interval is even on the scale of logarithms.
-        factor = math.exp(NORMAL_QUANTILE * math.sqrt(variance) / (score or 1))
-        low, high = score / factor, score * factor
-    return ExpectedScore(metric.name, score, low, high, score_of(metric, np.tile(guess, (len(labels), 1)), labels))
+        return low, high
+
+    baseline, (low, high) = score_of(metric, np.tile(guess, (len(labels), 1)), labels), interval(math.inf)
+    ends = interval(unlabelled) if unlabelled >= FEWEST_SCORED else (low, high)
+    return ExpectedScore(
+        metric.name, score, *ends, baseline, low > baseline if metric.higher_is_better else high < baseline
+    )
 
 
 def wilson_interval(share: float, variance: float, count: int) -> tuple[float, float]:

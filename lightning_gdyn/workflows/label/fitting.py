@@ -69,7 +69,7 @@ def label_graph(
     assert fitted.unreached is not None
     calibration, notes = (
         _calibration(problem, held_out, settings, positive),
-        {"settings": describe(asdict(settings) | {"methods": settings.methods and settings.families})},
+        {"ties": "last", "settings": describe(asdict(settings) | {"methods": settings.methods and settings.families})},
     )
     stored = tables if len(problem.split.test) else tables.with_settings(train_fraction=1.0, val_fraction=0.0)
     labelling = Labelling(
@@ -157,7 +157,7 @@ def _summary(fitted: FittedBlend, assessment: Assessment, source: TableSource) -
     return {
         "method": heaviest.name if heaviest else "constant",
         "step": heaviest and heaviest.step,
-        "expected": expected[0]._asdict() if expected else None,
+        "expected": expected[0].summary() if expected else None,
         "caveat": shift and shift.sentence,
         "validation": {each.name: None if math.isnan(each.score) else each.score for each in fitted.members},
         "weights": {member.name: member.weight for member in fitted.members if member.weight},

@@ -1,5 +1,7 @@
 """Labelling through scikit-learn's interface. A sample is a node's id, and the graph is a parameter."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,13 +13,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from lightning_gdyn.errors import require
+from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint
 from lightning_gdyn.estimators.labelling import Labelling
+from lightning_gdyn.estimators.labelling.names import as_text, places, type_of, typed
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.runtime.devices import choose_device
 from lightning_gdyn.runtime.isolation import isolated
-from lightning_gdyn.settings import UNSAVED
+from lightning_gdyn.settings import UNSAVED, importing_only
 from lightning_gdyn.sources import Tables
 from lightning_gdyn.sources.labels import renumbered
 from lightning_gdyn.sources.tables.targets import Targets
@@ -27,8 +30,10 @@ from lightning_gdyn.workflows.explain import explain_labelling
 from lightning_gdyn.workflows.label.api import NOT_OPTIONS
 from lightning_gdyn.workflows.label.fitting import label_graph
 from lightning_gdyn.workflows.label.run_folder import save_run
-from lightning_gdyn.workflows.label.samples import as_text, holds_nodes, node_numbers, source_without_labels
+from lightning_gdyn.workflows.label.samples import as_ids, holds_nodes, node_numbers, source_without_labels
 from lightning_gdyn.workflows.label.settings import LabelSettings
+
+log = logging.getLogger(__name__)
 
 
 class NodeModel(BaseEstimator):
@@ -68,24 +73,30 @@ class NodeModel(BaseEstimator):
     @isolated()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit on the nodes with the ids `X`, of shape [m] or [m, 1], and their labels `y`. No other label is read."""
-        values = np.asarray(y)
+        require(y is not None, f"{type(self).__name__} requires y to be passed, but the target y is None. Give labels.")
+        ids, values = as_ids(X), np.asarray(y)
         values = values[:, 0] if values.shape[1:] == (1,) else values
-        require(len(values), "There are no labels to fit. Give some ids and a label for each.")
+        require(
+            values.shape[:1] == ids.shape,
+            f"There are {len(ids):,} ids, and y has the shape {list(values.shape)}. Give each a label.",
+        )
         require(not pd.isna(values).any(), "Some labels are missing. Give only the nodes that have one.")
+        is_labelled = self._is_labelled(values)
+        require(is_labelled.any(), "There are no labels to fit. Give some ids and a label for each.")
+        values = values[is_labelled]
         targets = self._targets(values, y)
-        tables, source = source_without_labels(self._tables(X), X, values, y)
-        nodes = node_numbers(pd.Index(source.ids), X)
-        require(len(nodes) == len(values), f"There are {len(nodes):,} ids and {len(values):,} labels. Give one each.")
+        tables, source = source_without_labels(self._tables(ids), ids[is_labelled], values, y)
+        nodes = node_numbers(source, ids)[is_labelled]
         labels = np.full((len(source.labels), *values.shape[1:]), -1 if targets.labels.dtype.kind == "i" else np.nan)
         labels[nodes] = targets.labels
         require((labels[nodes] == targets.labels).all(), "A node is given twice, with two labels. Keep one of them.")
-        source = replace(source, labels=labels, kind=targets.kind, columns=targets.columns, splits=[])
+        assert source.encoder
+        encoder = replace(source.encoder, class_type=type_of(values.ravel()))
+        source = replace(source, labels=labels, kind=targets.kind, columns=targets.columns, splits=[], encoder=encoder)
         settings = LabelSettings(self.methods, self.budget, self.seed, self.positive, self.precision, self.recall)
         self.labelling_ = label_graph(tables, source, settings, self.accelerator).labelling
         if self.labelling_.is_ranking:
             self.classes_ = np.array(self.labelling_.task.columns, object)
-        if hasattr(self, "classes_"):
-            self.labelling_.notes["classes"] = self.classes_.tolist() if self.classes_.dtype.kind in "biuf" else None
         return self
 
     @property
@@ -115,6 +126,9 @@ class NodeModel(BaseEstimator):
         """Write a new run folder, which `load` opens, and return its path."""
         return save_run(self._labelling, default_root_dir, "model")
 
+    def _is_labelled(self, values: np.ndarray) -> np.ndarray:
+        return np.ones(len(values), bool)
+
     def _targets(self, values: np.ndarray, y: Any) -> Targets:
         raise NotImplementedError
 
@@ -131,16 +145,24 @@ class NodeModel(BaseEstimator):
         require(self.edges is not None, "This model was fitted on objects in memory. Give them again with set_params.")
         nodes = self.nodes
         if nodes is None and not holds_nodes(self.edges):
-            nodes = pd.DataFrame({"id": as_text(np.asarray(ids, object).ravel())})
+            nodes = pd.DataFrame({"id": typed(as_text(ids), type_of(np.asarray(ids)))})
         return Tables(self.edges, nodes, directed=self.directed, metric=self.metric, **options)
 
     def _predictions(self, ids: ArrayLike) -> Predictions:
         """Those of the table: a given label stands."""
         model = self._labelling
-        nodes, given = node_numbers(model.ids, ids), model.given
-        found = model.calibration(model.scores.at(nodes))
+        ids, given = as_ids(ids), model.given
+        nodes = places(model.ids, model.encoder.id_type, ids)
+        scores = model.scores.at(nodes)
+        if (is_new := nodes < 0).any():
+            first = f"There is no node {str(ids[is_new][0])!r} in the graph"
+            if model.encoder.features:
+                raise GdynError(f"{first}. Give ids such as {model.ids[0]!r}; predict_new takes new nodes' columns.")
+            log.warning(f"{first}. Such nodes, {is_new.sum():,} in all, are predicted as having no edges.")
+            scores.values[is_new], scores.unreached[is_new] = model.isolated_scores()
+        found = model.calibration(scores)
         if model.is_ranking:
-            found.details[:] = model.scores.values[nodes]
+            found.details[:] = scores.values
         labels = renumbered(given.labels, given.names, model.task)
         is_scored = labels < model.task.width if labels.ndim == 1 else slice(None)
         known, labels = given.nodes[is_scored], labels[is_scored]
@@ -168,6 +190,12 @@ class NodeClassifier(ClassifierMixin, NodeModel):
         """The calibrated probability of each class or label, [k, c]."""
         return self._predictions(X).details
 
+    def _is_labelled(self, values: np.ndarray) -> np.ndarray:
+        """−1 marks a node without a label, as in scikit-learn's semi-supervised estimators."""
+        if (self.table_options or {}).get("missing") == "none":
+            return super()._is_labelled(values)
+        return (values.astype(object) != -1).reshape(len(values), -1 if len(values) else 1).any(1)
+
     def _targets(self, values: np.ndarray, y: Any) -> Targets:
         if values.ndim == 2:
             require(np.isin(values, (0, 1)).all(), "Several labels per node must be a matrix of 0 and 1.")
@@ -191,12 +219,16 @@ class NodeRegressor(RegressorMixin, NodeModel):
         return Targets(numbers, "regression", [str(getattr(y, "name", None) or "y")])
 
 
-def load(run: str | PathLike, accelerator: Literal["auto", "cpu", "cuda"] = "cpu") -> NodeClassifier | NodeRegressor:
+def load(
+    run: str | PathLike, accelerator: Literal["auto", "cpu", "cuda"] = "cpu", allow_imports: Sequence[str] | str = ()
+) -> NodeClassifier | NodeRegressor:
     """The fitted model in a labelling's run folder or checkpoint. Only its `explain` needs the original tables.
 
-    `accelerator` is where it scores new nodes. For a few at a time, the CPU is the quickest.
+    `accelerator` is where it scores new nodes. For a few at a time, the CPU is the quickest. A plugin that
+    the run names must be imported already, or have its module in `allow_imports`.
     """
-    labelling = Labelling.from_checkpoint(read_checkpoint(checkpoint_in(run)))
+    with importing_only(allow_imports):
+        labelling = Labelling.from_checkpoint(read_checkpoint(checkpoint_in(run)))
     task, stored = labelling.task, labelling.blend["gdyn"]["config"]["data"]["init_args"]
     tables = {name: None if UNSAVED.search(repr(stored[name])) else stored[name] for name in ("edges", "nodes")}
     options = {name: value for name, value in vars(labelling.encoder.options).items() if value not in (None, [])}
@@ -205,7 +237,7 @@ def load(run: str | PathLike, accelerator: Literal["auto", "cpu", "cuda"] = "cpu
     model = (NodeRegressor if task.kind == "regression" else NodeClassifier)(**tables | settings, table_options=options)
     model.labelling_ = labelling
     if isinstance(model, NodeClassifier):
-        model.classes_ = np.array(labelling.notes.get("classes") or np.array(task.columns, object))
+        model.classes_ = np.array(labelling.notes.get("classes") or typed(task.columns, labelling.class_type))
     labelling.placement = Placement(choose_device(accelerator))
     labelling.prepare()
     return model

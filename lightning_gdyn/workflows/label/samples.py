@@ -1,7 +1,6 @@
 """Reading scikit-learn's samples, which are node ids, against the tables."""
 
 import logging
-import unicodedata
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators.labelling.names import as_text, places
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Tables
 from lightning_gdyn.sources.source import FeatureBlock
@@ -22,30 +22,25 @@ from lightning_gdyn.sources.tables.targets import LABEL_NAMES
 FEWEST_MATCHES, FEWEST_RARE_MATCHES = 20, 5
 
 
-def as_text(values: Any) -> list[str]:
-    """Ids or classes as the tables spell them: `2.0` is `2`."""
-    texts = (
-        f"{value:.0f}" if isinstance(value, float) and value.is_integer() else str(value)
-        for value in np.asarray(values, object)
-    )
-    return [unicodedata.normalize("NFC", text.strip()) for text in texts]
-
-
 def holds_nodes(edges: Any) -> bool:
     """Whether the edges come as a graph, which lists its own nodes."""
     return format_of(Path(edges)) in GRAPH_SUFFIXES if isinstance(edges, str | PathLike) else is_networkx(edges)
 
 
-def node_numbers(ids: pd.Index, samples: Any) -> np.ndarray:
-    """The place among `ids` of each of the `samples`, [m] or [m, 1]."""
+def as_ids(samples: Any) -> np.ndarray:
+    """The ids [m] in `X`, which has the shape [m] or [m, 1]."""
     samples = np.asarray(samples, object)
-    require(samples.shape[1:] in ((), (1,)), f"X holds node ids, with shape [m] or [m, 1], not {list(samples.shape)}.")
-    names = as_text(samples.ravel())
-    numbers = ids.get_indexer(names)
+    is_column = samples.ndim and samples.shape[1:] in ((), (1,))
+    require(is_column, f"X holds node ids, with shape [m] or [m, 1], not {list(samples.shape)}.")
+    return samples.ravel()
+
+
+def node_numbers(source: TableSource, ids: np.ndarray) -> np.ndarray:
+    assert source.encoder
+    assert source.ids is not None
+    numbers = places(pd.Index(source.ids), source.encoder.id_type, ids)
     if (numbers < 0).any():
-        raise GdynError(
-            f"There is no node {names[numbers.argmin()]!r}. Give ids such as {ids[0]!r}; predict_new takes new nodes."
-        )
+        raise GdynError(f"There is no node {str(ids[numbers.argmin()])!r}. Give ids such as {source.ids[0]!r}.")
     return numbers
 
 
@@ -60,12 +55,12 @@ def source_without_labels(tables: Tables, samples: Any, labels: np.ndarray, y: A
     skipped = [*tables.options.skip, *([] if named in (None, False) else [named])]
     tables = tables.with_settings(label=False, skip=skipped)
     source = tables.source
-    nodes = node_numbers(pd.Index(source.ids), samples)
+    nodes = node_numbers(source, samples)
     names = {*LABEL_NAMES, *(str(name).lower() for name in getattr(y, "columns", [getattr(y, "name", "")]))}
     copies = {
         block.name
         for block in source.feature_blocks
-        if block.name.lower() in names or (len(nodes) == len(labels) and _holds(tables, block, nodes, labels))
+        if block.name.lower() in names or _holds(tables, block, nodes, labels)
     }
     if copies:
         tables = tables.with_settings(skip=[*skipped, *sorted(copies)])

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, recall_score
 
-from lightning_gdyn import label
+from lightning_gdyn import KernelBlend, label
 from lightning_gdyn.tasks import Accuracy, RocAuc
 from lightning_gdyn.workflows.label.expectation import calibration_error, expected_score
 from tests.workflows.label.graphs import NAMES, blocks, rare_class
@@ -20,7 +20,7 @@ QUICK = {"save": False, "methods": "LP"}
 def test_the_interval_is_the_binomial_one_and_weights_count():
     labels, scores, guess = (np.arange(400) < 80).astype(int), np.tile([1.0, 0.0], (400, 1)), np.array([0.0, 1.0])
     low, high = binomtest(320, 400).proportion_ci(method="wilson")
-    assert expected_score(Accuracy(), scores, labels, guess, 10**9)[1:] == pytest.approx(
+    assert expected_score(Accuracy(), scores, labels, guess, 10**9)[1:5] == pytest.approx(
         (0.8, low, high, 0.2), abs=0.006
     )
     assert expected_score(Accuracy(), scores, labels, guess, 10**9, 1 + 3.0 * labels).score == pytest.approx(0.5)
@@ -172,3 +172,30 @@ def test_the_unlabelled_side_of_a_bipartite_graph_is_no_shift():
     accuracy = (found == truth)[nodes["label"].isna()].mean()
     assert table.attrs["caveat"] is None
     assert table.attrs["expected"]["low"] <= accuracy <= table.attrs["expected"]["high"]
+
+
+@pytest.mark.parametrize("left", [1, 20])
+def test_few_nodes_left_to_predict_cast_no_doubt_on_the_model(left, caplog):
+    caplog.set_level(logging.INFO, "lightning_gdyn")
+    edges, nodes, _ = blocks(600, 2, given=1, homophily=0.14)
+    whole = label(edges, nodes, **QUICK).attrs["expected"]
+    expected = label(edges, nodes.assign(label=nodes["label"][left:]), **QUICK).attrs["expected"]
+    assert "Nothing in the graph" not in caplog.text
+    assert "not clearly better" not in caplog.text
+    width = pytest.approx(whole["high"] - whole["low"], abs=0.02)
+    assert expected["high"] - expected["low"] == width if left == 1 else expected["low"] < 0.5
+
+
+def test_a_constant_ranking_promises_nothing(monkeypatch):
+    """The held-out scores are one constant, and the last fit's are a lower one."""
+
+    def fit(self, *arguments, fit=KernelBlend.fit):
+        fitted = fit(self, *arguments)
+        fitted.held_out.scores[:], fitted.known_scores[:] = 0.3, 0.2
+        return fitted
+
+    monkeypatch.setattr(KernelBlend, "fit", fit)
+    edges, nodes, _ = blocks(9000, 3, 0.02, names=np.array(["fraud", None, None]))
+    table = label(edges, nodes, **QUICK)
+    assert table.attrs["expected"]["score"] == 0
+    assert table["rank"][table["status"] != "given"].min() == 1500

@@ -50,7 +50,7 @@ def test_the_command_labels_every_node_and_its_run_folder_repeats_it(gdyn):
     pd.testing.assert_frame_equal(pd.read_parquet("again.parquet"), table)
 
 
-def test_without_a_network_nothing_imports_lightning():
+def test_without_a_network_or_trees_nothing_imports_lightning_or_lightgbm():
     save(*blocks(90)[:2])
     script = f"""
 import sys
@@ -60,7 +60,7 @@ assert main("explain --ckpt_path runs/label-nodes-0 --node 0001".split()) == 0
 import lightning_gdyn
 assert {{"NodeClassifier", "NodeRegressor", "load", "GCN", "fit"}} < set(dir(lightning_gdyn))
 lightning_gdyn.load("runs/label-nodes-0").predict_new([{{"id": "new"}}], [("new", "0001")])
-assert not {{"pytorch_lightning", "torch_geometric", "torchmetrics"}} & set(sys.modules)
+assert not {{"pytorch_lightning", "torch_geometric", "torchmetrics", "lightgbm"}} & set(sys.modules)
 """
     run = subprocess.run([sys.executable, "-c", script], env=ENVIRONMENT, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

@@ -2,6 +2,9 @@
 
 import pickle
 import shutil
+import sys
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from lightning_gdyn import GdynError, NodeClassifier, NodeRegressor, evaluate, explain, label, load
 from lightning_gdyn.workflows.explain import contradicted
 from tests.cases import KINDS
-from tests.workflows.label.graphs import blocks, of_kind, save, without
+from tests.workflows.label.graphs import FILES, blocks, of_kind, save, without
 
 RUN = "runs/label-nodes-0"
 CHECKPOINT = f"{RUN}/checkpoints/best.ckpt"
@@ -185,3 +188,81 @@ def test_the_positive_class_is_any_value_equal_to_it(dtype, positive, name):
     edges, nodes, truth = blocks(60, 2)
     model = NodeClassifier(edges, methods="LP", positive=positive).fit(nodes["id"], truth.astype(dtype))
     assert model.summary_["positive"] == name
+
+
+TYPES = {
+    "integers": (np.arange(90, dtype=np.int32) - 5, np.array([10, 2, 7])),
+    "floats and flags": (np.arange(90) / 2, np.array([True, False, False])),
+    "dates": (pd.date_range("2020-01-01", periods=90).to_numpy(), np.array([0.5, 1.0, 2.0])),
+}
+
+
+@pytest.mark.parametrize(("ids", "classes"), TYPES.values(), ids=TYPES)
+def test_ids_and_classes_come_back_in_their_types(gdyn, ids, classes):
+    edges, nodes, truth = blocks(90, given=0.6, homophily=0.9)
+    edges, y = edges.astype(int).apply(ids.take), classes[truth]
+    nodes = pd.DataFrame({"id": ids, "label": pd.Series(y).convert_dtypes().where(nodes["label"].notna())})
+    nodes.loc[1, "label"] = classes[0]  # A wrong label.
+    earlier, (new_edges, new_nodes) = without(edges, nodes, ids[-2:])
+    for name, frame in zip(("edges", "nodes"), earlier, strict=True):
+        frame.to_parquet(f"{name}.parquet")
+    task = "binary" if classes.dtype == bool else "multiclass"
+    gdyn(f"label --edges edges.parquet --nodes nodes.parquet --methods LP --task {task} --out out.parquet")
+    table, model = label(*earlier, methods="LP", task=task, save=False), load(RUN)
+    same(pd.read_parquet("out.parquet"), table)
+    merged = table.merge(nodes.assign(y=y), on="id")
+    assert len(merged) == 88
+    assert (merged["prediction"] == merged["y"]).mean() > 0.9
+    assert model.predict(table["id"]).tolist() == table["prediction"].tolist()
+    terms, doubts = explain(RUN, table["id"][0]), contradicted(RUN)
+    assert terms.attrs["prediction"] == table["prediction"][0]
+    for each in (table, model.predict_new(new_nodes, new_edges), evaluate(RUN).table(), terms, doubts):
+        assert each["id"].dtype == ids.dtype
+        assert (each.filter(regex="^(prediction|given|label)$").dtypes == classes.dtype).all()
+    assert model.predict_new([{"id": "007"}])["id"].tolist() == ["007"]
+
+
+def test_a_ranking_keeps_the_type_of_its_one_class():
+    edges, nodes, _ = blocks(90, names=np.array([1, None, None]))
+    table = label(edges, nodes, methods="LP", save=False)
+    assert table["prediction"].dtype == "Int64"
+    assert table["prediction"].notna().equals(nodes["label"].notna())
+
+
+def test_minus_one_is_no_class_and_an_id_without_edges_is_isolated(caplog):
+    edges, _, truth = blocks(120)
+    edges, ids = edges.astype(int), np.arange(122)
+    y = np.where(ids % 4, np.r_[truth, 0, 0], -1)
+    model = NodeClassifier(edges, methods="LP")
+    fitted = clone(model).fit(ids, y)
+    assert fitted.classes_.tolist() == [0, 1, 2]
+    assert (fitted.table()["prediction"][:120] == truth).mean() > 0.9
+    assert fitted.table()["id"].tolist() == ids.tolist()
+    np.testing.assert_allclose(*fitted.predict_proba([120, 500]), atol=1e-6)
+    assert "no node '500'" in caplog.text
+    assert cross_val_score(model, ids[y >= 0], y[y >= 0], cv=2, error_score="raise").min() > 0.7
+    assert clone(model).set_params(table_options={"missing": "none"}).fit(ids, y).classes_[0] == -1
+    for wrong, message in [(None, "requires y"), (y[1:], "122 ids"), (0 * y - 1, "no labels"), (1, "122 ids")]:
+        with pytest.raises(GdynError, match=message):
+            model.fit(ids, wrong)
+
+
+def test_a_run_imports_no_module_unless_it_is_allowed(gdyn, refusal, monkeypatch):
+    Path("my_metric.py").write_text("from lightning_gdyn import Accuracy\nclass Mine(Accuracy): ...\n")
+    monkeypatch.syspath_prepend(".")
+    save(*blocks(90)[:2])
+    label("edges.csv", "nodes.csv", methods="LP", metric=import_module("my_metric").Mine())
+    del sys.modules["my_metric"]
+    for call in (load, contradicted, partial(explain, node="0001")):
+        with pytest.raises(GdynError, match="--allow_imports my_metric"):
+            call(RUN)
+        assert "my_metric" not in sys.modules
+        call(RUN, allow_imports=["my_metric"])
+        call(RUN)
+        del sys.modules["my_metric"]
+    why = f"explain --ckpt_path {RUN}"
+    for command in (why, f"{why} --data.edges edges.csv", f"label {FILES} --update {RUN}"):
+        assert "--allow_imports my_metric" in refusal(command)
+        assert "my_metric" not in sys.modules
+        gdyn(f"{command} --allow_imports my_metric")
+        del sys.modules["my_metric"]
