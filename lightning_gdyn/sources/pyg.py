@@ -40,24 +40,24 @@ class FromPyG(Dataset):
 
     def read(self) -> Source:
         x, weights = getattr(self.data, "x", None), getattr(self.data, "edge_weight", None)
-        labels = np.full(self.data.num_nodes, -1) if getattr(self.data, "y", None) is None else _array(self.data.y)
+        labels = np.full(self.data.num_nodes, -1) if getattr(self.data, "y", None) is None else host_array(self.data.y)
         require(labels.ndim in (1, 2), f"`y` needs shape [nodes] or [nodes, columns], and has {list(labels.shape)}.")
         rows = len(labels) if x is None else x.shape[0]
         require(rows == len(labels), f"`x` has {rows} rows and `y` has {len(labels)}; give one of each per node.")
         labels = labels.astype(np.int64) if labels.dtype.kind in "bu" else labels
         edges = Edges.from_pairs(
-            _array(self.data.edge_index), len(labels), None if weights is None else _array(weights)
+            host_array(self.data.edge_index), len(labels), None if weights is None else host_array(weights)
         )
         splits = self._splits(len(labels))
         if labels.dtype.kind == "f" and labels.size == len(labels) and not self.requested_kind:
             labels = _classes_as_integers(labels, splits, edges)
-        return Source(edges, labels, None if x is None else lambda: _features(x), splits)
+        return Source(edges, labels, None if x is None else lambda: host_features(x), splits)
 
     def _splits(self, num_nodes: int) -> list[Split]:
         given = [getattr(self.data, f"{part}_mask", None) for part in Split._fields]
         if all(mask is None for mask in given):
             return []
-        masks = [np.zeros(num_nodes, bool) if mask is None else _array(mask) for mask in given]
+        masks = [np.zeros(num_nodes, bool) if mask is None else host_array(mask) for mask in given]
         # Masks of 0s and 1s are masks whatever their type; anything else lists node numbers.
         masks = [mask.astype(bool) if len(mask) == num_nodes and mask.max() <= 1 else mask for mask in masks]
         count = max(mask.shape[1] if mask.ndim == 2 else 1 for mask in masks)
@@ -80,13 +80,13 @@ def _classes_as_integers(labels: np.ndarray, splits: list[Split], edges: Edges) 
     return np.nan_to_num(labels, nan=-1).astype(np.int64) if meaning == "classes" else labels
 
 
-def _array(values: Any) -> np.ndarray:
+def host_array(values: Any) -> np.ndarray:
     tensor = torch.as_tensor(values)
     return (tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor).numpy(force=True)
 
 
-def _features(x: Tensor) -> HostFeatures:
+def host_features(x: Tensor) -> HostFeatures:
     if getattr(x, "layout", torch.strided) == torch.strided:
-        return _array(x[:, None] if x.ndim == 1 else x)
+        return host_array(x[:, None] if x.ndim == 1 else x)
     entries = x.to_sparse_coo().coalesce()
-    return csr_array((_array(entries.values()), tuple(_array(entries.indices()))), tuple(x.shape))
+    return csr_array((host_array(entries.values()), tuple(host_array(entries.indices()))), tuple(x.shape))

@@ -17,6 +17,7 @@ from lightning_gdyn.sources.labels import CLASS_KINDS
 from lightning_gdyn.sources.problem import Problem
 from lightning_gdyn.sources.source import Source
 from lightning_gdyn.sources.tables.options import VERSION, Options
+from lightning_gdyn.sources.tables.paths import file_and_part
 from lightning_gdyn.tasks.task import TaskKind
 
 if TYPE_CHECKING:
@@ -32,11 +33,14 @@ class Tables(Dataset):
     A column is given by its name, in any letter case, or by its number: from 1, or from −1 backwards.
 
     Args:
-        edges: A CSV, TSV, Parquet or Excel file, a folder of Parquet files, or GraphML, GML, GEXF, Pajek or Matrix
-            Market. In Python also a frame, an array, a SciPy matrix or a NetworkX graph.
-        nodes: A file or a frame, or several, which are joined on their ids. A graph's own attributes serve by default.
+        edges: A CSV, Parquet, Feather, JSON, Excel or SQLite file (`FILE:NAME` picks a sheet or table), or GraphML,
+            GML, GEXF, Pajek or Matrix Market. In Python also a frame, an array, a SciPy matrix, a NetworkX graph or a
+            PyG `Data`. There may be none.
+        nodes: A file, a frame or a matrix of features; or several, which are joined on their ids. A graph's own
+            attributes serve by default.
         label: The column of labels: by default `label`, `target` or `class`, else the last. A blank is unlabelled.
-            In Python, `False` says that there is none.
+            Several columns of 0 and 1, separated by commas, are a label each. In Python also the labels themselves,
+            as an array or a series; `False` says that there are none.
         id: The column of ids: by default `id`, else the first, unless the edges hold another's values.
         source: The column where each edge starts: by default `source`, else the first that holds ids.
         target: The column where each edge ends: by default `target`, else the second that holds ids.
@@ -66,7 +70,7 @@ class Tables(Dataset):
         self,
         edges: Any = None,
         nodes: Any = None,
-        label: str | int | None = None,
+        label: list[str | int] | str | int | None = None,
         id: str | int | None = None,
         source: str | int | None = None,
         target: str | int | None = None,
@@ -101,8 +105,11 @@ class Tables(Dataset):
             "edges": self.edges,
             "nodes": self.node_tables[0] if len(self.node_tables) == 1 else self.node_tables or None,
         }
+        self.given_labels = label if getattr(label, "ndim", 0) else None
+        if isinstance(label, list | tuple):
+            label = ",".join(map(str, label))
         self.options = Options(
-            label=label,
+            label=label if self.given_labels is None else "label",
             id=id,
             source=source,
             target=target,
@@ -145,7 +152,7 @@ class Tables(Dataset):
 
     @property
     def input_files(self) -> list[Path]:
-        return [table for table in (self.edges, *self.node_tables) if isinstance(table, Path)]
+        return [file_and_part(table)[0] for table in (self.edges, *self.node_tables) if isinstance(table, Path)]
 
     def read(self) -> Source:
         from lightning_gdyn.sources.tables.reading import read_tables  # pandas and Arrow are slow to import.
@@ -155,7 +162,7 @@ class Tables(Dataset):
             names = [each.name for each in fields(options)]
             given = {name: value for name in names if (value := getattr(options, name)) != getattr(Options(), name)}
             options = replace(self._encoder.options, **given)
-        source = read_tables(self.edges, self.node_tables, options, self._encoder)
+        source = read_tables(self.edges, self.node_tables, self.given_labels, options, self._encoder)
         log.info("\n".join(source.summary))
         for note in source.notes:
             log.warning(note)
@@ -222,9 +229,16 @@ def _absolute(table: Any) -> Any:
 
 def _node_tables(nodes: Any) -> list[Any]:
     """One table, a list of them, or the names of several files with commas between."""
-    if isinstance(nodes, str) and "," in nodes and not Path(nodes).expanduser().exists():
+    if isinstance(nodes, str) and "," in nodes and not _names_one_file(nodes):
         nodes = _names(nodes)
     return [_absolute(table) for table in (nodes if isinstance(nodes, list | tuple) else [nodes]) if table is not None]
+
+
+def _names_one_file(name: str) -> bool:
+    """The name of a file or of a sheet may hold a comma, but then no other file's name follows it."""
+    file, part = file_and_part(Path(name).expanduser())
+    others = _names(part)[1:]
+    return file.exists() and not any(file_and_part(Path(str(each)).expanduser())[0].exists() for each in others)
 
 
 def _names(choice: list[str | int] | str | int | None) -> list[str | int]:

@@ -8,10 +8,12 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Edges
 from lightning_gdyn.sources.tables.nodes import Nodes
 from lightning_gdyn.sources.tables.numbers import read_numbers, require_numbers
-from lightning_gdyn.sources.tables.options import Choice
+from lightning_gdyn.sources.tables.options import Choice, Options
 from lightning_gdyn.sources.tables.sheet import Sheet, counted, encoded, listed
 
 MAX_RELATIONS = 500
+# How far a weight may lie from the median, so that float32 holds a node's total and its reciprocal.
+WEIGHT_RANGE = 1e30
 
 
 def find_weight(sheet: Sheet, choice: Choice) -> int | None:
@@ -26,6 +28,19 @@ def read_weights(sheet: Sheet, column: int, decimal: str | None = None) -> np.nd
     weights = read_numbers(sheet, column, decimal).values
     require_numbers(sheet, column, weights, np.isnan(weights), "Give each edge a weight.")
     return weights
+
+
+def _in_range(sheet: Sheet, weights: np.ndarray) -> np.ndarray:
+    """A weight too small to hold is raised, which nothing else can feel. One too large would drown the others."""
+    sizes = abs(weights[weights != 0])
+    if not len(sizes) or float(sizes.max()) <= WEIGHT_RANGE * float(sizes.min()):
+        return weights
+    median = float(np.median(sizes))
+    if sizes.max() > WEIGHT_RANGE * median:
+        row = int(abs(weights).argmax())
+        problem = f"the weight {weights[row]:.3g} is over {WEIGHT_RANGE:.0e} times the median weight, {median:.3g}."
+        sheet.refuse(row, f"{problem} Bring the weights closer together, as log(1 + weight) does.")
+    return np.sign(weights) * np.maximum(abs(weights), median / WEIGHT_RANGE)
 
 
 def read_relations(sheet: Sheet, edge_type: int | None, weights: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
@@ -53,11 +68,13 @@ def read_edges(
     ends: tuple[int, int],
     weight: int | None,
     edge_type: int | None,
-    directed: bool,
+    options: Options,
     known_relations: Sequence[str] | None = None,
 ) -> tuple[Edges, dict[str, Edges], str]:
     """All edges, with the sizes of their weights; those of each relation, if there are several; and a line on them."""
-    weights = None if weight is None else read_weights(sheet, weight)
+    weights, directed = None if weight is None else read_weights(sheet, weight), options.directed
+    if weights is not None and options.version > 2:
+        weights = _in_range(sheet, weights)
 
     def of_rows(rows: np.ndarray | slice) -> Edges:
         edges = Edges.from_pairs(nodes.pairs[:, rows], len(nodes), None if weights is None else abs(weights[rows]))
@@ -88,4 +105,4 @@ def read_edges(
         + (f", in {len(relations)} relations ({listed(list(relations))})" if relations else "")
         + (f"; skipped {listed(unused)}." if unused else ".")
     )
-    return edges, relations, line
+    return edges, relations, line if len(sheet) else "Edges: none."

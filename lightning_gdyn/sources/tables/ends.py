@@ -1,5 +1,7 @@
 """Finding the columns that hold the nodes' ids, in both tables, by what they have in common."""
 
+import re
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,9 +10,10 @@ import pyarrow.compute as pc
 
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.sources.tables.nodes import whole_ids
+from lightning_gdyn.sources.tables.numbers import is_number
 from lightning_gdyn.sources.tables.options import Options
-from lightning_gdyn.sources.tables.overlap import Overlap, likeliest_ends
-from lightning_gdyn.sources.tables.sheet import Column, Sheet, listed, name_words
+from lightning_gdyn.sources.tables.overlap import Overlap, holds_both_ends, likeliest_ends
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, listed, matches, name_words, shown
 
 ID_NAMES = ("id", "node_id", "node")
 END_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
@@ -51,7 +54,7 @@ def find_ends(sheet: Sheet, ids: Column, options: Options) -> tuple[int, int]:
             named = [(sheet.named(pair[:1]), sheet.named(pair[1:])) for pair in END_NAMES]
             guess = next(((one, other) for one, other in named if one is not None and other is not None), (0, 1))
         else:
-            guess = _guess(sheet, ids, _possible_ends(sheet, options))
+            guess = _guess(sheet, ids, _possible_ends(sheet, options), options.version)
         if source == guess[1] or target == guess[0]:
             guess = guess[::-1]
         source, target = guess[0] if source is None else source, guess[1] if target is None else target
@@ -74,16 +77,23 @@ def _possible_ends(sheet: Sheet, options: Options) -> list[int]:
     return columns
 
 
-def _guess(sheet: Sheet, ids: Column, columns: list[int]) -> tuple[int, int]:
+def _guess(sheet: Sheet, ids: Column, columns: list[int], version: int) -> tuple[int, int]:
     """The first two of `columns`, unless their names or their values say otherwise."""
     named = named_ends(sheet)
-    if len(columns) == 2:
+    if len(columns) == 2 or not len(sheet):
         return next((pair for pair in named if set(pair) == set(columns)), (columns[0], columns[1]))
     distinct = ids.unique()
     for pair in named:
         if any(pc.any(pc.is_in(distinct, whole_ids(sheet.text(end)[:100_000]))).as_py() for end in pair):
             return pair
     overlaps = [Overlap.of(column, whole_ids(sheet.text(column)), distinct) for column in columns]
+    if version > 2:
+        _refuse_prefix(sheet, [each.column for each in overlaps if not each.jaccard], distinct)
+        # Keys into two tables, such as `orderID` and `productID`, of which the nodes may be just one.
+        keys = [each for each in overlaps if _is_key(sheet.name(each.column))]
+        are_keys = len(keys) == 2 and not any(each.is_unfit or each.is_counter for each in keys)
+        if are_keys and max(overlaps, key=lambda each: each.jaccard) in keys and not holds_both_ends(overlaps):
+            return keys[0].column, keys[1].column
     if (ends := likeliest_ends(overlaps)) is None:
         names = listed([sheet.name(each.column) for each in overlaps if each.jaccard])
         raise GdynError(f"{sheet.title}: each of {names} could hold the nodes' ids. Give --source and --target.")
@@ -91,12 +101,49 @@ def _guess(sheet: Sheet, ids: Column, columns: list[int]) -> tuple[int, int]:
     return one, other
 
 
+def _is_key(name: str) -> bool:
+    return bool(stem(name)) and not {"id", "key"}.isdisjoint(name_words(name))
+
+
+def _refuse_prefix(sheet: Sheet, columns: list[int], ids: pa.Array) -> None:
+    """Stop if two of the `columns`, which hold no id, would hold ids but for the same prefix."""
+    found = []
+    for cells in (sheet.text(column)[:SAMPLE].drop_null() for column in columns):
+        if len(cells) and (prefix := re.match(r".*[:/#]|\D+(?=\d)", cells[0].as_py())):
+            rest = pc.utf8_slice_codeunits(cells, len(prefix[0]))
+            if pc.all(pc.starts_with(cells, prefix[0])).as_py() and pc.any(pc.is_in(ids, rest)).as_py():
+                require(
+                    prefix[0] not in found,
+                    f"{sheet.title} writes {shown(prefix[0])} before its ids, as in {shown(cells[0].as_py())}, and "
+                    "the table of nodes does not. Write the ids alike in both.",
+                )
+                found.append(prefix[0])
+
+
+def numbered_if_nameless(sheet: Sheet) -> Sheet:
+    """Without edges a table needs no ids. Unless its first column names the rows, they get their numbers."""
+    first, words = sheet.columns[0], name_words(sheet.name(0))
+    differ = len(sheet.columns) > 1 and not pa.types.is_nested(first.type) and len(first.unique()) == len(sheet)
+    is_named_so = sheet.names and not (words and FILLER_WORDS.isdisjoint(words))
+    if sheet.named(ID_NAMES) is not None or (differ and (is_named_so or _could_be_ids(sheet.text(0)))):
+        return sheet
+    numbers = pa.chunked_array([np.arange(len(sheet)) if sheet.index is None else sheet.index])
+    return replace(sheet, columns=[numbers, *sheet.columns], names=["id", *map(sheet.name, range(len(sheet.columns)))])
+
+
+def _could_be_ids(cells: Column) -> bool:
+    """Single words, or whole numbers that count up."""
+    if matches(cells, r"^\d{1,15}$").all():
+        return bool((np.diff(cells.cast(pa.int64()).to_numpy()) == 1).all())
+    return bool(matches(cells, r"^\S*\pL\S*$").all()) and not any(map(is_number, cells[:SAMPLE].to_pylist()))
+
+
 def find_key(sheet: Sheet, edges: Sheet, options: Options) -> int:
     """The column of ids in a table of nodes: the one given, named so or first, unless the edges name another's."""
     if options.id is not None:
         return sheet.find(options.id, "--id")
     usual = sheet.named(ID_NAMES) or 0
-    if options.legacy:
+    if options.legacy or not len(edges):
         return usual
     given = [column for column in map(edges.lookup, (options.source, options.target)) if column is not None]
     named = [end for pair in named_ends(edges)[:1] for end in pair]

@@ -1,8 +1,10 @@
 """Matrices, arrays, NetworkX graphs and graph files, as frames of edges and nodes."""
 
-import gzip
+import io
+import json
 import re
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,16 @@ import scipy.io
 import scipy.sparse
 
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.sources.tables import pajek
+from lightning_gdyn.sources.tables.delimited import decode
+from lightning_gdyn.sources.tables.limits import unpacked
+from lightning_gdyn.sources.tables.options import Options
+from lightning_gdyn.sources.tables.paths import format_of
 from lightning_gdyn.sources.tables.sheet import Sheet
 
 PAJEK_SUFFIXES = (".net", ".paj", ".pajek")
-READERS = {".graphml": "read_graphml", ".gexf": "read_gexf"} | dict.fromkeys(PAJEK_SUFFIXES, "read_pajek")
-GRAPH_SUFFIXES = (*READERS, ".gml", ".mtx", ".npy", ".npz")
-# How a node is drawn says nothing of the node.
+GRAPH_SUFFIXES = (*PAJEK_SUFFIXES, ".graphml", ".gexf", ".gml", ".json", ".mtx", ".npy", ".npz")
+# How a node or an edge is drawn says nothing of it.
 DRAWING = ("viz", "graphics", "LabelGraphics")
 PAJEK_DRAWING = ("x", "y", "shape")
 
@@ -38,7 +44,7 @@ def is_adjacency(edges: Any) -> bool:
     return len(edges) > 3 or (len(edges) == 3 and bool((edges == edges.T).all() or np.isin(edges, (0, 1)).all()))
 
 
-def edge_frame(edges: Any) -> Any:
+def edge_frame(edges: Any, options: Options = Options()) -> Any:
     """A matrix, a NetworkX graph, pairs [e, 2] or an edge index [2, e] as a frame; anything else as it is."""
     if is_adjacency(edges):
         require(edges.shape[0] == edges.shape[1], f"An adjacency matrix is square, and this is {list(edges.shape)}.")
@@ -47,11 +53,14 @@ def edge_frame(edges: Any) -> Any:
         weights = {} if (entries.data == 1).all() else {"weight": entries.data}
         return pd.DataFrame({"source": names[entries.row], "target": names[entries.col]} | weights)
     if is_networkx(edges):
+        if options.directed and options.version > 2:
+            edges = edges.to_directed(as_view=True)  # An undirected edge leads both ways.
         rows = [data | {"source": str(one), "target": str(other)} for one, other, data in edges.edges(data=True)]
-        return pd.DataFrame(rows).fillna({"weight": 1})
+        frame = pd.DataFrame(rows or None, columns=None if rows else ["source", "target"])
+        return _with_defaults(frame, edges, "edge_default", options).fillna({"weight": 1})
     if isinstance(edges, np.ndarray):
         require(edges.ndim == 2, f"An array of edges has shape [e, 2], [2, e] or [n, n], not {list(edges.shape)}.")
-        return pd.DataFrame(edges.T if len(edges) == 2 and edges.shape[1] > 2 else edges)
+        return pd.DataFrame(edges.T if len(edges) == 2 and edges.shape[1] != 2 else edges)
     if isinstance(edges, list) and edges and isinstance(edges[0], list | tuple) and len(edges[0]) > 3:
         return edge_frame(np.array(edges)) if len(edges) in (2, len(edges[0])) else pd.DataFrame(edges)
     return pd.DataFrame(edges) if isinstance(edges, list) else edges
@@ -75,34 +84,42 @@ def written_matrix(sheet: Sheet) -> np.ndarray | pd.DataFrame | None:
     return pd.DataFrame(numbers, names, names) if is_matrix else None
 
 
-def node_frame(graph: Any) -> pd.DataFrame:
+def node_frame(graph: Any, options: Options) -> pd.DataFrame:
     """The nodes of a NetworkX graph, with their attributes."""
-    return pd.DataFrame([data for _, data in graph.nodes(data=True)], pd.Index(map(str, graph), name="id"))
+    frame = pd.DataFrame([data for _, data in graph.nodes(data=True)], pd.Index(map(str, graph), name="id"))
+    return _with_defaults(frame, graph, "node_default", options)
 
 
-def read_graph(path: Path, suffix: str, ids: Collection[str]) -> tuple[Any, pd.DataFrame | None]:
+def _with_defaults(frame: pd.DataFrame, graph: Any, key: str, options: Options) -> pd.DataFrame:
+    """NetworkX leaves the default values of GraphML and GEXF among the graph's own attributes."""
+    for name, value in graph.graph.get(key, {}).items() if options.version > 2 else ():
+        if value != "":
+            frame[name] = frame[name].where(frame[name].notna(), value) if name in frame else value
+    return frame
+
+
+def read_graph(path: Path, ids: Collection[str], options: Options) -> tuple[Any, pd.DataFrame | None]:
     """A graph file's edges, and its nodes if it lists them.
 
     Such files number their nodes and may name them too. The `ids` of the user's table of nodes say which to go by.
     """
-    import networkx as nx  # Slow to import, and tables do without.
-
+    suffix = format_of(path)
     try:
-        if suffix == ".npy":
-            return np.load(path), None
-        if suffix == ".npz":
-            return scipy.sparse.load_npz(path), None
-        if suffix == ".mtx":
-            frame = edge_frame(scipy.sparse.csr_array(scipy.io.mmread(path, spmatrix=False)))
-            frame[["source", "target"]] += "0" not in ids  # The file counts from 1, and SciPy from 0.
-            return frame, None
-        graph = nx.parse_gml(_as_multigraph(path), None) if suffix == ".gml" else getattr(nx, READERS[suffix])(path)
+        graph = _parse(path, options)
+    except GdynError:
+        raise
     except Exception as error:  # Each parser has errors of its own, from `KeyError` to `StopIteration`.
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())[:100] or "it is damaged"
         raise GdynError(f"Cannot read {path} ({reason}). Check the path and the file.") from error
+    if suffix == ".mtx":
+        graph = edge_frame(scipy.sparse.csr_array(graph))
+        graph[["source", "target"]] += "0" not in ids  # The file counts from 1, and SciPy from 0.
+    if not is_networkx(graph):
+        return graph, None
+    require(len(graph), f"There are no nodes in {path.name}. Export it again.")
     drawing = [*DRAWING, *(PAJEK_DRAWING if suffix in PAJEK_SUFFIXES else ())]
-    edges, nodes = edge_frame(graph), node_frame(graph).drop(columns=drawing, errors="ignore")
-    require(len(edges), f"There are no edges in {path.name}. Export it again.")
+    edges = edge_frame(graph, options).drop(columns=list(DRAWING), errors="ignore")
+    nodes = node_frame(graph, options).drop(columns=drawing, errors="ignore")
     namings = {"": pd.Series(nodes.index, nodes.index)}
     for name in nodes.columns.intersection(["label", "id", "name"]):
         if nodes[name].notna().all() and nodes[name].astype(str).is_unique:
@@ -114,7 +131,21 @@ def read_graph(path: Path, suffix: str, ids: Collection[str]) -> tuple[Any, pd.D
     return edges, nodes.drop(columns=list(namings)[1:]).set_axis(pd.Index(names, name="id"))
 
 
-def _as_multigraph(path: Path) -> str:
-    """Published GML files repeat edges, which NetworkX accepts only in a multigraph."""
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-        return re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", file.read(), count=1)
+def _parse(path: Path, options: Options) -> Any:
+    """A NetworkX graph, a matrix, an array or a frame."""
+    import networkx as nx  # Slow to import, and tables do without.
+
+    content, suffix = unpacked(path), format_of(path)
+    readers: dict[str, Any] = {".graphml": nx.read_graphml, ".gexf": nx.read_gexf, ".npy": np.load}
+    readers |= {".npz": scipy.sparse.load_npz, ".mtx": partial(scipy.io.mmread, spmatrix=False)}
+    if suffix in readers:
+        return readers[suffix](io.BytesIO(content))
+    text = decode(content, path.name, options.encoding)
+    if suffix == ".gml":  # Published files repeat edges, which NetworkX accepts only in a multigraph.
+        return nx.parse_gml(re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", text, count=1), None)
+    if suffix in PAJEK_SUFFIXES:
+        return nx.parse_pajek(pajek.as_one_section(text, options.directed) if options.version > 2 else text)
+    data = json.loads(text)
+    if "nodes" not in data:
+        return pd.DataFrame(data, dtype=object)
+    return nx.node_link_graph(data, directed=True, edges="links" if "links" in data else "edges")

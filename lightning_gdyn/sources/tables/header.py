@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from lightning_gdyn.sources.tables.numbers import is_gap, is_number
+from lightning_gdyn.sources.tables.options import VERSION
 from lightning_gdyn.sources.tables.sheet import Column, Sheet, counted, filled, folded, plain_name, shown
 
 TOP_ROWS = 12
@@ -14,7 +15,7 @@ Row = list[str]
 
 
 def find_header(
-    sheet: Sheet, keys: Sequence[int], names_it: Callable[[Row], bool], ids: Sequence[Column], legacy: bool = False
+    sheet: Sheet, keys: Sequence[int], names_it: Callable[[Row], bool], ids: Sequence[Column], version: int = VERSION
 ) -> None:
     """Move a text file's header, if it has one, to `sheet.names`, and drop the titles above it.
 
@@ -23,7 +24,7 @@ def find_header(
         keys: The columns that should hold ids.
         names_it: Whether a row, in lower case, holds names that are expected of the header.
         ids: The columns of ids in the other file.
-        legacy: Whether a row that starts with `#` can only be a title or data.
+        version: Of the rules. In the first, a row that starts with `#` can only be a title or data.
     """
     if sheet.names:
         return
@@ -38,11 +39,19 @@ def find_header(
         first, *rest = top[index]
         return (first.startswith("#") or not any(rest)) and not names_a_node(index)
 
+    def is_banner(index: int) -> bool:
+        """A row that names groups of columns leaves gaps, and the next has a name for each column."""
+        if len(top) < index + 3 or all(top[index]) or names_a_node(index) or names_a_node(index + 1):
+            return False
+        return _could_be_names(top[index + 1]) and _reads_as_names(sheet, top, index + 1, keys)
+
+    banners, legacy = version > 2, version == 1
     header = next(
         (index for index, row in enumerate(top) if names_it([*map(folded if legacy else plain_name, row)])), None
     )
     if header is None or any(map(names_a_node, range(header))):
         first = next((index for index in range(len(top)) if not is_title(index)), 0)
+        first += banners and is_banner(first)
         header = first if top and not names_a_node(first) and _reads_as_names(sheet, top, first, keys) else None
         if header is None and top and not legacy:
             if top[0] == ["", *map(str, range(len(top[0]) - 1))] and len(top[0]) > 2:  # An unnamed frame's.

@@ -54,7 +54,7 @@ def read_label_cells(
     may_ask = options.missing is None and not options.legacy
     if may_ask and classes is None and (marker := missing.likely_marker(values[known])) is not None:
         raise _unclear_marker(sheet, column, values, marker)
-    if not kind and known.sum() > 4 * words.sum() and _is_quantity(nodes, column, edges, values, test, options.legacy):
+    if not kind and known.sum() > 4 * words.sum() and _is_quantity(nodes, column, edges, values, test, options.version):
         if may_ask and missing.minus_one_stands_out(values[known]):
             raise _unclear_marker(sheet, column, values, -1)
         sheet.notes.append(f"{sheet.name(column)} is read as a quantity; for classes, give --task multiclass.")
@@ -123,10 +123,10 @@ def _unclear_marker(sheet: Sheet, column: int, values: np.ndarray, marker: int) 
     )
 
 
-def _is_quantity(nodes: Nodes, column: int, edges: Edges, values: np.ndarray, test: np.ndarray, legacy: bool) -> bool:
+def _is_quantity(nodes: Nodes, column: int, edges: Edges, values: np.ndarray, test: np.ndarray, version: int) -> bool:
     """Fractions are a quantity. For whole numbers the column's name decides, or else the numbers and the graph."""
     sheet, rows = nodes.sheet, ~np.isnan(values)
-    if legacy:
+    if version == 1:
         return legacy_is_quantity(values[rows])
     if len(sheet) > nodes.listed.sum():  # A node may have several labels, a row each, but only one quantity.
         pairs = np.unique(nodes.of_row[rows] + 1j * values[rows])
@@ -136,6 +136,8 @@ def _is_quantity(nodes: Nodes, column: int, edges: Edges, values: np.ndarray, te
         rows &= ~test[nodes.of_row]
     distinct, words = np.unique(values[rows]), name_words(sheet.name(column))
     has_class_name = bool(words) and words[-1] in CLASS_WORDS and words[0] not in ("n", "num", "number", "total")
+    # A key is a class however it is written: `id_place`, or `:END_ID(Place)`.
+    has_class_name |= version > 2 and "id" in words and COUNT_WORDS.isdisjoint(words) and "per" not in words
     if (distinct != distinct.round()).any():
         return not has_class_name or rows.sum() < 3 * len(distinct)  # Diagnoses have codes such as 250.01.
     if has_class_name:

@@ -9,6 +9,19 @@ from lightning_gdyn.sources.tables.sheet import Column, filled, matches
 from lightning_gdyn.sources.tables.values import is_list, read_vectors
 
 WRITTEN_LIST = r"""^\[(['"].*['"]|[\d., ]*)\]$"""
+UNKNOWN_ENTRY = r"(?i)\b(nan|none|null|na)\b|<na>"
+
+
+def with_unknown_entries(cells: Column) -> np.ndarray | None:
+    """Rows such as [0, 1, NaN] as a matrix [rows, k], if some entries of theirs are unknown."""
+    if cells.type == pa.string():
+        if not matches(cells, r"^\[").any():
+            return None
+        cells = pc.replace_substring_regex(cells, UNKNOWN_ENTRY, "nan")
+    if (vectors := read_vectors(cells)) is None:
+        return None
+    unknown = np.isnan(vectors)
+    return vectors if unknown[filled(cells)].any() and np.isin(vectors[~unknown], (0, 1)).all() else None
 
 
 def as_lists(cells: Column) -> Column:
@@ -24,12 +37,12 @@ def as_lists(cells: Column) -> Column:
     return lists if pc.max(pc.list_value_length(lists)).as_py() > 1 else cells
 
 
-def find_separator(labels: list[str]) -> str | None:
-    """A name may hold `;` or `,`, so these part labels only where most of the parts also stand alone."""
+def find_separator(labels: list[str], is_expected: bool) -> str | None:
+    """A name may hold `;` or `,`, so these part labels only if that `is_expected`, or most parts also stand alone."""
     if any(LABEL_SEPARATOR in label for label in labels):
         return LABEL_SEPARATOR
     for separator in ";,":
         parts = {part.strip() for label in labels if separator in label for part in label.split(separator)}
-        if 2 * len(parts.intersection(labels)) > len(parts):
+        if (parts and is_expected) or 2 * len(parts.intersection(labels)) > len(parts):
             return separator
     return None

@@ -11,38 +11,44 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.sources.tables import graphs, opening
+from lightning_gdyn.sources.tables import arrays, graphs, opening
 from lightning_gdyn.sources.tables.ends import END_NAMES, ID_NAMES
 from lightning_gdyn.sources.tables.header import find_header
 from lightning_gdyn.sources.tables.nodes import whole_ids
 from lightning_gdyn.sources.tables.options import Choice, Options
+from lightning_gdyn.sources.tables.paths import CONTAINERS, file_and_part, format_of
 from lightning_gdyn.sources.tables.sheet import Column, Sheet, folded, is_position, plain_name, shown
 from lightning_gdyn.sources.tables.targets import LABEL_NAMES
 
 
 def open_tables(edges: Any, node_tables: list[Any], options: Options, needs_labels: bool) -> tuple[Sheet, list[Sheet]]:
     """The edges and each table of nodes. A graph file's own nodes come first."""
-    edges = opening.in_memory(edges)
-    if not node_tables and graphs.is_networkx(edges):
-        node_tables = [graphs.node_frame(edges)]
-    is_matrix = graphs.is_adjacency(edges) or isinstance(edges, np.ndarray)
-    sheets = [_open_nodes(opening.in_memory(table), is_matrix, options, needs_labels) for table in node_tables]
+    is_matrix = graphs.is_adjacency(edges) or isinstance(edges, np.ndarray) or any(map(arrays.is_array, node_tables))
+    sheets = [_open_nodes(table, is_matrix, edges is not None, options, needs_labels) for table in node_tables]
     title, attributes = "edge table", None
-    if isinstance(edges, Path) and (suffix := opening.format_of(edges)) in graphs.GRAPH_SUFFIXES:
+    if isinstance(edges, Path) and format_of(edges) in graphs.GRAPH_SUFFIXES:
         ids = {cell for sheet in sheets for cell in _likely_ids(sheet, options).to_pylist()}
-        title, (edges, attributes) = edges.name, graphs.read_graph(edges, suffix, ids)
+        title, (edges, attributes) = edges.name, graphs.read_graph(edges, ids, options)
+    elif isinstance(edges, Path) and format_of(edges) in CONTAINERS and not sheets:
+        sheets = [_checked(opening.open_file(file_and_part(edges)[0], options, of_nodes=True, by_name=True), 1)]
     require(
-        edges is not None and (sheets or attributes is not None),
+        sheets or attributes is not None,
         "Give --nodes, the table with the labels."
         if isinstance(edges, Path)
-        else "Tables needs edges and nodes. If they were given in Python, give them again there, as `data`.",
+        else "Give the table of nodes, with the labels, as `nodes`. If a stored run was given its tables in Python, "
+        "give them again there, as `data`.",
     )
-    edge_sheet = _checked(_open(graphs.edge_frame(edges), title, options), 2)
+    edge_sheet = _open(graphs.edge_frame([] if edges is None else edges, options), title, options)
+    if not len(edge_sheet) and len(edge_sheet.columns) < 2:
+        edge_sheet = opening.from_frame(pd.DataFrame(columns=END_NAMES[0]), title)
+    require(
+        len(edge_sheet.columns) > 1, f"{edge_sheet.title} has one column, and needs two. Check it, or give --delimiter."
+    )
     if not options.legacy and options.source is None and (matrix := graphs.written_matrix(edge_sheet)) is not None:
-        edge_sheet = _checked(opening.from_frame(graphs.edge_frame(matrix), edge_sheet.title), 2)
+        edge_sheet = opening.from_frame(graphs.edge_frame(matrix), edge_sheet.title)
         edge_sheet.notes.append(f"{edge_sheet.title} is read as a matrix of shape {list(matrix.shape)}.")
     _find_headers(edge_sheet, sheets, options)
-    if title.lower().removesuffix(".gz").endswith(".mtx"):
+    if format_of(Path(title)) == ".mtx":
         edge_sheet.notes.append(f"{title}: its first row is taken for node {int('0' not in ids)}.")
     if attributes is not None:
         # The user's own table has the last word on a column that both have.
@@ -58,7 +64,8 @@ def open_new_rows(table: Any, title: str, options: Options, names: Sequence[Choi
     if isinstance(table, pd.Series) or (isinstance(table, dict) and options.id in table):
         is_one_row = isinstance(table, pd.Series) or np.ndim(table[options.id]) == 0
         table = [dict(table)] if is_one_row else pd.DataFrame(table)
-    sheet = _open(graphs.edge_frame(opening.in_memory(table)), title, options)
+    table = opening.in_memory(table)
+    sheet = _open(graphs.edge_frame(table, options), title, options)
     expected = {plain_name(str(name)) for name in (*names, *ID_NAMES, *END_NAMES[0])}
     if len(sheet) and not sheet.names:
         had_header = not str(names[0]).startswith("column ")
@@ -76,19 +83,25 @@ def _open(table: Any, title: str, options: Options, index_is_id: bool = False) -
     return sheet
 
 
-def _open_nodes(table: Any, is_matrix: bool, options: Options, needs_labels: bool) -> Sheet:
+def _open_nodes(table: Any, is_matrix: bool, has_edges: bool, options: Options, needs_labels: bool) -> Sheet:
     """A frame's index holds the ids if it has one column, or if it describes a matrix's rows and names no ids."""
-    if isinstance(table, np.ndarray) and table.ndim == 1:
-        table = pd.Series(table)
+    if arrays.is_array(table):
+        table = arrays.array_frame(table, "x")
     names = {folded(str(name)) for name in getattr(table, "columns", ())}
     only_labels = len(names) == 1 and (needs_labels or folded(str(options.label)) in names)
     by_index = only_labels or (is_matrix and options.id is None and names.isdisjoint(ID_NAMES))
-    return _checked(_open(table, "node table", options, by_index), 2 if needs_labels else 1)
+    sheet = _checked(_open(table, "node table", options, by_index), 2 if needs_labels and has_edges else 1)
+    if isinstance(table, pd.DataFrame) and len(sheet.columns) == table.shape[1]:
+        sheet.index = table.index.to_numpy()[sheet.rows - 1]
+    return sheet
 
 
 def _checked(sheet: Sheet, width: int) -> Sheet:
     require(len(sheet), f"There are no rows in {sheet.title}. Export it again.")
-    require(len(sheet.columns) >= width, f"{sheet.title} has one column, and needs two. Check it, or give --delimiter.")
+    require(
+        len(sheet.columns) >= width,
+        f"{sheet.title} has one column. Add a column of ids, so that each row says which node its label is for.",
+    )
     return sheet
 
 
@@ -116,7 +129,7 @@ def _find_headers(edges: Sheet, node_sheets: list[Sheet], options: Options) -> N
 
     ends = keys(edges, options.source, options.target)
     listed_ids = [sheet.text(keys(sheet, options.id)[0])[1:] for sheet in node_sheets]
-    find_header(edges, ends, names_edges, listed_ids, options.legacy)
+    find_header(edges, ends, names_edges, listed_ids, options.version)
     if not options.legacy and not edges.names:
         _drop_sizes(edges)
         # A single row above the edges may give the graph's size, as in Matrix Market.
@@ -124,9 +137,9 @@ def _find_headers(edges: Sheet, node_sheets: list[Sheet], options: Options) -> N
     for sheet in node_sheets:
         if not sheet.names:
             linked = [edges.text(end) for end in ends]
-            find_header(sheet, keys(sheet, options.id), names_nodes, linked, options.legacy)
+            find_header(sheet, keys(sheet, options.id), names_nodes, linked, options.version)
             _refuse_nodes_above(sheet, [] if options.legacy else linked, may_repeat=True)
-    for sheet in (*node_sheets, edges):
+    for sheet in node_sheets:
         require(len(sheet), f"{sheet.title} has a header and no rows. Export it again.")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lightning_gdyn.errors import GdynError
 from lightning_gdyn.sources.tables.sheet import (
     Column,
     Sheet,
@@ -20,6 +21,10 @@ from lightning_gdyn.sources.tables.sheet import (
 )
 
 TOTALS = ("total", "totals", "grand total", "sum")
+# What databases and data frames export for a missing value.
+NULLS = ["\\N", "NULL", "null", "Null", "(null)", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None"]
+# The tables disagree if neither holds this share of the other's ids.
+FEW_MATCHES = 0.2
 # As pandas, a spreadsheet and `numpy.savetxt` write a whole number that was stored as a float.
 WHOLE_FLOAT = r"^-?\d+([.,]0+|\.\d{15,}e\+\d\d)$"
 
@@ -103,18 +108,50 @@ def read_ids(sheet: Sheet, column: int, prefix: str = "", legacy: bool = False) 
     return pc.binary_join_element_wise(prefix, ids, "") if prefix else ids
 
 
+def drop_open_edges(edges: Sheet, ends: tuple[int, int], ids: Column) -> None:
+    """Leave out the rows in which an end is blank, or is a word for that and not among the nodes' `ids`."""
+    words = pa.array(NULLS)
+    words = words.filter(pc.invert(pc.is_in(words, ids.filter(pc.is_in(ids, words)))))
+    is_open = np.zeros(len(edges), bool)
+    for cells in (edges.columns[end] for end in ends):
+        is_open |= ~filled(cells)
+        if cells.type == pa.string():
+            is_open |= pc.is_in(cells, words).to_numpy()
+    if is_open.any():
+        row = int(is_open.argmax())
+        if is_open.all():
+            edges.refuse(row, "no edge has both its ends. Name their columns with --source and --target.")
+        edges.notes.append(f"{edges.at(row)}: left out {counted(is_open.sum(), 'row')} with a blank or null end.")
+        edges.keep(~is_open)
+
+
 def number_nodes(nodes: Sheet, key: int, edges: Sheet, ends: tuple[int, int]) -> Nodes:
     """One pass of hashing over the ids of both tables, which are compared as text."""
     places = [(nodes, key), (edges, ends[0]), (edges, ends[1])]
     chunks = [chunk for sheet, column in places for chunk in sheet.text(column).chunks]
     codes, ids = in_order(*encoded(pa.chunked_array(chunks, pa.string())))
-    found = Nodes(nodes, key, ids.to_numpy(False), codes[: len(nodes)], codes[len(nodes) :].reshape(2, -1))
+    found = Nodes(nodes, key, ids.to_numpy(False), codes[: len(nodes)], codes[len(nodes) :].reshape(2, len(edges)))
     if (broken := pc.index(pc.match_substring(ids, "\n"), True).as_py()) >= 0:
         place = int((codes == broken).argmax())
         sheet, row = (nodes, place) if place < len(nodes) else (edges, (place - len(nodes)) % len(edges))
         sheet.refuse(row, "an id holds a line break. Look for a stray quote.")
-    _compare(found, edges, ends)
+    if len(edges):
+        _compare(found, edges, ends)
     return found
+
+
+def refuse_few_matches(nodes: Nodes, edges: Sheet, ends: tuple[int, int]) -> None:
+    """A table may list only some nodes, and edges may reach only some, but seldom both at once."""
+    matched, count = np.count_nonzero(nodes.listed & nodes.linked), np.count_nonzero(nodes.listed)
+    if not len(edges) or matched >= FEW_MATCHES * count:
+        return
+    if all(nodes.listed[np.unique(end)].mean() < FEW_MATCHES for end in nodes.pairs):
+        sheet, (row, end) = nodes.sheet, divmod(int(nodes.listed[nodes.pairs].T.argmin()), 2)
+        raise GdynError(
+            f"Only {matched:,} of the {count:,} ids in {sheet.name(nodes.key)} of {sheet.title} are ends of edges: "
+            f"it has ids like {sheet.cell(nodes.linked[nodes.of_row].argmin(), nodes.key)}, and {edges.title} like "
+            f"{edges.cell(row, ends[end])}. Spell them alike, or name all their columns: --id, --source and --target."
+        )
 
 
 def _compare(nodes: Nodes, edges: Sheet, ends: tuple[int, int]) -> None:

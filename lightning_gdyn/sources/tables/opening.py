@@ -1,6 +1,10 @@
 """Files and data frames, each as a sheet."""
 
-import gzip
+import io
+import json
+import lzma
+import sqlite3
+import zipfile
 import zlib
 from os import PathLike
 from pathlib import Path
@@ -9,25 +13,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet
+import scipy.sparse
 import torch
 from python_calamine import CalamineError
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.graph.placement import Placement
-from lightning_gdyn.runtime.memory import total_bytes
-from lightning_gdyn.runtime.output import WORKBOOKS
+from lightning_gdyn.sources.pyg import host_array, host_features
+from lightning_gdyn.sources.tables.arrays import array_frame
+from lightning_gdyn.sources.tables.containers import read_database, read_workbook
 from lightning_gdyn.sources.tables.delimited import decode, read_delimited
+from lightning_gdyn.sources.tables.limits import MEMORY_PER_BYTE, require_room, unpacked
 from lightning_gdyn.sources.tables.options import Options
-from lightning_gdyn.sources.tables.sheet import Column, Sheet, blanked, folded, listed
+from lightning_gdyn.sources.tables.paths import CONTAINERS, DATABASES, file_and_part, format_of
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, blanked, listed
 
-# Reading a text file takes about this many times its size.
-MEMORY_PER_BYTE = 6
-
-
-def format_of(path: Path) -> str:
-    """The suffix that names a file's format, before any `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+DAMAGE = (OSError, EOFError, ValueError, KeyError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+DAMAGE += (sqlite3.Error, pa.ArrowException, CalamineError)  # type: ignore[assignment]
 
 
 def in_memory(table: Any) -> Any:
@@ -35,52 +38,59 @@ def in_memory(table: Any) -> Any:
     if isinstance(table, str | PathLike):
         return Path(table).expanduser()
     if isinstance(table, torch.Tensor):
-        return table.numpy(force=True)
+        return host_features(table) if table.ndim == 2 else host_array(table)
     if hasattr(table, "__arrow_c_stream__") and not isinstance(table, pd.DataFrame | pd.Series):
         return pa.table(table).to_pandas(types_mapper=pd.ArrowDtype)
     return table
 
 
-def open_file(path: Path, options: Options, of_nodes: bool) -> Sheet:
-    """Text, Parquet, a folder of Parquet files or a workbook."""
-    title, suffix = path.name, path.suffix.lower()
-    limit = total_bytes(Placement().device) // MEMORY_PER_BYTE
-    too_large = f"{title} is over {limit / 1e9:.1f} GB, the most that this machine's memory can read. Use part of it."
+def open_file(path: Path, options: Options, of_nodes: bool, by_name: bool = False) -> Sheet:
+    """The table in a file whose name says its format. A workbook's or database's may have to be found `by_name`."""
     try:
-        require(sum(part.stat().st_size for part in (path, *path.rglob("*.parquet"))) <= limit, too_large)
-        if path.is_dir() or suffix in (".parquet", ".pq"):
-            return from_frame(in_memory(pyarrow.parquet.read_table(path)), title)
-        if suffix in WORKBOOKS:
-            return _from_workbook(path, "nodes" if of_nodes else "edges")
-        with (gzip.open if suffix == ".gz" else open)(path, "rb") as file:
-            content = bytearray()
-            while block := file.read(1 << 24):
-                content += block
-                require(len(content) <= limit, too_large)
-    except (OSError, EOFError, zlib.error, pa.ArrowException, CalamineError) as error:
+        return _read(path, options, of_nodes, by_name)
+    except GdynError:
+        raise
+    except DAMAGE as error:
         unknown = (
             "a folder must hold only Parquet files" if path.is_dir() else "it is damaged, or not what its name says"
         )
         reason = getattr(error, "strerror", None) or unknown
         raise GdynError(f"Cannot read {path} ({reason}). Check the path and the file.") from error
-    text = decode(content, title, options.encoding)
-    del content
+
+
+def _read(path: Path, options: Options, of_nodes: bool, by_name: bool) -> Sheet:
+    title, suffix = path.name, format_of(path)
+    if suffix in CONTAINERS:
+        return _from_container(path, "nodes" if of_nodes else "edges", by_name, options)
+    require_room(MEMORY_PER_BYTE * sum(part.stat().st_size for part in (path, *path.rglob("*.parquet"))), title)
+    if path.is_dir() or suffix in (".parquet", ".pq"):
+        return from_frame(in_memory(pyarrow.parquet.read_table(path)), title)
+    if suffix in (".feather", ".arrow", ".ipc"):
+        return from_frame(in_memory(pyarrow.feather.read_table(path)), title)
+    if suffix in (".npy", ".npz"):
+        array = (np.load if suffix == ".npy" else scipy.sparse.load_npz)(io.BytesIO(unpacked(path)))
+        return from_frame(array_frame(array, title.split(".")[0]), title)
+    text = decode(unpacked(path), title, options.encoding)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        records = (
+            json.loads(text) if suffix == ".json" else [json.loads(line) for line in text.split("\n") if line.strip()]
+        )
+        return from_frame(pd.DataFrame(records, dtype=object), title)
     return read_delimited(text, title, options.delimiter, of_nodes, options.legacy)
 
 
-def _from_workbook(path: Path, wanted: str) -> Sheet:
-    """The sheet called `wanted`, or else the first, as the text that its CSV would hold."""
-    with pd.ExcelFile(path, engine="calamine") as book:
-        names = [str(name) for name in book.sheet_names]
-        name = next((name for name in names if folded(name) in (wanted, wanted[:-1])), names[0])
-        frame = pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False, na_values=[""])
-    frame = frame.dropna(axis="columns", how="all").map(lambda cell: str(cell).strip(), na_action="ignore")
-    columns = [_column(cells.astype(object)) for _, cells in frame.items()]
-    sheet = Sheet(path.name, columns, [], np.arange(1, len(frame) + 1))
-    if len(names) > 1:
-        sheet.notes.append(f"{path.name}: of the sheets {listed(names)}, the {wanted} are read from {name}.")
-    if columns:
-        sheet.drop_empty_rows()
+def _from_container(path: Path, role: str, by_name: bool, options: Options) -> Sheet:
+    file, part = file_and_part(path)
+    title = f"{file.name}:{part}" if part else file.name
+    if format_of(file) in DATABASES:
+        frame, name, names = read_database(file, part, role, by_name)
+        sheet = from_frame(frame, title)
+    else:
+        frame, name, names = read_workbook(file, part, role, by_name, as_seen=options.version > 2)
+        sheet = from_frame(frame, title)
+        sheet.names = []
+    if len(names) > 1 and not part:
+        sheet.notes.append(f"{file.name}: of {listed(names)}, the {role} are read from {name}.")
     return sheet
 
 
@@ -88,7 +98,9 @@ def from_frame(frame: Any, title: str, index_is_id: bool = False) -> Sheet:
     """An index that says something (it is named, or not numbers) becomes the first column."""
     if isinstance(frame, dict | pd.Series):
         frame, index_is_id = pd.Series(frame, name="label").to_frame(), True
-    require(isinstance(frame, pd.DataFrame), f"The {title} must be a path or a frame, not {type(frame).__name__}.")
+    require(
+        isinstance(frame, pd.DataFrame), f"The {title} must be a path, a frame or an array, not {type(frame).__name__}."
+    )
     if index_is_id or any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
         names = frame.index.names if any(frame.index.names) or frame.index.nlevels > 1 else "id"
         frame = frame.reset_index(names=names, allow_duplicates=True)

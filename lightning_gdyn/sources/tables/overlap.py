@@ -68,6 +68,11 @@ def likeliest_ends(columns: list[Overlap]) -> list[Overlap] | None:
     return best if gain and weak.jaccard < 0.5 * rival.jaccard else None
 
 
+def holds_both_ends(columns: list[Overlap]) -> bool:
+    """Whether two columns hold about the same ids."""
+    return _are_alike(_best_two(columns), 0.7)
+
+
 def _numbers_the_rows(columns: list[Overlap]) -> bool | None:
     """Whether a counter in the first column numbers the edges, or is an end, as among children and their parents."""
     counter, rest = columns[0], _best_two(columns[1:])

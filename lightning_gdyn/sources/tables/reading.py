@@ -12,17 +12,20 @@ import pyarrow as pa
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.sources.labels import labelled
 from lightning_gdyn.sources.source import Source
+from lightning_gdyn.sources.tables.arrays import is_pyg, pyg_tables, with_labels
 from lightning_gdyn.sources.tables.edges import find_weight, read_edges
 from lightning_gdyn.sources.tables.encoder import Encoder
 from lightning_gdyn.sources.tables.features import Feature
+from lightning_gdyn.sources.tables.graphs import is_networkx, node_frame
 from lightning_gdyn.sources.tables.legacy import legacy_columns, legacy_matrix
 from lightning_gdyn.sources.tables.loading import open_tables
 from lightning_gdyn.sources.tables.nodes import Nodes
+from lightning_gdyn.sources.tables.opening import in_memory
 from lightning_gdyn.sources.tables.options import Options
-from lightning_gdyn.sources.tables.roles import find_label, match_tables, read_split, read_times
+from lightning_gdyn.sources.tables.roles import find_flags, find_label, match_tables, read_split, read_times
 from lightning_gdyn.sources.tables.selection import KIND_NAMES, features_line, select_features
 from lightning_gdyn.sources.tables.sheet import listed
-from lightning_gdyn.sources.tables.targets import Targets, no_targets, read_targets
+from lightning_gdyn.sources.tables.targets import Targets, no_targets, read_flags, read_targets
 from lightning_gdyn.sources.tables.values import Values
 
 # From the nodes whose values may set the scales, to the encoder and what loads the features.
@@ -54,8 +57,18 @@ class TableSource(Source):
         return replace(self, encoder=encoder, features=features, feature_blocks=encoder.blocks if encoder else ())
 
 
-def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earlier: Encoder | None) -> TableSource:
-    """Read the tables; with an `earlier` encoder, into its features, relations and classes."""
+def read_tables(
+    edge_table: Any, node_tables: list[Any], labels: Any, options: Options, earlier: Encoder | None
+) -> TableSource:
+    """Read the tables and any `labels` apart; with an `earlier` encoder, into its features, relations and classes."""
+    edge_table, node_tables = in_memory(edge_table), [*map(in_memory, node_tables)]
+    if is_pyg(edge_table):
+        edge_table, own_nodes, kind = pyg_tables(edge_table, options.task, not node_tables and labels is None)
+        node_tables, options = [own_nodes, *node_tables], replace(options, task=kind)
+    if is_networkx(edge_table) and not node_tables:
+        node_tables = [node_frame(edge_table, options)]
+    if labels is not None:
+        node_tables = with_labels(node_tables, in_memory(labels))
     edge_sheet, node_sheets = open_tables(edge_table, node_tables, options, options.label is not False and not earlier)
     types = {each.name(at): str(cells.type) for each in node_sheets for at, cells in enumerate(each.columns)}
     types = {name: kind for name, kind in types.items() if kind != "string"}
@@ -64,7 +77,7 @@ def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earli
     weight = None if earlier and options.weight is None else find_weight(edge_sheet, options.weight)
     edge_type = None if options.edge_type is None else edge_sheet.find(options.edge_type, "--edge_type")
     edges, relations, edge_line = read_edges(
-        edge_sheet, nodes, ends, weight, edge_type, options.directed, earlier.relations if earlier else None
+        edge_sheet, nodes, ends, weight, edge_type, options, earlier.relations if earlier else None
     )
     edge_sheet.columns.clear()
 
@@ -73,11 +86,13 @@ def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earli
     others = [column for column in range(len(sheet.columns)) if column not in (nodes.key, split_column, time)]
     test = np.zeros(len(nodes), bool)
     test[split.test if split else []] = True
-    label = find_label(nodes, others, node_sheets[-len(node_tables) :], options, earlier)
+    flags = find_flags(sheet, options, earlier)
+    label = None if flags else find_label(nodes, others, node_sheets[-len(node_tables) :], options, earlier)
     former = (earlier.kind, earlier.classes) if earlier and earlier.kind and earlier.classes else None
     targets = no_targets(nodes, former) if label is None else read_targets(nodes, label, edges, options, test, former)
+    targets = read_flags(nodes, flags, former) if flags else targets
     known = labelled(targets.labels, targets.kind)
-    others = [column for column in others if column != label]
+    others = [column for column in others if column not in (label, *flags)]
 
     node_names = {"id": nodes.key, "label": label, "time": time}
     edge_names = {"source": ends[0], "target": ends[1], "weight": weight, "edge_type": edge_type}
@@ -93,7 +108,7 @@ def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earli
         + ("" if time is None else f", timed by {sheet.name(time)}")
         + ("." if split_column is None else f" and split by {sheet.name(split_column)}."),
         edge_line,
-        "Labels: none." if label is None else _labels_line(targets, known.sum(), sheet.name(label)),
+        _labels_line(targets, known.sum(), [*map(sheet.name, flags if label is None else [label])]),
         feature_line,
     ]
     source = TableSource(
@@ -106,10 +121,12 @@ def read_tables(edge_table: Any, node_tables: list[Any], options: Options, earli
     return source.scaled_by(np.arange(len(nodes)))
 
 
-def _labels_line(targets: Targets, count: int, name: str) -> str:
+def _labels_line(targets: Targets, count: int, names: list[str]) -> str:
+    if not names:
+        return "Labels: none."
     classes = targets.columns or []
     of_classes = "" if targets.kind == "regression" else f" with {len(classes):,} classes ({listed(classes)})"
-    return f"Labels: {count:,} given in {name}; {targets.kind}{of_classes}."
+    return f"Labels: {count:,} given in {listed(names)}; {targets.kind}{of_classes}."
 
 
 def _features(

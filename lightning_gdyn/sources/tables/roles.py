@@ -11,13 +11,21 @@ from lightning_gdyn.sources.splits import Split
 from lightning_gdyn.sources.tables import bipartite
 from lightning_gdyn.sources.tables.dates import read_dates
 from lightning_gdyn.sources.tables.encoder import Encoder
-from lightning_gdyn.sources.tables.ends import find_ends, find_key
+from lightning_gdyn.sources.tables.ends import find_ends, find_key, numbered_if_nameless
+from lightning_gdyn.sources.tables.label_cells import UNLISTED_SHARE
 from lightning_gdyn.sources.tables.loading import joined
-from lightning_gdyn.sources.tables.nodes import Nodes, number_nodes, read_ids, whole_ids
+from lightning_gdyn.sources.tables.nodes import (
+    Nodes,
+    drop_open_edges,
+    number_nodes,
+    read_ids,
+    refuse_few_matches,
+    whole_ids,
+)
 from lightning_gdyn.sources.tables.numbers import read_numbers, require_numbers
 from lightning_gdyn.sources.tables.options import Options
 from lightning_gdyn.sources.tables.selection import PARTS, named_as_masks
-from lightning_gdyn.sources.tables.sheet import Sheet, encoded, filled, folded, listed
+from lightning_gdyn.sources.tables.sheet import Column, Sheet, encoded, filled, folded, listed
 from lightning_gdyn.sources.tables.spelling import refuse_other_spellings
 from lightning_gdyn.sources.tables.targets import LABEL_NAMES
 
@@ -28,15 +36,20 @@ def match_tables(
     edges: Sheet, sheets: list[Sheet], options: Options, earlier: Encoder | None
 ) -> tuple[Nodes, tuple[int, int], list[str]]:
     """The numbered nodes, the columns of the edges' ends, and the prefix that each end's ids were given."""
+    if not len(edges) and (options.id is None or earlier):
+        sheets[:] = [each if each.lookup(options.id) is not None else numbered_if_nameless(each) for each in sheets]
     # The name of the ids may differ between tables, and between then and now.
     has_id = [sheet.lookup(options.id) is not None for sheet in sheets]
     lenient = options if not earlier and not any(has_id) else replace(options, id=None)
     keys = [find_key(sheet, edges, options if has else lenient) for sheet, has in zip(sheets, has_id, strict=True)]
-    ids = [chunk for sheet, key in zip(sheets, keys, strict=True) for chunk in whole_ids(sheet.text(key)).chunks]
-    ends = earlier.ends(edges) if earlier else find_ends(edges, pa.chunked_array(ids, pa.string()), options)
+    chunks = [chunk for sheet, key in zip(sheets, keys, strict=True) for chunk in whole_ids(sheet.text(key)).chunks]
+    ids = pa.chunked_array(chunks, pa.string())
+    ends = earlier.ends(edges) if earlier else find_ends(edges, ids, options)
+    if options.version > 2:
+        drop_open_edges(edges, ends, ids)
 
     prefixes, sides = ["", ""], [0] * len(sheets)
-    if options.bipartite is None and not options.legacy:
+    if options.bipartite is None and not options.legacy and len(edges):
         bipartite.refuse_two_numberings(edges, ends)
     elif options.bipartite and (earlier or bipartite.ends_overlap(edges, ends)):
         sides = [bipartite.find_side(sheet, key, edges, ends) for sheet, key in zip(sheets, keys, strict=True)]
@@ -52,7 +65,23 @@ def match_tables(
     nodes = number_nodes(sheet, key, edges, ends)
     if not options.legacy:
         refuse_other_spellings(nodes, edges)
+    if options.version > 2 and None in (options.id, options.source, options.target):
+        refuse_few_matches(nodes, edges, ends)
     return nodes, ends, prefixes
+
+
+def find_flags(sheet: Sheet, options: Options, earlier: Encoder | None) -> list[int]:
+    """The columns that `--label` names, if it names several. Tables that are read like earlier ones need none."""
+    if not isinstance(options.label, str) or "," not in options.label or sheet.lookup(options.label) is not None:
+        return []
+    if earlier and all(sheet.lookup(name) is None for name in earlier.classes or ()):
+        return []
+    columns = list(dict.fromkeys(sheet.find_all([options.label], "--label")))
+    require(
+        options.task in (None, "multilabel"),
+        "Several columns of labels are a multilabel task. Name one, or drop --task.",
+    )
+    return columns
 
 
 def find_label(
@@ -74,7 +103,16 @@ def find_label(
     masks = named_as_masks(sheet.names)
     rivals = [column for column in in_use if column != label and sheet.name(column) not in masks]
     if label is None:
-        label = _last_column(sheet, sheets, rivals or in_use)
+        # What every node has alike, such as its type in a database's export, leaves nothing to predict.
+        varied = [column for column in rivals if options.version < 3 or not _is_constant(sheet.columns[column])]
+        if nodes.listed.mean() < 1 - UNLISTED_SHARE and not _partly_filled(nodes, varied):
+            varied = rivals  # The table may list just the known cases of one class.
+        label = _last_column(sheet, sheets, varied or rivals or in_use)
+        require(
+            not _holds_features(sheet.columns[label]),
+            f"There are no labels beside the features of {sheet.title}. Add a table of them to --nodes, or in Python "
+            "give them as `label`.",
+        )
     if not options.task and _holds_names(nodes, label):
         problem = f"{sheet.name(label)} of {sheet.title} gives each node a name of its own, so it holds no labels."
         partly_filled = _partly_filled(nodes, rivals)
@@ -95,11 +133,22 @@ def find_label(
     return label
 
 
+def _is_constant(cells: Column) -> bool:
+    return not (cells.null_count or pa.types.is_nested(cells.type)) and len(cells.unique()) == 1
+
+
+def _holds_features(cells: Column) -> bool:
+    """Whether every node has a row of a matrix there."""
+    return (
+        pa.types.is_fixed_size_list(cells.type) and pa.types.is_floating(cells.type.value_type) and not cells.null_count
+    )
+
+
 def _last_column(sheet: Sheet, sheets: list[Sheet], columns: list[int]) -> int:
     """Of several tables, the labels' is the only one with a single column beside its ids."""
     if len(sheets) == 1:
         return columns[-1]
-    narrow = [part for part in sheets if len(part.columns) == 2]
+    narrow = [part for part in sheets if len(part.columns) == 2 and not _holds_features(part.columns[1])]
     names = {name if part.names else f"{part.title} {name}" for part in narrow for name in map(part.name, (0, 1))}
     if all(part.names == sheets[0].names for part in sheets) and sheets[0].names:
         return columns[-1]

@@ -40,7 +40,7 @@ def select_features(
     """
     sheet = rows.sheet
     skip, keep, categorical, text = (
-        {sheet.find(choice, f"--{option}") for choice in getattr(options, option)}
+        set(sheet.find_all(getattr(options, option), f"--{option}"))
         for option in ("skip", "keep", "categorical", "text")
     )
     asked = keep | categorical | text

@@ -3,7 +3,7 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn, TypeAlias
 
@@ -31,6 +31,7 @@ class Sheet:
         heading: The first line that was skipped above the rows.
         comment: The cells of a comment just above the rows, if it has as many as they do. It may be their header.
         parts: For tables that were joined, each one's title and number of rows.
+        index: A frame's index, if it is not among the columns.
     """
 
     title: str
@@ -43,6 +44,7 @@ class Sheet:
     heading: str = ""
     comment: list[str] = field(default_factory=list)
     parts: list[tuple[str, int]] = field(default_factory=list)
+    index: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -82,6 +84,19 @@ class Sheet:
             f"{self.title} has no column {choice}. {found}: give {option} a name, "
             f"or a number from 1 to {len(self.columns)}."
         )
+
+    def find_all(self, choices: Sequence[str | int], option: str) -> list[int]:
+        """The column of each choice. Names that hold commas may have been cut there, or several not cut yet."""
+        if None not in map(self.lookup, choices):
+            return [self.find(choice, option) for choice in choices]
+        pieces, found = [piece.strip() for choice in choices for piece in str(choice).split(",")], []
+        whole = {tuple(map(folded, name.split(","))): name for name in self.names}
+        while pieces:
+            keys = (tuple(map(folded, pieces[:count])) for count in range(len(pieces), 1, -1))
+            key = next((key for key in keys if key in whole), None)
+            found.append(self.find(whole[key] if key else pieces[0], option))
+            del pieces[: len(key) if key else 1]
+        return found
 
     def numbered(self, choice: str) -> int | None:
         choice = choice.removeprefix("column ")

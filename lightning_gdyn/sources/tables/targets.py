@@ -11,7 +11,7 @@ from lightning_gdyn.graph import Edges, Placement
 from lightning_gdyn.runtime.memory import total_bytes
 from lightning_gdyn.sources.labels import CLASS_KINDS, MAX_CLASSES
 from lightning_gdyn.sources.tables.label_cells import read_label_cells
-from lightning_gdyn.sources.tables.label_lists import as_lists, find_separator
+from lightning_gdyn.sources.tables.label_lists import as_lists, find_separator, with_unknown_entries
 from lightning_gdyn.sources.tables.nodes import Nodes
 from lightning_gdyn.sources.tables.options import Options
 from lightning_gdyn.sources.tables.sheet import (
@@ -25,6 +25,7 @@ from lightning_gdyn.sources.tables.sheet import (
     renumbered,
     shown,
 )
+from lightning_gdyn.sources.tables.values import numbers_or_flags
 from lightning_gdyn.tasks.task import TaskKind
 
 LABEL_NAMES = ("label", "labels", "target", "class")
@@ -60,6 +61,8 @@ def read_targets(
     sheet, cells = nodes.sheet, nodes.sheet.columns[column]
     kind = former[0] if former else options.task
     if not options.legacy and kind in (None, "multilabel"):
+        if options.version > 2 and (flags := with_unknown_entries(cells)) is not None:
+            return _from_flags(nodes, [column] * flags.shape[1], flags, [*map(str, range(flags.shape[1]))], former)
         cells = as_lists(cells)
     if pa.types.is_nested(cells.type):
         require(kind != "regression", f"{sheet.name(column)} holds lists, and a regression needs one number per node.")
@@ -73,14 +76,45 @@ def read_targets(
         return Targets(nodes.gather(column, cells), "regression", [sheet.name(column)])
     if former and cells.null_count == len(cells):
         return no_targets(nodes, former)
-    return _classes(nodes, column, cells, kind, former[1] if former else [])
+    return _classes(nodes, column, cells, kind, former[1] if former else [], options.version)
 
 
-def _classes(nodes: Nodes, column: int, cells: Column, kind: TaskKind | None, former: list[str]) -> Targets:
+def read_flags(nodes: Nodes, columns: list[int], former: Former) -> Targets:
+    """Each column is a label: 1 or 0, or blank where unknown. Where only the 1s are marked, a node's blanks are 0s."""
+    sheet, flags = nodes.sheet, []
+    for column in columns:
+        values, words, _ = numbers_or_flags(sheet, column)
+        if (bad := words | ~(np.isnan(values) | np.isin(values, (0, 1)))).any():
+            problem = f"{sheet.name(column)} holds {sheet.cell(bad.argmax(), column)}."
+            sheet.refuse(int(bad.argmax()), f"{problem} Each of several columns of labels needs 1, 0 or a blank.")
+        flags.append(values)
+    targets = _from_flags(nodes, columns, np.transpose(flags), [*map(sheet.name, columns)], former)
+    if not (targets.labels == 0).any():
+        marked = (targets.labels == 1).any(1)
+        targets.labels[marked] = np.nan_to_num(targets.labels[marked])
+    return targets
+
+
+def _from_flags(nodes: Nodes, columns: list[int], flags: np.ndarray, names: list[str], former: Former) -> Targets:
+    """From 1, 0 or NaN for each row and name, [rows, names]. The `former` labels keep their places."""
+    order = list(dict.fromkeys([*(former[1] if former else ()), *names]))
+    _check_classes(nodes, columns[0], order if former or not np.isnan(flags).all() else [])
+    labels = np.full((len(nodes), len(order)), np.nan, np.float32)
+    for column, name, values in zip(columns, names, flags.T, strict=True):
+        labels[:, order.index(name)] = nodes.gather(column, values)
+    return Targets(labels, "multilabel", order)
+
+
+def _classes(
+    nodes: Nodes, column: int, cells: Column, kind: TaskKind | None, former: list[str], version: int
+) -> Targets:
     """Classes are numbered in sorted order, after the `former` ones."""
     sheet, rows = nodes.sheet, np.arange(len(cells))
     if cells.type == pa.string() and kind in (None, "multilabel"):
-        separator = find_separator([*cells.drop_null().unique().to_pylist(), *former])
+        # With one row for each node, only a separator can give it the several labels that the task says.
+        is_expected = version > 2 and kind == "multilabel" and len(sheet) == nodes.listed.sum()
+        is_expected = is_expected and not any(mark in name for name in former for mark in ";,")
+        separator = find_separator([*cells.drop_null().unique().to_pylist(), *former], is_expected)
         cells = pc.split_pattern_regex(cells, rf"\s*[{separator}]\s*") if separator else cells
     requested = kind is not None or pa.types.is_nested(cells.type)
     if pa.types.is_nested(cells.type):

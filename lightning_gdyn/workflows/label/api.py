@@ -36,7 +36,7 @@ NOT_OPTIONS = {
 
 @isolated()
 def label(
-    edges: Any,
+    edges: Any = None,
     nodes: Any = None,
     *,
     task: TaskKind | None = None,

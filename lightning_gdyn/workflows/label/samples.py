@@ -14,7 +14,7 @@ from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Tables
 from lightning_gdyn.sources.source import FeatureBlock
 from lightning_gdyn.sources.tables.graphs import GRAPH_SUFFIXES, is_networkx
-from lightning_gdyn.sources.tables.opening import format_of
+from lightning_gdyn.sources.tables.paths import format_of
 from lightning_gdyn.sources.tables.reading import TableSource
 from lightning_gdyn.sources.tables.targets import LABEL_NAMES
 

@@ -156,3 +156,37 @@ def test_types_and_negative_weights_are_relations():
     assert relations() == {"negative": [3], "positive": [2]}
     assert relations(edge_type="how") == {"buys": [2], "buys, negative": [3], "sees": [1]}
     assert tables().source.relations == {}
+
+
+def test_two_keys_are_the_ends_and_an_amount_is_not():
+    lines = [(5000 + index // 3, index % 30 + 1, index % 17 + 1) for index in range(120)]
+    clean = content(tables(csv("source,target", [line[:2] for line in lines]), NODES))
+    assert content(tables(csv("orderID,productID,pieces", lines), NODES)) == clean
+
+
+def test_a_prefix_that_only_the_edges_have_is_named():
+    with pytest.raises(GdynError, match="writes 'doc:' before its ids"):
+        _ = tables(csv("", [(index, f"doc:{a}", f"doc:{b}") for index, (a, b) in enumerate(PAIRS)]), NODES).source
+
+
+def test_tables_that_share_few_ids_are_refused():
+    edges = csv("a,b", [(a + 28, b + 28) for a, b in PAIRS])
+    with pytest.raises(GdynError, match="Only 2 of the 30 ids"):
+        _ = tables(edges, NODES).source
+    assert len(tables(edges, NODES, id="id", source="a", target="b").source.ids) == 58
+    assert len(tables("1,2\n2,3\n", NODES).source.ids) == 30
+    assert len(tables(csv("", PAIRS), csv("id,label", [(1, "x"), (2, "y")])).source.ids) == 30
+
+
+@pytest.mark.parametrize("null", ["\\N", "NULL", "NA", "nan", ""])
+def test_a_null_end_is_no_node_unless_the_table_has_it(null):
+    edges = csv("a,b", [*PAIRS, (1, null), (null, 2)])
+    assert content(tables(edges, NODES)) == content(tables(csv("a,b", PAIRS), NODES))
+    if null:
+        source = tables(edges, f"{NODES}{null},x\n").source
+        assert source.edges.undirected[[list(source.ids).index(null)]].nnz == 2
+
+
+def test_labels_by_line_need_ids():
+    with pytest.raises(GdynError, match="Add a column of ids"):
+        _ = tables(csv("", PAIRS), "1\n2\n0\n").source

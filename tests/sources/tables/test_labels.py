@@ -199,3 +199,54 @@ def test_a_table_with_cells_left_out_is_not_read_as_several_labels(header):
 def test_a_nodes_row_is_never_a_title(nodes):
     with pytest.raises(GdynError, match="row 1: the row of node '1'"):
         _ = tables(PATH, nodes).source
+
+
+FLAGS = [[1, 0, np.nan], [0, 1, 1], [np.nan] * 3, [0, 0, 1]]
+
+
+def test_a_list_of_flags_may_have_unknown_entries():
+    for cells in (['"[1.0, 0.0, nan]"', '"[0.0, 1.0, 1.0]"'], ['"[1, 0, None]"', '"[0, 1, 1]"']):
+        np.testing.assert_array_equal(path_of([*cells, "", '"[0, 0, 1]"']).source.labels, FLAGS)
+    typed = pd.DataFrame({"label": [*FLAGS[:2], None, FLAGS[3]]})
+    np.testing.assert_array_equal(Tables([(0, 1), (2, 3)], typed).source.labels, FLAGS)
+
+
+@pytest.mark.parametrize("label", ["red, green,sky, blue", ["red", "green", "sky, blue"], "2,3,4"])
+def test_several_columns_are_a_label_each(label):
+    nodes = 'id,red,green,"sky, blue",x\n1,1,no,,3\n2,0,yes,1,4\n3,,,,5\n4,0,no,1,7\n'
+    data = tables("1,2\n3,4\n", nodes, label=label)
+    source = data.source
+    assert (source.columns, [block.name for block in source.feature_blocks]) == (["red", "green", "sky, blue"], ["x"])
+    np.testing.assert_array_equal(source.labels, FLAGS)
+    np.testing.assert_array_equal(tables("1,2\n3,4\n", nodes).with_encoder(source.encoder).source.labels, FLAGS)
+    with pytest.raises(GdynError, match="row 2: x holds '3'"):
+        _ = data.with_settings(label="red,x").source
+
+
+def test_where_only_the_ones_are_marked_a_labelled_nodes_blanks_are_zeros():
+    labels = tables("1,2\n2,3\n", "id,a,b\n1,1,\n2,,\n3,1,1\n", label="a,b").source.labels
+    np.testing.assert_array_equal(labels, [[1, 0], [np.nan, np.nan], [1, 1]])
+
+
+def test_a_columns_name_may_hold_a_comma():
+    nodes = 'id,"distance, km",x,y,label\n1,0.3,1,5,a\n2,0.5,2,7,b\n3,0.9,4,6,a\n'
+    source = tables(PATH[:8], nodes, skip="x,distance, km").source
+    assert [block.name for block in source.feature_blocks] == ["y"]
+
+
+def test_the_task_multilabel_splits_at_commas():
+    assert path_of(['"a, b"', '"c, d"', "a"], task="multilabel").source.columns == [*"abcd"]
+    rows = 'id,label\n1,"Paris, Texas"\n1,Rome\n2,Rome\n'
+    assert tables(PATH, rows, task="multilabel").source.columns == ["Paris, Texas", "Rome"]
+
+
+def test_a_constant_last_column_is_not_the_label():
+    nodes = [(node, ["red", "", "blue"][node % 3], "thing") for node in range(1, 13)]
+    for listed in (nodes, nodes[:8]):
+        assert tables(PATH, csv("id,colour,type", listed)).source.columns == ["blue", "red"]
+    assert tables(PATH, "id,age,verdict\n1,30,fraud\n2,41,fraud\n").source.columns == ["fraud"]
+
+
+@pytest.mark.parametrize("name", [":END_ID(Place)", "id_place"])
+def test_a_key_is_no_quantity(name):
+    assert tables(PATH, csv(f"id,{name}", [(node, 37 * node**2) for node in range(1, 13)])).source.kind == "multiclass"

@@ -185,7 +185,7 @@ def test_many_nodes_with_a_row_per_label_are_multilabel():
         (EDGES.encode("cp1252"), NODES, {}, "edges.csv, row 4: the byte 0xeb is not utf-8.*--encoding"),
         (EDGES, NODES, {"encoding": "klingon"}, "no encoding klingon"),
         ("# A\n\n" + EDGES + "\n7\n", NODES, {}, "edges.csv, row 9: '7' has 1 cell, and other rows have 3"),
-        (EDGES + ",7,1\n", NODES, {}, "edges.csv, row 6: source is blank"),
+        (EDGES, NODES + ",7,Lyon,ham\n", {}, "nodes.csv, row 7: id is blank"),
         (EDGES + "7,NA,\n", NODES, {}, "edges.csv, row 6: weight .* a blank"),
         ('a,b,weight\n7,NA,"1,200"\n7,007,3\n', NODES, {}, "edges.csv, row 2: the comma in '1,200'.*--decimal"),
         (EDGES, NODES.replace("45", "about 45"), {}, "nodes.csv, row 3: age holds numbers, and 'about 45'"),
@@ -200,7 +200,7 @@ def test_many_nodes_with_a_row_per_label_are_multilabel():
         (EDGES, NODES.replace("spam", "ham"), {}, "Every label is 'ham'"),
         (EDGES, NODES.replace("spam", "").replace("ham", ""), {}, "no labels in label of nodes.csv"),
         ("", NODES, {}, "edges.csv is empty"),
-        ("source,target\n", NODES, {}, "edges.csv has a header and no rows"),
+        (EDGES, "id,label\n", {}, "nodes.csv has a header and no rows"),
     ],
 )
 def test_an_ambiguous_file_is_refused(edges, nodes, options, message):

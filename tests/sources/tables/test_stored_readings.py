@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import networkx as nx
 import pytest
 import yaml
 
 from lightning_gdyn import LP, Tables
 from lightning_gdyn.estimators.migration import as_in_format_2
 from lightning_gdyn.settings import describe
+from lightning_gdyn.sources.tables.encoder import Encoder
 from tests.sources.tables.files import path_of
 
 
@@ -27,3 +29,15 @@ def test_a_stored_config_that_names_it_still_opens(gdyn, legacy, classes):
 def test_a_sweep_on_tables_keeps_the_description_that_names_its_folder():
     settings = as_in_format_2(describe(Tables("edges.csv", "nodes.csv")))["init_args"]
     assert (settings["legacy"], "reading" in settings) == (False, False)
+
+
+def test_a_stored_encoder_reads_its_tables_as_it_did():
+    """Release 0.2.0 took NULL for a node, and one direction of an undirected graph."""
+    graph, nodes = nx.Graph([("a", "b"), ("b", "NULL")]), {"a": "x", "b": "y"}
+    now = Tables(graph, nodes, directed=True).source
+    state = now.encoder.state()
+    del state["options"]["version"]
+    state["options"]["legacy"] = False
+    then = Tables(graph, nodes).with_encoder(Encoder.from_state(state)).source
+    assert (list(now.ids), now.edges.incoming.toarray().tolist()) == (["a", "b"], [[0, 1], [1, 0]])
+    assert (list(then.ids), then.edges.incoming.nnz) == (["NULL", "a", "b"], 2)
