@@ -29,8 +29,10 @@ _FOLDERS = (
 )
 # The module of each function or class that runs a whole job.
 _MODULES = {
-    **{name: f"workflows.{name}" for name in ("diagnose", "explain", "label", "sweep")},
-    **dict.fromkeys(("NodeClassifier", "NodeRegressor", "load"), "workflows.label.node_models"),
+    **{name: f"workflows.{name}" for name in ("diagnose", "sweep")},
+    "label": "labelling.api",
+    "explain": "labelling.explain",
+    **dict.fromkeys(("NodeClassifier", "NodeRegressor", "load"), "labelling.node_models"),
     "reproduce": "papers",
 }
 

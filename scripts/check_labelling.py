@@ -25,8 +25,8 @@ from scipy.sparse import csr_matrix
 from sklearn import metrics
 
 from lightning_gdyn import label, load
+from lightning_gdyn.labelling.expectation import calibration_error
 from lightning_gdyn.sources import Tables
-from lightning_gdyn.workflows.label.expectation import calibration_error
 
 SUITE = Path(os.environ.get("GDYN_DATA", "data"), "suite")
 NEW_SHARE, UPDATE_SHARE = 0.02, 0.05

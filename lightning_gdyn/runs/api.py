@@ -2,6 +2,7 @@
 
 import json
 import logging
+import pkgutil
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,6 @@ from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs.checkpoint import as_it_has_grown, as_it_was_read, stored_config, stored_precision
 from lightning_gdyn.runs.folder import job_marker, recording, requeued_checkpoint, run_folder
-from lightning_gdyn.runs.labelling_result import LabellingResult
 from lightning_gdyn.runs.launch import placement
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.runs.strategy import GraphStrategy
@@ -37,6 +37,8 @@ from lightning_gdyn.sources import Problem
 
 log = logging.getLogger(__name__)
 
+# A job that adds a section to a checkpoint gives the result for it.
+RESULTS = {"labelling": "lightning_gdyn.labelling.result:LabellingResult"}
 # The Trainer options that shape the result, and so travel in a checkpoint.
 STORED_OPTIONS = (
     "precision",
@@ -142,8 +144,8 @@ def evaluate(
     data = build(stored_config(ckpt_path, "data")["data"], GraphData) if data is None else as_datamodule(data)
     checkpoint = read_checkpoint(ckpt_path)
     data = as_it_has_grown(as_it_was_read(data, ckpt_path), checkpoint)
-    if "labelling" in checkpoint["gdyn"]:
-        return LabellingResult.of(checkpoint, model, data, stage)
+    for section in RESULTS.keys() & checkpoint["gdyn"]:
+        return pkgutil.resolve_name(RESULTS[section]).of(checkpoint, model, data, stage)
     with _running(model, trainer_options) as (options, _):
         trainer = make_trainer(None, {"precision": stored_precision(ckpt_path)} | options)
         trainer.predict(model, datamodule=data, ckpt_path=Path(ckpt_path), weights_only=True)

@@ -1,1 +1,1 @@
-"""Jobs made of many runs: sweeps, labelling a graph, reports and figures."""
+"""Jobs made of many runs: sweeps, diagnoses and figures."""

@@ -23,12 +23,12 @@ from lightning_gdyn.runs.launch import device_of
 from lightning_gdyn.runtime.devices import device_sentence
 from lightning_gdyn.runtime.isolation import isolated, require_seed
 from lightning_gdyn.runtime.output import check_output
+from lightning_gdyn.runtime.page import write_page
 from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Problem, Split
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.workflows.diagnosis import Diagnosis, contest
-from lightning_gdyn.workflows.page import write_page
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lightning_gdyn.analysis import Estimate
+from lightning_gdyn.runtime.page import Plot, Section, Table, render_page
 from lightning_gdyn.tasks import Task
-from lightning_gdyn.workflows.page import Plot, Section, Table, render_page
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lightning_gdyn import LP, MLP, RP, AdjacencyPower, Blend, Cosine, GdynError, Tables, evaluate, fit
-from tests.workflows.label.graphs import of_kind, without
+from tests.labelling.graphs import of_kind, without
 
 
 def normalized(source, fitted_on):

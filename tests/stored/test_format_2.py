@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
-from lightning_gdyn import evaluate, label
+from lightning_gdyn import evaluate, label, load
 from tests.stored import outputs
 from tests.stored.outputs import RUN
 
@@ -63,6 +64,14 @@ def test_a_labelling_can_be_repeated(gdyn, name):
     expected = opened(name)
     gdyn(f"label --config {RUN}/label.yaml --out again.parquet")
     assert_alike(pd.read_parquet("again.parquet"), expected["table"])
+
+
+def test_a_rankings_tied_nodes_keep_the_first_of_their_places():
+    opened("label_ranking")
+    contents = torch.load(outputs.CHECKPOINT, weights_only=True)
+    contents["gdyn"]["labelling"]["held_out"][2][:] = 0.5
+    torch.save(contents, "tied.ckpt")
+    assert set(load("tied.ckpt").table()["rank"]) == {0, 1}
 
 
 @pytest.mark.parametrize("name", FITS)

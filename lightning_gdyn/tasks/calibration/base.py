@@ -74,6 +74,15 @@ class Calibration(ABC):
         blocks = [self.decide(scores.at(slice(start, start + size))) for start in starts]
         return Predictions(*map(np.concatenate, zip(*blocks, strict=True)))
 
+    def shown(self, scores: Scores) -> Predictions:
+        """The predictions as users are given them."""
+        return self(scores)
+
+    def leading_column(self, scores: Scores) -> int:
+        """The class that is predicted for one node, its likeliest label, or its quantity."""
+        found = self(scores)
+        return int(found.labels[0] if found.labels.ndim == 1 else found.details[0].argmax() % scores.values.shape[1])
+
     def state(self) -> dict[str, Any]:
         """The constructor's arguments, as plain values."""
         return asdict(self)

@@ -16,7 +16,7 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.files import replacing
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.output import check_output, write_table
-from lightning_gdyn.workflows.page import PLOT_STYLE
+from lightning_gdyn.runtime.page import PLOT_STYLE
 
 BLUE, ORANGE, GREEN, GREY, INK = "C0", "C1", "C2", "C3", "#22262b"
 STYLE: dict[Any, Any] = PLOT_STYLE | {

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
+from lightning_gdyn.labelling.expectation import effective_size
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks.logistic import logistic_regression
-from lightning_gdyn.workflows.label.expectation import effective_size
 
 # At most so many nodes of each kind are compared, by so many of the table's numeric columns.
 SAMPLE, COLUMNS = 10_000, 24

@@ -1,15 +1,13 @@
 """Predictions, and the labels in doubt, as tables."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lightning_gdyn.sources.labels import spelled
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.tasks.calibration import Calibration, Predictions, Scores
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 STATUSES = np.array(["inferred", "out of reach", "given"], object)
 MAX_PROBABILITY_COLUMNS = 100
@@ -44,7 +42,7 @@ class HeldOutLabels(NamedTuple):
 
 def prediction_table(
     task: Task, ids: np.ndarray, found: Predictions, unreached: np.ndarray, given: GivenLabels, positive: int | None
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """One row per node. A given label stands, with confidence 1."""
     prediction, confidence, status = spelled(task, found.labels), found.confidence.round(6), unreached.astype(int)
     prediction[given.nodes], confidence[given.nodes] = spelled(task, given.labels, given.names), 1
@@ -52,35 +50,29 @@ def prediction_table(
     columns = {"id": ids, "prediction": prediction, "confidence": confidence, "status": STATUSES[status]}
     if task.kind == "regression":
         ends = np.where(status[:, None] == 2, prediction[:, None], found.details)
-        return _frame(columns | {"low": ends[:, 0], "high": ends[:, 1]})
+        return pd.DataFrame(columns | {"low": ends[:, 0], "high": ends[:, 1]})
     for column, name in enumerate(task.columns):
         if task.width <= MAX_PROBABILITY_COLUMNS or column == positive:
             columns[f"probability_{name}"] = probabilities = found.details[:, column].round(6)
             probabilities[given.nodes] = given.flags(name)
-    return _frame(columns)
+    return pd.DataFrame(columns)
 
 
-def ranking_table(
-    ids: np.ndarray, scores: np.ndarray, unreached: np.ndarray, given: GivenLabels, rivals: np.ndarray, is_hopeful: bool
-) -> "pd.DataFrame":
-    """Where only positives are known: each other node's `score`, and its `rank` among the ascending `rivals`."""
+def ranking_table(ids: np.ndarray, scores: Scores, ranks: np.ndarray, given: GivenLabels) -> pd.DataFrame:
+    """Where only positives are known: each other node's `score` and `rank`."""
     is_given = np.isin(np.arange(len(ids)), given.nodes)
-    ranks = 1 + len(rivals) - np.searchsorted(rivals, scores, "right")
-    ranks = ranks if is_hopeful else np.maximum(ranks, len(rivals) - np.searchsorted(rivals, scores))
     columns = {
         "id": ids,
         "prediction": np.array([None, given.names[0]])[is_given.astype(int)],
         "confidence": np.where(is_given, 1, np.nan),
-        "status": STATUSES[np.where(is_given, 2, unreached)],
-        "score": np.where(is_given, 1, scores),
+        "status": STATUSES[np.where(is_given, 2, scores.unreached)],
+        "score": np.where(is_given, 1, scores.values[:, 1]),
         "rank": np.where(is_given, 0, ranks),
     }
-    return _frame(columns)
+    return pd.DataFrame(columns)
 
 
-def contradiction_table(
-    task: Task, ids: np.ndarray, held_out: HeldOutLabels, calibration: Calibration
-) -> "pd.DataFrame":
+def contradiction_table(task: Task, ids: np.ndarray, held_out: HeldOutLabels, calibration: Calibration) -> pd.DataFrame:
     """The given labels that their held-out scores contradict, the strongest case first."""
     nodes, labels, scores = held_out
     found = calibration(scores)
@@ -92,10 +84,4 @@ def contradiction_table(
         "prediction": spelled(task, found.labels[rows]),
         "confidence": found.confidence[rows].round(6),
     }
-    return _frame(columns)
-
-
-def _frame(columns: dict[str, np.ndarray]) -> "pd.DataFrame":
-    import pandas as pd  # Slow to import, and other commands do without.
-
     return pd.DataFrame(columns)

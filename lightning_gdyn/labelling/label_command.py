@@ -7,10 +7,11 @@ from typing import Any
 
 import docstring_parser
 
+from lightning_gdyn.labelling.api import check_outputs, label
+from lightning_gdyn.labelling.options import NOT_OPTIONS
 from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.settings import require_saved
 from lightning_gdyn.sources import Dataset, Tables
-from lightning_gdyn.workflows.label.api import NOT_OPTIONS, check_outputs, label
 
 
 def command(name: str, args: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,29 +14,26 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint
-from lightning_gdyn.estimators.labelling import Labelling
-from lightning_gdyn.estimators.labelling.names import as_text, places, type_of, typed
 from lightning_gdyn.graph import Placement
+from lightning_gdyn.labelling.explain import contributions
+from lightning_gdyn.labelling.fitting import label_graph
+from lightning_gdyn.labelling.model import Labelling
+from lightning_gdyn.labelling.names import as_text, places, type_of, typed
+from lightning_gdyn.labelling.options import NAMES, NOT_OPTIONS, LabelOptions, LabelSettings
+from lightning_gdyn.labelling.samples import as_ids, holds_nodes, node_numbers, source_without_labels
 from lightning_gdyn.runtime.devices import choose_device
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.settings import UNSAVED, importing_only
 from lightning_gdyn.sources import Tables
 from lightning_gdyn.sources.labels import renumbered
 from lightning_gdyn.sources.tables.targets import Targets
-from lightning_gdyn.tasks import Metric
 from lightning_gdyn.tasks.calibration import Predictions
-from lightning_gdyn.workflows.explain import explain_labelling
-from lightning_gdyn.workflows.label.api import NOT_OPTIONS
-from lightning_gdyn.workflows.label.fitting import label_graph
-from lightning_gdyn.workflows.label.run_folder import save_run
-from lightning_gdyn.workflows.label.samples import as_ids, holds_nodes, node_numbers, source_without_labels
-from lightning_gdyn.workflows.label.settings import LabelSettings
 
 log = logging.getLogger(__name__)
 
 
-class NodeModel(BaseEstimator):
+@dataclass(eq=False, repr=False)
+class NodeModel(LabelOptions, BaseEstimator):
     """What `NodeClassifier` and `NodeRegressor` share. The other arguments are those of `label`.
 
     Args:
@@ -50,25 +47,11 @@ class NodeModel(BaseEstimator):
         summary_: What `label` returns as `attrs`, such as the `expected` score.
     """
 
-    def __init__(
-        self,
-        edges: Any,
-        nodes: Any = None,
-        *,
-        directed: bool = False,
-        methods: list[str] | str | None = None,
-        budget: float = 120.0,
-        metric: Metric | str | None = None,
-        positive: str | int | None = None,
-        precision: float | None = None,
-        recall: float | None = None,
-        seed: int = 0,
-        accelerator: Literal["auto", "cpu", "cuda"] = "auto",
-        table_options: dict[str, Any] | None = None,
-    ) -> None:
-        self.edges, self.nodes, self.directed, self.table_options = edges, nodes, directed, table_options
-        self.methods, self.budget, self.metric, self.seed, self.accelerator = methods, budget, metric, seed, accelerator
-        self.positive, self.precision, self.recall = positive, precision, recall
+    edges: Any = None
+    nodes: Any = None
+    _: KW_ONLY
+    directed: bool = False
+    table_options: dict[str, Any] | None = None
 
     @isolated()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -93,9 +76,9 @@ class NodeModel(BaseEstimator):
         assert source.encoder
         encoder = replace(source.encoder, class_type=type_of(values.ravel()))
         source = replace(source, labels=labels, kind=targets.kind, columns=targets.columns, splits=[], encoder=encoder)
-        settings = LabelSettings(self.methods, self.budget, self.seed, self.positive, self.precision, self.recall)
-        self.labelling_ = label_graph(tables, source, settings, self.accelerator).labelling
-        if self.labelling_.is_ranking:
+        settings = LabelSettings(**{name: getattr(self, name) for name in NAMES})
+        self.labelling_ = label_graph(tables, source, settings).labelling
+        if len(targets.columns or ()) < self.labelling_.task.width:  # A ranking has a class for all the other nodes.
             self.classes_ = np.array(self.labelling_.task.columns, object)
         return self
 
@@ -118,13 +101,16 @@ class NodeModel(BaseEstimator):
         """
         return self._labelling.predict_new(nodes, edges)
 
+    @isolated()
+    @importing_only()
     def explain(self, node: str | int, label: str | int | None = None) -> pd.DataFrame:
         """The labelled nodes and the members behind a node's prediction. It reads the tables again."""
-        return explain_labelling(self._labelling, self._tables(self._labelling.ids), node, label)
+        model = self._labelling
+        return contributions(model.fitted_on(self._tables(model.ids)), model, node, label)
 
     def save(self, default_root_dir: str | PathLike = "runs") -> Path:
         """Write a new run folder, which `load` opens, and return its path."""
-        return save_run(self._labelling, default_root_dir, "model")
+        return self._labelling.save(default_root_dir, "model")
 
     def _is_labelled(self, values: np.ndarray) -> np.ndarray:
         return np.ones(len(values), bool)
@@ -142,7 +128,8 @@ class NodeModel(BaseEstimator):
         options = self.table_options or {}
         misplaced = {*NOT_OPTIONS, "task", "metric", "directed"}.intersection(options)
         require(not misplaced, f"table_options are for reading the tables; drop {', '.join(sorted(misplaced))}.")
-        require(self.edges is not None, "This model was fitted on objects in memory. Give them again with set_params.")
+        is_lost = isinstance(self.edges, str) and UNSAVED.match(self.edges)
+        require(not is_lost, "This model was fitted on objects in memory. Give them again with set_params.")
         nodes = self.nodes
         if nodes is None and not holds_nodes(self.edges):
             nodes = pd.DataFrame({"id": typed(as_text(ids), type_of(np.asarray(ids)))})
@@ -160,9 +147,7 @@ class NodeModel(BaseEstimator):
                 raise GdynError(f"{first}. Give ids such as {model.ids[0]!r}; predict_new takes new nodes' columns.")
             log.warning(f"{first}. Such nodes, {is_new.sum():,} in all, are predicted as having no edges.")
             scores.values[is_new], scores.unreached[is_new] = model.isolated_scores()
-        found = model.calibration(scores)
-        if model.is_ranking:
-            found.details[:] = scores.values
+        found = model.calibration.shown(scores)
         labels = renumbered(given.labels, given.names, model.task)
         is_scored = labels < model.task.width if labels.ndim == 1 else slice(None)
         known, labels = given.nodes[is_scored], labels[is_scored]
@@ -192,7 +177,7 @@ class NodeClassifier(ClassifierMixin, NodeModel):
 
     def _is_labelled(self, values: np.ndarray) -> np.ndarray:
         """−1 marks a node without a label, as in scikit-learn's semi-supervised estimators."""
-        if (self.table_options or {}).get("missing") == "none":
+        if (self.table_options or {}).get("missing") in ("none", ["none"]):
             return super()._is_labelled(values)
         return (values.astype(object) != -1).reshape(len(values), -1 if len(values) else 1).any(1)
 
@@ -228,16 +213,17 @@ def load(
     the run names must be imported already, or have its module in `allow_imports`.
     """
     with importing_only(allow_imports):
-        labelling = Labelling.from_checkpoint(read_checkpoint(checkpoint_in(run)))
-    task, stored = labelling.task, labelling.blend["gdyn"]["config"]["data"]["init_args"]
-    tables = {name: None if UNSAVED.search(repr(stored[name])) else stored[name] for name in ("edges", "nodes")}
+        labelling = Labelling.open(run)
+        labelling.placement = Placement(choose_device(accelerator))
+        labelling.prepare()
+    task = labelling.task
     options = {name: value for name, value in vars(labelling.encoder.options).items() if value not in (None, [])}
     options = {name: value for name, value in options.items() if name not in ("task", "version")}
     settings = labelling.notes["settings"] | {"metric": task.metric, "directed": options.pop("directed")}
-    model = (NodeRegressor if task.kind == "regression" else NodeClassifier)(**tables | settings, table_options=options)
+    model = (NodeRegressor if task.kind == "regression" else NodeClassifier)(
+        **labelling.files | settings, table_options=options
+    )
     model.labelling_ = labelling
     if isinstance(model, NodeClassifier):
         model.classes_ = np.array(labelling.notes.get("classes") or typed(task.columns, labelling.class_type))
-    labelling.placement = Placement(choose_device(accelerator))
-    labelling.prepare()
     return model

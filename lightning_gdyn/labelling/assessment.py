@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from lightning_gdyn.analysis import label_distances
 from lightning_gdyn.estimators.blend.fitted import LEAST_EVIDENCE
-from lightning_gdyn.estimators.labelling import Labelling
+from lightning_gdyn.labelling.expectation import ExpectedScore, expected_score, score_of, wilson_interval
+from lightning_gdyn.labelling.model import Labelling
+from lightning_gdyn.labelling.shift import Shift, find_shift, quantiles
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks import Accuracy, RocAuc
 from lightning_gdyn.tasks.calibration import Predictions
 from lightning_gdyn.tasks.calibration.thresholds import PrecisionRecall
-from lightning_gdyn.workflows.label.expectation import ExpectedScore, expected_score, score_of, wilson_interval
-from lightning_gdyn.workflows.label.shift import Shift, find_shift, quantiles
 
 # With fewer labels, held-out scores say too little to calibrate or to promise anything.
 MIN_LABELS = 20
@@ -48,11 +49,12 @@ class Assessment:
     shows_skill: bool = True
     bipartite: bool = False
     has_networks: bool = False
+    has_predictions: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         model, test = self.labelling, self.problem.split.test
         self.nodes, self.labels, self.scores = model.held_out
-        if len(test) and not model.is_ranking:
+        if len(test):
             self.nodes, self.labels, self.scores = test, self.problem.labels[test], model.scores.at(test)
         self.rest = np.setdiff1d(np.arange(len(model.unreached)), model.given.nodes)
         other_side = _other_side(self.problem) if self.bipartite else None
@@ -65,13 +67,18 @@ class Assessment:
         return self.labelling.calibration(self.scores)
 
     @property
+    def subject(self) -> str:
+        """The nodes that the expected score is for."""
+        return ("later nodes" if self.timed else "the unlabelled nodes") + " on the labelled side" * self.is_one_sided
+
+    @property
     def has_rare_class(self) -> bool:
         positive, labels = self.labelling.positive, self.problem.labels[self.problem.split.train]
         return positive is not None and bool(in_class(labels, positive).mean() < RARE)
 
     @cached_property
     def shift(self) -> Shift | None:
-        if self.timed or self.labelling.is_ranking or not len(self.nodes):
+        if self.timed or not len(self.nodes):
             return None
         outputs = self._outputs(self.labelling.scores.values)
         outputs[self.nodes] = self._outputs(self.scores.values)
@@ -83,8 +90,6 @@ class Assessment:
     def expected(self) -> list[ExpectedScore]:
         """In the task's metric; and in accuracy for two common classes, or if that metric is undefined here."""
         task = self.labelling.task
-        if self.labelling.is_ranking:
-            return self._recalls_at_the_top()
         if len(self.nodes) < 2:
             return []
         is_defined = not np.isnan(score_of(task.metric, self.predictions.scored_by(task.metric), self.labels))
@@ -109,7 +114,7 @@ class Assessment:
     def curve(self) -> PrecisionRecall | None:
         """Precision and recall of the class of interest, if there is one and these nodes have it."""
         positive = self.labelling.positive
-        if positive is None or self.labelling.is_ranking or not (is_positive := in_class(self.labels, positive)).any():
+        if positive is None or not (is_positive := in_class(self.labels, positive)).any():
             return None
         return PrecisionRecall.of(self.predictions.details[:, positive], is_positive)
 
@@ -147,7 +152,15 @@ class Assessment:
             return quantiles(scores[:, 0], np.sort(self.labels[:, 0]))
         return (scores[:, 1] if self.labelling.task.kind == "binary" else scores.max(1)).astype(np.float64)
 
-    def _recalls_at_the_top(self) -> list[ExpectedScore]:
+
+class RankingAssessment(Assessment):
+    """Nobody labelled the held-out negatives, so all that can be said is where the held-out positives rank."""
+
+    has_predictions, shift, curve = False, None, None
+    subject = "the positives that are not labelled"
+
+    @cached_property
+    def expected(self) -> list[ExpectedScore]:
         """The share of the held-out positives that would be among the top unlabelled nodes.
 
         Their rivals are the sampled nodes, which the same fits scored. A positive comes after all that it ties with.

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,26 +10,19 @@ import numpy as np
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import FittedBlend
 from lightning_gdyn.estimators.blend.estimator import BUILT_IN
-from lightning_gdyn.estimators.checkpoint import checkpoint_of
-from lightning_gdyn.estimators.labelling import HeldOutLabels, Labelling
 from lightning_gdyn.graph import Placement
+from lightning_gdyn.labelling.assessment import MIN_LABELS, Assessment, RankingAssessment, in_class
+from lightning_gdyn.labelling.model import Labelling
+from lightning_gdyn.labelling.options import LabelSettings
+from lightning_gdyn.labelling.problem import Setup, given_labels, set_up
+from lightning_gdyn.labelling.tables import HeldOutLabels
+from lightning_gdyn.labelling.update import changes, still_held_out, why_afresh
 from lightning_gdyn.runtime.devices import choose_device, device_sentence
 from lightning_gdyn.runtime.isolation import isolated
-from lightning_gdyn.settings import describe
 from lightning_gdyn.sources import Problem, Tables
 from lightning_gdyn.sources.tables.reading import TableSource
-from lightning_gdyn.tasks.calibration import CALIBRATIONS, Calibration, Scores
+from lightning_gdyn.tasks.calibration import Calibration, Ranking, Scores
 from lightning_gdyn.tasks.calibration.thresholds import PrecisionRecall
-from lightning_gdyn.workflows.label.assessment import MIN_LABELS, Assessment, in_class
-from lightning_gdyn.workflows.label.problem import (
-    given_labels,
-    labelling_problem,
-    nodes_to_hold_out,
-    positive_class,
-    with_metric,
-)
-from lightning_gdyn.workflows.label.settings import LabelSettings
-from lightning_gdyn.workflows.label.update import changes, still_held_out, why_afresh
 
 log = logging.getLogger(__name__)
 
@@ -48,34 +41,22 @@ class Outcome:
 
 
 def label_graph(
-    tables: Tables, source: TableSource, settings: LabelSettings, accelerator: str, earlier: Labelling | None = None
+    tables: Tables, source: TableSource, settings: LabelSettings, earlier: Labelling | None = None
 ) -> Outcome:
     """Label the `source` that `tables` gave. With an `earlier` labelling, keep its members, steps and weights."""
-    given, device = given_labels(source), choose_device(accelerator)
-    problem = labelling_problem(tables, source, given, settings.seed)
-    is_ranking = len(given.names) < problem.task.width
-    positive = positive_class(problem, given.names[0] if is_ranking and not settings.positive else settings.positive)
-    problem = with_metric(problem, positive, tables.metric is None and not is_ranking).to(Placement(device))
-    _check(problem, settings, positive, is_ranking)
+    given, device = given_labels(source), choose_device(settings.accelerator)
+    setup = set_up(tables, source, given, settings)
+    problem = setup.problem.to(Placement(device))
     log.info(device_sentence(device))
     with isolated(settings.seed):
-        chosen = None if is_ranking else nodes_to_hold_out(source, problem.split.train)
-        fitted, held_out = _fit(problem, settings, chosen, earlier)
+        fitted, held_out = _fit(problem, settings, setup.held_out, earlier)
     if not len(held_out.nodes):
         log.warning(
             "The labels are too few to hold any out, so the members have fixed weights, no score is estimated from "
             f"them, and the confidence is not calibrated. Label at least {MIN_LABELS} nodes, and a few of each class."
         )
-    assert fitted.unreached is not None
-    calibration, notes = (
-        _calibration(problem, held_out, settings, positive),
-        {"ties": "last", "settings": describe(asdict(settings) | {"methods": settings.methods and settings.families})},
-    )
-    stored = tables if len(problem.split.test) else tables.with_settings(train_fraction=1.0, val_fraction=0.0)
-    labelling = Labelling(
-        checkpoint_of(fitted, stored), given, held_out, fitted.unreached.numpy(force=True), calibration, notes
-    )
-    assessment = Assessment(
+    labelling = Labelling.of(fitted, tables, given, held_out, _calibration(setup, held_out, settings))
+    assessment = (RankingAssessment if setup.calibration is Ranking else Assessment)(
         labelling,
         problem,
         timed=source.times is not None,
@@ -83,31 +64,9 @@ def label_graph(
         bipartite=bool(tables.options.bipartite or any(labelling.encoder.prefixes)),
         has_networks=any(member.weight and member.family not in BUILT_IN for member in fitted.members),
     )
-    notes["summary"] = _summary(fitted, assessment, source) | (
-        {"update": changes(earlier, labelling, problem)} if earlier else {}
-    )
+    update = {"update": changes(earlier, labelling, problem)} if earlier else {}
+    labelling.notes = {"settings": settings.saved(), "summary": _summary(fitted, assessment, source) | update}
     return Outcome(labelling, fitted, assessment)
-
-
-def _check(problem: Problem, settings: LabelSettings, positive: int | None, is_ranking: bool) -> None:
-    """Refuse, before the work, what cannot be done; and warn of what cannot be done well."""
-    families, train = settings.families, problem.split.train
-    require(
-        problem.graph.has_features or not set(families).isdisjoint(BUILT_IN),
-        f"{' and '.join(families)} cannot run without node features, and there are none. Try RP or LP.",
-    )
-    if settings.has_threshold:
-        require(not is_ranking, "With only positives known, precision is unknown and no threshold can be set. Drop it.")
-        require(positive is not None, "A precision or a recall is that of one class. Name it with --positive.")
-        require(len(train) >= MIN_LABELS, f"It takes {MIN_LABELS} labels to set a threshold. Label more nodes.")
-    if is_ranking:
-        log.warning(
-            f"Every label is {problem.task.columns[1]!r}, so the other nodes are ranked by how much they resemble "
-            "those, and not classified. If another class was taken for unlabelled, give --missing none."
-        )
-        return
-    if len(train) + len(problem.split.test) == problem.graph.num_nodes:
-        log.warning("Every node has a label, so none is left to infer. If the column is wrong, name it with --label.")
 
 
 def _fit(
@@ -117,7 +76,7 @@ def _fit(
     if earlier and (reason := why_afresh(earlier, problem)):
         log.warning(f"{reason}, so the earlier run's choices are made afresh.")
     elif earlier:
-        return blend.refit(problem, earlier.blend["state_dict"]), still_held_out(earlier, problem, chosen)
+        return earlier.refit(blend, problem), still_held_out(earlier, problem, chosen)
     fitted = blend.fit(problem, chosen)
     assert fitted.unreached is not None
     # With too few labels the blend judges no member, and its held-out scores are a constant.
@@ -128,12 +87,10 @@ def _fit(
     return fitted, HeldOutLabels(nodes, problem.labels[nodes], found)
 
 
-def _calibration(
-    problem: Problem, held_out: HeldOutLabels, settings: LabelSettings, positive: int | None
-) -> Calibration:
+def _calibration(setup: Setup, held_out: HeldOutLabels, settings: LabelSettings) -> Calibration:
     """Learnt from the held-out labels, with the threshold that gives the wanted precision or recall on them."""
-    task, (_, labels, scores) = problem.task, held_out
-    calibration: Any = CALIBRATIONS[task.kind].fit(scores, labels, task.metric.balance)
+    task, positive, (_, labels, scores) = setup.problem.task, setup.positive, held_out
+    calibration: Any = setup.calibration.fit(scores, labels, task.metric.balance)
     if positive is None:
         return calibration
     if not settings.has_threshold:

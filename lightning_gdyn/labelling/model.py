@@ -1,41 +1,55 @@
 """All that makes a labelling's answer. It needs neither the graph nor the tables."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
+import yaml
 from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor
 
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators import Fitted, FittedBlend, KernelBlend
 from lightning_gdyn.estimators.blend import Predictor
+from lightning_gdyn.estimators.checkpoint import (
+    checkpoint_in,
+    checkpoint_of,
+    open_checkpoint,
+    read_checkpoint,
+    write_checkpoint,
+)
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.growth import recorded_ids
-from lightning_gdyn.estimators.labelling.tables import (
+from lightning_gdyn.graph import Placement
+from lightning_gdyn.labelling.names import typed
+from lightning_gdyn.labelling.tables import (
     GivenLabels,
     HeldOutLabels,
     contradiction_table,
     prediction_table,
     ranking_table,
 )
-from lightning_gdyn.graph import Placement
-from lightning_gdyn.settings import build
-from lightning_gdyn.sources import Source
+from lightning_gdyn.runtime.folders import new_run_folder
+from lightning_gdyn.runtime.output import write_table, write_text
+from lightning_gdyn.settings import UNSAVED, build
+from lightning_gdyn.sources import Problem, Source, Tables
 from lightning_gdyn.sources.labels import CLASS_KINDS
+from lightning_gdyn.sources.tables.encoder import Encoder
 from lightning_gdyn.tasks import Task
-from lightning_gdyn.tasks.calibration import CALIBRATIONS, Calibration, Scores
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from lightning_gdyn.sources.tables.encoder import Encoder
+from lightning_gdyn.tasks.calibration import CALIBRATIONS, Calibration, Ranking, Scores
 
 
 @dataclass(eq=False, repr=False)
 class Labelling:
     """A fitted blend and what turns its scores into a table. Every command and class answers through this one.
+
+    It alone in this folder knows how a labelling's checkpoint is laid out, and how the blend scores new nodes.
 
     Attributes:
         blend: The blend's checkpoint, with the nodes' ids and the tables' encoder in its provenance.
@@ -56,17 +70,37 @@ class Labelling:
     placement: Placement = Placement()  # noqa: RUF009
 
     @classmethod
+    def of(
+        cls, fitted: FittedBlend, tables: Tables, given: GivenLabels, held_out: HeldOutLabels, calibration: Calibration
+    ) -> Self:
+        assert fitted.unreached is not None
+        stored = (
+            tables if len(fitted.problem.split.test) else tables.with_settings(train_fraction=1.0, val_fraction=0.0)
+        )
+        return cls(checkpoint_of(fitted, stored), given, held_out, fitted.unreached.numpy(force=True), calibration, {})
+
+    @classmethod
+    def open(cls, run: str | PathLike) -> Self:
+        return cls.from_checkpoint(read_checkpoint(checkpoint_in(run)))
+
+    @staticmethod
+    def is_in(checkpoint: State) -> bool:
+        return "labelling" in checkpoint["gdyn"]
+
+    @classmethod
     def from_checkpoint(cls, checkpoint: State) -> Self:
         require(
-            "labelling" in checkpoint["gdyn"],
+            cls.is_in(checkpoint),
             "This checkpoint was written by gdyn fit or by version 0.1.0, and holds no calibration. Use it with "
             "gdyn predict or evaluate, or run gdyn label again.",
         )
         saved = apply_to_collection(checkpoint["gdyn"]["labelling"], Tensor, Tensor.numpy)
-        nodes, labels, *scores = saved["held_out"]
-        calibration = CALIBRATIONS[build(checkpoint["gdyn"]["task"], Task).kind](**saved["calibration"])
+        (nodes, labels, *scores), given = saved["held_out"], GivenLabels(*saved["given"])
+        kind, state = saved.get("kind") or build(checkpoint["gdyn"]["task"], Task).kind, saved["calibration"]
+        if "kind" not in saved and kind != "regression" and len(given.names) == 1:  # A ranking of release 0.2.0.
+            kind, state = "ranking", state | {"ties_last": False}
         held_out = HeldOutLabels(nodes, labels, Scores(*scores))
-        return cls(checkpoint, GivenLabels(*saved["given"]), held_out, saved["unreached"], calibration, saved["notes"])
+        return cls(checkpoint, given, held_out, saved["unreached"], CALIBRATIONS[kind](**state), saved["notes"])
 
     def checkpoint(self) -> State:
         """The blend's checkpoint with the rest under `labelling`, as tensors and plain values."""
@@ -74,11 +108,31 @@ class Labelling:
             "given": list(self.given),
             "held_out": [self.held_out.nodes, self.held_out.labels, *self.held_out.scores],
             "unreached": self.unreached,
+            "kind": "ranking" if isinstance(self.calibration, Ranking) else self.task.kind,
             "calibration": self.calibration.state(),
             "notes": self.notes,
         }
         own = apply_to_collection(own, np.ndarray, torch.tensor)
         return self.blend | {"gdyn": self.blend["gdyn"] | {"labelling": own}}
+
+    def save(self, root: str | PathLike, title: str) -> Path:
+        """Write `root/label-TITLE-N`: the model, its scores, the labels in doubt, and the options that repeat it."""
+        folder = new_run_folder(root, f"label-{title}")
+        write_checkpoint(self.checkpoint(), folder / "checkpoints" / "best.ckpt")
+        write_text(folder / "label.json", json.dumps(self.notes["summary"] | {"folder": str(folder)}, indent=2) + "\n")
+        write_table(self.contradicted(), folder / "contradicted.csv")
+        for name, config in {"config": self.blend["gdyn"]["config"], "label": self.notes.get("options")}.items():
+            if config:
+                write_text(folder / f"{name}.yaml", yaml.safe_dump(config, sort_keys=False))
+        return folder
+
+    def fitted_on(self, tables: Tables) -> Fitted:
+        """The blend on its graph again, where it can explain."""
+        return open_checkpoint(self.checkpoint(), dataset=tables)
+
+    def refit(self, blend: KernelBlend, problem: Problem) -> FittedBlend:
+        """Its members, steps and weights, fitted to a problem with more nodes or labels."""
+        return blend.refit(problem, self.blend["state_dict"])
 
     def __getstate__(self) -> State:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}
@@ -88,30 +142,32 @@ class Labelling:
         return build(self.blend["gdyn"]["task"], Task)
 
     @property
-    def record(self) -> State:
+    def files(self) -> dict[str, Any]:
+        """The paths of the `edges` and the `nodes`. Edges that were in memory leave a placeholder, and nodes `None`."""
+        stored = self.blend["gdyn"]["config"]["data"]["init_args"]
+        return {"edges": stored["edges"], "nodes": None if UNSAVED.search(repr(stored["nodes"])) else stored["nodes"]}
+
+    @property
+    def train(self) -> np.ndarray:
+        """The nodes whose labels it was fitted on."""
+        return self._record["train"].numpy()
+
+    @property
+    def _record(self) -> State:
         """What the checkpoint remembers of the nodes."""
         return self.blend["gdyn"]["provenance"]["nodes"]
 
     @cached_property
-    def ids(self) -> "pd.Index":
-        import pandas as pd  # Slow to import, and other commands do without.
-
-        return pd.Index(recorded_ids(self.record), dtype=object)
+    def ids(self) -> pd.Index:
+        return pd.Index(recorded_ids(self._record), dtype=object)
 
     @cached_property
-    def encoder(self) -> "Encoder":
-        from lightning_gdyn.sources.tables.encoder import Encoder
-
-        return Encoder.from_state(self.record["encoder"])
+    def encoder(self) -> Encoder:
+        return Encoder.from_state(self._record["encoder"])
 
     @cached_property
-    def predictor(self) -> Predictor:
+    def _predictor(self) -> Predictor:
         return Predictor.from_state(self.blend["state_dict"], self.placement)
-
-    @property
-    def is_ranking(self) -> bool:
-        """Whether only positives were known. The blend then told them from a sample of the other nodes."""
-        return self.task.kind != "regression" and len(self.given.names) == 1
 
     @property
     def positive(self) -> int | None:
@@ -122,7 +178,9 @@ class Labelling:
     def scores(self) -> Scores:
         """Every known node's uncalibrated scores."""
         values = self.task.decode(self.blend["state_dict"]["scores"].cpu()).numpy()
-        if self.is_ranking:  # The sampled nodes were fitted as negatives, which must not count against them.
+        if isinstance(
+            self.calibration, Ranking
+        ):  # The sampled nodes were fitted as negatives, which must not count against them.
             values = values.copy()
             values[self.held_out.nodes] = self.held_out.scores.values
         return Scores(values, self.unreached)
@@ -133,9 +191,9 @@ class Labelling:
 
     def prepare(self) -> None:
         """Build now what `predict_new` would build at its first call, such as the hash table of the ids."""
-        _ = self.numbers(self.ids[:1]), self.encoder, self.predictor
+        _ = self.numbers(self.ids[:1]), self.encoder, self.task, self._predictor
 
-    def table(self, source: Source | None = None) -> "pd.DataFrame":
+    def table(self, source: Source | None = None) -> pd.DataFrame:
         """One row for each known node, or for each node of a `source` that has grown from them."""
         if source is None or source.edges.num_nodes == len(self.ids):
             return self._table(self.ids.to_numpy(), self.scores, self.given)
@@ -143,13 +201,11 @@ class Labelling:
         places = np.flatnonzero(self.numbers(source.ids) >= 0)
         return self._table(source.ids, self.scores_on(source), self.given._replace(nodes=places[self.given.nodes]))
 
-    def contradicted(self) -> "pd.DataFrame":
+    def contradicted(self) -> pd.DataFrame:
         """The given labels that their held-out scores contradict, the strongest case first."""
-        rows = slice(0 if self.is_ranking else None)
-        held_out = HeldOutLabels(self.held_out.nodes[rows], self.held_out.labels[rows], self.held_out.scores.at(rows))
-        return self.typed(contradiction_table(self.task, self.ids.to_numpy(), held_out, self.calibration))
+        return self.typed(contradiction_table(self.task, self.ids.to_numpy(), self.held_out, self.calibration))
 
-    def predict_new(self, nodes: Any, edges: Any = None) -> "pd.DataFrame":
+    def predict_new(self, nodes: Any, edges: Any = None) -> pd.DataFrame:
         """The table's rows for unseen nodes, from their own columns and their neighbours' stored states."""
         new, known = self.encoder.read(nodes, edges), len(self.ids)
         require(len(new.ids), "There are no new nodes. Give a row for each.")
@@ -167,7 +223,11 @@ class Labelling:
                 "nodes. Give it a row, or drop the edge."
             )
         scores = self._new_scores(new.features, pairs.reshape(2, -1), new.weights, new.relations, len(new.ids))
-        return self._table(new.ids, scores, GivenLabels(self.given.nodes[:0], self.given.labels[:0], self.given.names))
+        return self.rows(new.ids, scores)
+
+    def rows(self, ids: np.ndarray, scores: Scores) -> pd.DataFrame:
+        """The table's rows for nodes with these scores and no given label."""
+        return self._table(ids, scores, GivenLabels(self.given.nodes[:0], self.given.labels[:0], self.given.names))
 
     def isolated_scores(self) -> Scores:
         """Those of one new node that has no edge and no column."""
@@ -191,7 +251,7 @@ class Labelling:
             weights.append(links.data[kept])
             relations += [name] * int(kept.sum())
         found = self._new_scores(
-            source.graph.host_features()[new] if self.predictor.columns else None,
+            source.graph.host_features()[new] if self._predictor.columns else None,
             np.hstack(pairs),
             np.concatenate(weights) if source.edges.weighted else None,
             relations if source.relations else None,
@@ -201,17 +261,17 @@ class Labelling:
 
     def _new_scores(self, *arguments: Any) -> Scores:
         with torch.no_grad():
-            scores, unreached = self.predictor.predict_new(*arguments)
+            scores, unreached = self._predictor.predict_new(*arguments)
         return Scores(self.task.decode(scores).numpy(force=True), unreached.numpy(force=True))
 
     @cached_property
     def _unlabelled_scores(self) -> np.ndarray:
         return np.sort(np.delete(self.scores.values[:, 1], self.given.nodes))
 
-    def _table(self, ids: np.ndarray, scores: Scores, given: GivenLabels) -> "pd.DataFrame":
-        if self.is_ranking:
-            rivals, is_hopeful = self._unlabelled_scores, "ties" not in self.notes
-            return self.typed(ranking_table(ids, scores.values[:, 1], scores.unreached, given, rivals, is_hopeful))
+    def _table(self, ids: np.ndarray, scores: Scores, given: GivenLabels) -> pd.DataFrame:
+        if isinstance(self.calibration, Ranking):
+            ranks = self.calibration.ranks(scores.values[:, 1], self._unlabelled_scores)
+            return self.typed(ranking_table(ids, scores, ranks, given))
         found = self.calibration(scores)
         return self.typed(prediction_table(self.task, ids, found, scores.unreached, given, self.positive))
 
@@ -219,12 +279,8 @@ class Labelling:
     def class_type(self) -> str | None:
         return self.encoder.class_type if self.task.kind in CLASS_KINDS else None
 
-    def typed(self, table: "pd.DataFrame") -> "pd.DataFrame":
+    def typed(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table with its ids and classes in the types that the user's had."""
-        import pandas as pd
-
-        from lightning_gdyn.estimators.labelling.names import typed
-
         types = {"id": self.encoder.id_type} | dict.fromkeys(("prediction", "given", "label"), self.class_type)
         for name in (name for name in table if types.get(name)):
             cells = table[name].dropna()

@@ -7,7 +7,7 @@ import numpy as np
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Fitted, FittedBlend
 from lightning_gdyn.estimators.iterative import IterativeEstimator
-from lightning_gdyn.estimators.labelling import HeldOutLabels
+from lightning_gdyn.labelling.tables import HeldOutLabels
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Split
 from lightning_gdyn.tasks.calibration import Scores

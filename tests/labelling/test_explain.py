@@ -86,3 +86,9 @@ def test_a_result_whose_model_was_fitted_again_is_refused():
     for use in (first.table, lambda: explain(first, 0)):
         with pytest.raises(GdynError, match="fitted again"):
             use()
+
+
+def test_a_node_is_found_however_its_accents_are_written():
+    edges = pd.DataFrame({"source": ["e\u0301", "b", "c"], "target": ["b", "c", "d"]})
+    result = fit(RP(steps=1), Tables(edges, {"b": "x", "d": "y"}, train_fraction=1.0), save=False)
+    assert explain(result, "\u00e9").equals(explain(result, "e\u0301"))

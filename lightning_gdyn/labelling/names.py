@@ -42,7 +42,11 @@ def type_of(values: np.ndarray) -> str | None:
 
 def places(names: pd.Index, arrow_type: str | None, wanted: Any) -> np.ndarray:
     """The place among `names` of each of the `wanted` values, as text or in the names' own type; −1 if it has none."""
-    found = names.get_indexer(pd.Index(as_text(wanted), dtype=object))
+    texts = as_text(wanted)
+    found = names.get_indexer(pd.Index(texts, dtype=object))
+    for place in np.flatnonzero(found < 0):  # A name keeps its own spaces, and its way of writing accents.
+        spellings = str(wanted[place]), unicodedata.normalize("NFD", texts[place])
+        found[place] = next((names.get_loc(each) for each in spellings if each in names), -1)
     if arrow_type and (found < 0).any():  # Arrow and Python spell dates and truth values differently.
         own = pd.Index(typed(names, arrow_type)).astype(object)
         found = np.where(found < 0, own.get_indexer(pd.Index(wanted).astype(object)), found)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+import lightning_gdyn
+from lightning_gdyn.labelling.assessment import MIN_LABELS, Assessment, in_class
+from lightning_gdyn.labelling.expectation import calibration_error, reliability
+from lightning_gdyn.labelling.fitting import Outcome
+from lightning_gdyn.labelling.narration import findings, shown, threshold_sentence
+from lightning_gdyn.runtime.page import Plot, Section, Table, write_page
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources.splits import split_by_fraction
-from lightning_gdyn.workflows.diagnose import diagnose
-from lightning_gdyn.workflows.label.assessment import MIN_LABELS, Assessment, in_class
-from lightning_gdyn.workflows.label.expectation import calibration_error, reliability
-from lightning_gdyn.workflows.label.fitting import Outcome
-from lightning_gdyn.workflows.label.narration import findings, shown, threshold_sentence
-from lightning_gdyn.workflows.page import Plot, Section, Table, write_page
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +30,7 @@ def write_report(path: str | PathLike, title: str, outcome: Outcome, **options: 
         expect.append("The labels are too few to estimate a score.")
     sections = [Section("What to expect", expect, highlighted=True), Section("What was read", outcome.summary["read"])]
     sections.append(_members(outcome))
-    if held_out.expected and not model.is_ranking:
+    if held_out.expected and held_out.has_predictions:
         sections += [_classes(held_out)] if model.task.kind != "regression" else []
         sections += [_thresholds(outcome)] if held_out.curve else []
         sections.append(_calibration(held_out))
@@ -38,8 +38,8 @@ def write_report(path: str | PathLike, title: str, outcome: Outcome, **options: 
         problem = held_out.problem
         if len(problem.split.train) >= MIN_LABELS:
             split = split_by_fraction(problem.split.train, 0.75, 0.25, np.random.default_rng(options["seed"]))
-            with logging_from(logging.WARNING):
-                diagnosis = diagnose(problem.with_split(split), **options)
+            with logging_from(logging.WARNING):  # It is another job, called as a user would call it.
+                diagnosis = lightning_gdyn.diagnose(problem.with_split(split), **options)
             aside = "This compares simple models with each other. It changes none of the predictions above."
             sections += [Section("Would a GNN help?", [diagnosis.finding, aside]), *diagnosis.sections()[1:]]
     write_page(path, f"Labels for {title}", sections)

@@ -1,35 +1,32 @@
 """`gdyn explain`."""
 
-import argparse
 import logging
 import math
-from typing import Any, NoReturn
+import re
+from typing import Any
 
 import pandas as pd
 
-from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Fitted, FittedBlend
 from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint, stored_dataset
-from lightning_gdyn.estimators.labelling import Labelling
+from lightning_gdyn.labelling.explain import contributions, doubts, opened
+from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.runtime.isolation import require_seed
 from lightning_gdyn.runtime.output import as_lines, check_output, write_table
+from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.settings import importing_only, require_imported
-from lightning_gdyn.workflows.explain import contributions, doubts, opened
 
 log = logging.getLogger(__name__)
 
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise GdynError(f"{message}. See {self.prog} --help.")
+FLAG, FLAG_OF_TEST = re.compile(r"--|-[ch]$"), re.compile(r"-c$|--(model|data|trainer|config)\b")
 
 
 def command(name: str, args: list[str]) -> None:
-    parser = _Parser(
-        f"gdyn {name}",
+    parser = OneLineParser(
+        prog=f"gdyn {name}",
         description="List the labelled nodes behind a prediction, or the labels that the graph contradicts.",
         epilog="The options of gdyn test work too, such as --data.edges for tables that have moved.",
-        allow_abbrev=False,
     )
     parser.add_argument("--ckpt_path", help="The checkpoint or run folder to explain. It gives every other setting.")
     parser.add_argument("--node", help="Its id. Without it, list the given labels that the graph contradicts most.")
@@ -37,29 +34,35 @@ def command(name: str, args: list[str]) -> None:
     parser.add_argument("--top", type=int, default=10, help="How many rows to print.")
     parser.add_argument("--out", help="Write every row here: CSV, TSV or Parquet.")
     parser.add_argument("--seed_everything", type=int, default=0, help="Seeds the folds that check the labels.")
-    parser.add_argument("--allow_imports", default="", help="The modules of the run's plugins, separated by commas.")
-    options, others = parser.parse_known_args(args)
+    parser.add_argument("--allow_imports", help="The modules of the run's plugins, separated by commas.")
+    own, of_test = _parted(args)
+    options = parser.parse_args(own)
     require(options.ckpt_path, f"gdyn {name} needs --ckpt_path, such as RUN/checkpoints/best.ckpt.")
     require(options.top >= 1, f"--top must be at least 1, not {options.top}.")
     require_seed(options.seed_everything, "--seed_everything")
     with importing_only(options.allow_imports):
-        _explain(name, options, others)
-
-
-def _explain(name: str, options: Any, others: list[str]) -> None:
-    fitted, labelling = _open(name, str(checkpoint_in(options.ckpt_path)), others, options.out)
-    if options.node is None:
-        table = doubts(fitted, labelling, options.seed_everything)
-        checked = len(labelling.held_out.nodes) if labelling else len(fitted.problem.train)
-        print(f"Fits without them contradict {len(table):,} of the {checked:,} training labels that were checked.")
-    else:
-        table = contributions(fitted, labelling, options.node, options.label)
-        print(_headline(options.node, table, fitted))
+        fitted, labelling = _open(name, str(checkpoint_in(options.ckpt_path)), of_test, options.out)
+        if options.node is None:
+            table = doubts(fitted, labelling, options.seed_everything)
+            checked = len(labelling.held_out.nodes) if labelling else len(fitted.problem.train)
+            print(f"Fits without them contradict {len(table):,} of the {checked:,} training labels that were checked.")
+        else:
+            table = contributions(fitted, labelling, options.node, options.label)
+            print(_headline(options.node, table, fitted))
     if len(table):
         print(as_lines(table[: options.top]))
     if options.out:
         write_table(table, options.out)
         log.info(f"Wrote {len(table):,} rows to {options.out}.")
+
+
+def _parted(args: list[str]) -> tuple[list[str], list[str]]:
+    """This command's own flags with their values, and those of `gdyn test`."""
+    parts, is_of_test = (list[str](), list[str]()), False
+    for arg in args:
+        is_of_test = bool(FLAG_OF_TEST.match(arg)) if FLAG.match(arg) else is_of_test
+        parts[is_of_test].append(arg)
+    return parts
 
 
 def _open(name: str, path: str, flags: list[str], out: str | None) -> tuple[Fitted, Labelling | None]:

@@ -2,21 +2,19 @@
 
 import logging
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.estimators.fitted import State
-from lightning_gdyn.estimators.labelling import Labelling
+from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.result import Result
 from lightning_gdyn.tasks.calibration import Predictions, Scores
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +57,7 @@ class LabellingResult(Result):
     def predictions(self) -> Tensor:
         return torch.from_numpy(self._calibrated.labels)
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         return self.labelling.table(self.data.source)
 
     @cached_property

@@ -10,9 +10,9 @@ from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, recall_score
 
 from lightning_gdyn import KernelBlend, label
+from lightning_gdyn.labelling.expectation import calibration_error, expected_score
 from lightning_gdyn.tasks import Accuracy, RocAuc
-from lightning_gdyn.workflows.label.expectation import calibration_error, expected_score
-from tests.workflows.label.graphs import NAMES, blocks, rare_class
+from tests.labelling.graphs import NAMES, blocks, rare_class
 
 QUICK = {"save": False, "methods": "LP"}
 

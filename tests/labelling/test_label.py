@@ -1,4 +1,5 @@
 import html
+import inspect
 import json
 import subprocess
 import sys
@@ -8,11 +9,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from sklearn.base import clone
 
-from lightning_gdyn import label
+from lightning_gdyn import (
+    Gaussian,
+    GdynError,
+    LabelPropagation,
+    NodeClassifier,
+    ResidualPropagation,
+    explain,
+    label,
+    load,
+)
+from lightning_gdyn.cli import main
 from lightning_gdyn.runtime.output import write_table
 from tests.cases import ENVIRONMENT
-from tests.workflows.label.graphs import FILES, NAMES, blocks, save
+from tests.labelling.graphs import FILES, NAMES, blocks, save
 
 QUICK = {"save": False, "methods": "LP"}
 
@@ -207,3 +219,36 @@ def test_refusals(refusal, arguments, message):
     save(*blocks(90)[:2])
     assert message in refusal(f"label {arguments}")
     assert sorted(path.name for path in Path().iterdir()) == ["edges.csv", "nodes.csv"]
+
+
+def test_members_join_from_python_the_command_and_a_config(gdyn, refusal):
+    edges, nodes, truth = blocks(120, homophily=0)
+    save(edges, nodes.assign(size=truth + np.random.default_rng(0).normal(0, 0.1, 120)))
+    members = [ResidualPropagation(Gaussian(hops=0), steps=5)]
+    table = label("edges.csv", "nodes.csv", members=members, out="python.csv")
+    assert len(table.attrs["validation"]) == 1
+    assert (table["prediction"] == NAMES[truth]).mean() > 0.9
+    flags = "--members+=ResidualPropagation --members.kernel Gaussian --members.kernel.hops 0 --members.steps 5"
+    for options in (f"{FILES} {flags}", "--config runs/label-nodes-0/label.yaml"):
+        gdyn(f"label {options}")
+        assert Path("predictions.csv").read_text() == Path("python.csv").read_text()
+    known, model = nodes.dropna(), load("runs/label-nodes-1")
+    assert clone(model).fit(known["id"], known["label"]).summary_["validation"] == table.attrs["validation"]
+    assert label("edges.csv", "nodes.csv", update="runs/label-nodes-2").attrs["weights"] == table.attrs["weights"]
+    assert explain("runs/label-nodes-0", "0001").attrs["members"].keys() == table.attrs["weights"].keys()
+    assert len(label(edges, nodes, members=[LabelPropagation()], **QUICK).attrs["validation"]) > 1
+    assert "Drop --members" in refusal(f"label {FILES} --update runs/label-nodes-0 --members+=LabelPropagation")
+    for wrong in (["RP"], members[0]):
+        with pytest.raises(GdynError, match="list of estimators"):
+            label(edges, nodes, members=wrong)
+
+
+def test_every_option_is_an_argument_a_flag_and_a_parameter(capsys):
+    with pytest.raises(SystemExit):
+        main(["label", "--help"])
+    shown = capsys.readouterr().out
+    for name in ("methods", "members", "budget", "metric", "positive", "precision", "recall", "seed", "accelerator"):
+        assert f"--{name} " in shown
+        assert f"{name}: " in label.__doc__
+        assert inspect.signature(label).parameters[name].default == NodeClassifier(None).get_params()[name]
+    assert "--task " in shown

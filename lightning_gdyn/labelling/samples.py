@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.estimators.labelling.names import as_text, places
+from lightning_gdyn.labelling.names import as_text, places
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Tables
 from lightning_gdyn.sources.source import FeatureBlock

@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from lightning_gdyn import GdynError, NodeClassifier, NodeRegressor, evaluate, explain, label, load
 from lightning_gdyn.workflows.explain import contradicted
 from tests.cases import KINDS
-from tests.workflows.label.graphs import FILES, blocks, of_kind, save, without
+from tests.labelling.graphs import FILES, blocks, of_kind, save, without
 
 RUN = "runs/label-nodes-0"
 CHECKPOINT = f"{RUN}/checkpoints/best.ckpt"
@@ -266,3 +266,13 @@ def test_a_run_imports_no_module_unless_it_is_allowed(gdyn, refusal, monkeypatch
         assert "my_metric" not in sys.modules
         gdyn(f"{command} --allow_imports my_metric")
         del sys.modules["my_metric"]
+
+
+def test_a_model_may_have_no_edges_but_not_lose_them():
+    edges, nodes = of_kind("multiclass", 90)
+    known = nodes.dropna()
+    assert len(NodeClassifier(nodes=nodes, methods="RP").fit(known["id"], known["label"]).predict(nodes["id"])) == 90
+    model = load(label(edges, nodes, methods="LP").attrs["folder"]).set_params(nodes=nodes)
+    with pytest.raises(GdynError, match="objects in memory"):
+        model.fit(known["id"], known["label"])
+    assert len(model.set_params(edges=edges).explain("0001"))

@@ -5,8 +5,8 @@ import math
 
 import pandas as pd
 
+from lightning_gdyn.labelling.fitting import Outcome
 from lightning_gdyn.runtime.output import as_lines
-from lightning_gdyn.workflows.label.fitting import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -52,11 +52,8 @@ def findings(outcome: Outcome) -> list[str]:
             sentences.append(
                 f"On the new labels the earlier model's {update['metric']} was {shown(update['earlier_score'])}."
             )
-    nodes = "later nodes" if assessment.timed else "the unlabelled nodes"
-    nodes += " on the labelled side" * assessment.is_one_sided
-    if outcome.labelling.is_ranking:
-        nodes = "the positives that are not labelled"
-    return [*sentences, *filter(None, [summary["caveat"]]), *(each.sentence(nodes) for each in assessment.expected)]
+    expected = [each.sentence(assessment.subject) for each in assessment.expected]
+    return [*sentences, *filter(None, [summary["caveat"]]), *expected]
 
 
 def threshold_sentence(outcome: Outcome) -> str:

@@ -2,17 +2,21 @@
 
 import logging
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.blend.estimator import BUILT_IN
 from lightning_gdyn.estimators.blend.few_labels import FEWEST_LABELS, FEWEST_PER_CLASS
-from lightning_gdyn.estimators.labelling import GivenLabels
+from lightning_gdyn.labelling.assessment import MIN_LABELS
+from lightning_gdyn.labelling.options import LabelSettings
+from lightning_gdyn.labelling.tables import GivenLabels
 from lightning_gdyn.sources import Problem, Source, Split, Tables
 from lightning_gdyn.sources.labels import canonical, labelled
 from lightning_gdyn.tasks import Accuracy, AveragePrecision
-from lightning_gdyn.workflows.label.assessment import MIN_LABELS
+from lightning_gdyn.tasks.calibration import CALIBRATIONS, Calibration, Ranking
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +28,15 @@ FEWEST_EXAMPLES = 5
 LATEST_SHARE = 0.2
 
 
+class Setup(NamedTuple):
+    """The `problem` to fit, its kind of `calibration`, the `positive` class, and the nodes to hold out if not folds."""
+
+    problem: Problem
+    calibration: type[Calibration]
+    positive: int | None
+    held_out: np.ndarray | None
+
+
 def given_labels(source: Source) -> GivenLabels:
     assert source.kind
     nodes = np.flatnonzero(labelled(source.labels, source.kind))
@@ -31,17 +44,30 @@ def given_labels(source: Source) -> GivenLabels:
     return GivenLabels(nodes, canonical(source.labels[nodes], source.kind), list(source.columns or []))
 
 
-def labelling_problem(tables: Tables, source: Source, given: GivenLabels, seed: int) -> Problem:
+def set_up(tables: Tables, source: Source, given: GivenLabels, settings: LabelSettings) -> Setup:
     """Every label is for training, but for those of a split column's test nodes, which are only scored."""
+    methods = settings.methods or BUILT_IN
+    require(
+        source.graph.has_features or settings.members or not set(methods).isdisjoint(BUILT_IN),
+        f"{' and '.join(methods)} cannot run without node features, and there are none. Try RP or LP.",
+    )
     test = np.intersect1d(source.splits[0].test, given.nodes) if source.splits else NOBODY
     train = np.setdiff1d(given.nodes, test)
     require(len(train), "Every label is on a test node. Label some of the others, or drop the split column.")
     if source.kind != "regression" and len(given.names) == 1:
-        return _against_a_sample(tables, source, train, np.random.default_rng(seed))
-    return tables.with_source(replace(source, splits=[Split(train, NOBODY, test)])).problem
+        return _ranking(tables, source, train, settings)
+    problem = tables.with_source(replace(source, splits=[Split(train, NOBODY, test)])).problem
+    positive = _positive_class(problem, settings.positive)
+    problem = _with_metric(problem, positive, tables.metric is None)
+    if settings.has_threshold:
+        require(positive is not None, "A precision or a recall is that of one class. Name it with --positive.")
+        require(len(train) >= MIN_LABELS, f"It takes {MIN_LABELS} labels to set a threshold. Label more nodes.")
+    if len(given.nodes) == problem.graph.num_nodes:
+        log.warning("Every node has a label, so none is left to infer. If the column is wrong, name it with --label.")
+    return Setup(problem, CALIBRATIONS[problem.task.kind], positive, _nodes_to_hold_out(source, train))
 
 
-def _against_a_sample(tables: Tables, source: Source, positives: np.ndarray, rng: np.random.Generator) -> Problem:
+def _ranking(tables: Tables, source: Source, positives: np.ndarray, settings: LabelSettings) -> Setup:
     """Two classes: the known positives, and a random sample of the other nodes.
 
     If positives were labelled at random, the odds of being a labelled one rank nodes as the odds of being one do
@@ -50,18 +76,27 @@ def _against_a_sample(tables: Tables, source: Source, positives: np.ndarray, rng
     assert source.columns
     name, others = source.columns[0], np.setdiff1d(np.arange(source.edges.num_nodes), positives)
     require(len(others), f"Every node is labelled {name!r}, so none is left to rank. Name the labels with --label.")
+    require(
+        not settings.has_threshold,
+        "With only positives known, precision is unknown and no threshold can be set. Drop it.",
+    )
+    log.warning(
+        f"Every label is {name!r}, so the other nodes are ranked by how much they resemble those, and not "
+        "classified. If another class was taken for unlabelled, give --missing none."
+    )
     count = max(FEWEST_NEGATIVES, NEGATIVES_PER_POSITIVE * len(positives))
     if len(positives) < FEWEST_PER_CLASS:  # They cannot weight members. With so few labels the blend does not try.
         count = FEWEST_LABELS - 1 - len(positives)
-    sample = rng.permutation(others)[:count]
+    sample = np.random.default_rng(settings.seed).permutation(others)[:count]
     labels = np.full(source.edges.num_nodes, -1)
     labels[sample], labels[positives] = 0, 1
     split = Split(np.union1d(sample, positives), NOBODY, NOBODY)
     binary = replace(source, labels=labels, kind="binary", columns=[f"not {name}", name], splits=[split])
-    return tables.with_settings(task=None, metric=AveragePrecision(1)).with_source(binary).problem
+    problem = tables.with_settings(task=None, metric=AveragePrecision(1)).with_source(binary).problem
+    return Setup(problem, Ranking, _positive_class(problem, settings.positive or name), None)
 
 
-def positive_class(problem: Problem, name: str | int | None) -> int | None:
+def _positive_class(problem: Problem, name: str | int | None) -> int | None:
     """The number of the class or label that `name`s; by default the rarer of two classes."""
     task, labels = problem.task, problem.labels[problem.split.train]
     if name is None:  # Between two equally common classes the first labelled node decides, and not a name.
@@ -74,7 +109,7 @@ def positive_class(problem: Problem, name: str | int | None) -> int | None:
     return matches[0]
 
 
-def with_metric(problem: Problem, positive: int | None, is_default: bool) -> Problem:
+def _with_metric(problem: Problem, positive: int | None, is_default: bool) -> Problem:
     """The problem under a metric that its labels can be scored by; one that the user chose is checked instead."""
     task, labels = problem.task, problem.labels[problem.split.train]
     metric = task.metric
@@ -90,7 +125,7 @@ def with_metric(problem: Problem, positive: int | None, is_default: bool) -> Pro
     return problem.with_task(task.with_settings(metric=metric))
 
 
-def nodes_to_hold_out(source: Source, train: np.ndarray) -> np.ndarray | None:
+def _nodes_to_hold_out(source: Source, train: np.ndarray) -> np.ndarray | None:
     """The latest fifth of the labels if nodes have times, or a split column's validation nodes; `None` for folds."""
     if source.times is None:
         val = np.intersect1d(source.splits[0].val, train) if source.splits else NOBODY

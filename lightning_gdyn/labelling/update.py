@@ -5,14 +5,27 @@ from typing import Any
 import numpy as np
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators.labelling import HeldOutLabels, Labelling
+from lightning_gdyn.labelling.expectation import score_of
+from lightning_gdyn.labelling.model import Labelling
+from lightning_gdyn.labelling.options import LabelSettings
+from lightning_gdyn.labelling.tables import HeldOutLabels
 from lightning_gdyn.settings import describe
 from lightning_gdyn.sources import Problem, Tables
 from lightning_gdyn.sources.labels import in_columns
-from lightning_gdyn.workflows.label.expectation import score_of
+from lightning_gdyn.tasks.calibration import Ranking
 
 # The earlier choices and held-out scores stand while this share of the labels behind them is there, and unchanged.
 LEAST_PRESENT, LEAST_UNCHANGED = 0.5, 0.9
+
+
+def inherited(asked: LabelSettings, earlier: Labelling) -> LabelSettings:
+    """The earlier run's settings and metric. A ranking's metric was not a choice."""
+    settings = asked.after(earlier.notes["settings"])
+    if settings.positive is None and earlier.task.kind == "binary":  # New labels may have made the other the rarer.
+        settings.positive = earlier.notes["summary"]["positive"]
+    if settings.metric is None and not isinstance(earlier.calibration, Ranking):
+        settings.metric = earlier.task.metric
+    return settings
 
 
 def require_same_columns(earlier: Labelling, tables: Tables) -> None:
@@ -27,7 +40,7 @@ def require_same_columns(earlier: Labelling, tables: Tables) -> None:
 
 def why_afresh(earlier: Labelling, problem: Problem) -> str | None:
     """Why the earlier members and weights do not suit the problem, if they do not."""
-    if earlier.is_ranking:
+    if isinstance(earlier.calibration, Ranking):
         return "A ranking needs a new sample of the unlabelled nodes"
     if earlier.task.columns != problem.task.columns or earlier.task.kind != problem.task.kind:
         return "The classes have changed"
@@ -52,7 +65,7 @@ def still_held_out(earlier: Labelling, problem: Problem, chosen: np.ndarray | No
     `chosen` limits them to some of the training nodes, such as the latest.
     """
     numbers, then = earlier.numbers(problem.ids), earlier.held_out
-    was_held_out, was_fitted = np.isin(numbers, then.nodes), np.isin(numbers, earlier.record["train"].numpy())
+    was_held_out, was_fitted = np.isin(numbers, then.nodes), np.isin(numbers, earlier.train)
     nodes = np.intersect1d(
         np.flatnonzero(was_held_out | ~was_fitted), problem.split.train if chosen is None else chosen
     )
@@ -78,7 +91,7 @@ def changes(earlier: Labelling, now: Labelling, problem: Problem) -> dict[str, A
     else:
         changed = before["prediction"] != after["prediction"]
     metric, score = earlier.task.metric, np.nan
-    if len(fresh) and not earlier.is_ranking:
+    if len(fresh):
         predictions = earlier.calibration(earlier.scores_on(problem.source).at(fresh))
         score = score_of(metric, predictions.scored_by(metric), in_columns(problem.source, earlier.task)[fresh])
     return {

@@ -1,0 +1,1 @@
+"""Labelling a user's own graph: `label`, `explain`, the saved model, its assessment and its report."""

@@ -1,0 +1,95 @@
+"""The Python call that `gdyn label` is."""
+
+import logging
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lightning_gdyn.errors import require
+from lightning_gdyn.estimators.checkpoint import checkpoint_in
+from lightning_gdyn.labelling.fitting import label_graph
+from lightning_gdyn.labelling.model import Labelling
+from lightning_gdyn.labelling.narration import announce
+from lightning_gdyn.labelling.options import NAMES, NOT_OPTIONS, LabelSettings, taking_options
+from lightning_gdyn.labelling.update import inherited, require_same_columns
+from lightning_gdyn.runtime.folders import check_folder
+from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.output import check_output, write_table
+from lightning_gdyn.settings import UNSAVED, describe, importing_only
+from lightning_gdyn.sources import Tables
+
+log = logging.getLogger(__name__)
+
+
+@taking_options
+@isolated()
+def label(
+    edges: Any = None,
+    nodes: Any = None,
+    *,
+    update: str | PathLike | None = None,
+    out: str | PathLike | None = None,
+    report: str | PathLike | None = None,
+    save: bool = True,
+    default_root_dir: str | PathLike = "runs",
+    allow_imports: list[str] | str | None = None,
+    **table_options: Any,
+) -> pd.DataFrame:
+    """Label every node of your own graph, with a blend of methods that held-out labels weight.
+
+    Args:
+        edges: A table of edges or a graph file. In Python also a frame, a SciPy matrix or a NetworkX graph.
+        nodes: The table of nodes, with some labels; or several tables, which are joined on their ids.
+        update: An earlier run folder. Its way of reading the tables, its members and their weights are kept.
+        out: Write the predictions here: CSV, TSV or Parquet.
+        report: Write an HTML page here: the members, scores by class, calibration and a diagnosis.
+        save: Whether to write a run folder.
+        default_root_dir: Where run folders go.
+        allow_imports: The modules of the plugins that the earlier run names, unless they are imported already.
+        table_options: For `Tables`, such as `label`, the name of the column of labels.
+
+    Returns:
+        One row per node: `id`, `prediction`, `confidence`, `status`, and probabilities or an interval. Its `attrs`
+        hold the expected score, the members' weights and the run folder.
+    """
+    misplaced = NOT_OPTIONS.intersection(table_options)
+    require(not misplaced, f"label makes its own splits, on the whole graph; drop {', '.join(sorted(misplaced))}.")
+    settings = LabelSettings(**{name: table_options.pop(name) for name in NAMES if name in table_options})
+    tables = reader = Tables(edges, nodes, metric=settings.metric, **table_options)
+    check_outputs(out, report, [*tables.input_files, *([checkpoint_in(update)] if update else [])])
+    if save:
+        check_folder(default_root_dir)
+    with importing_only(allow_imports) if update else nullcontext():
+        if earlier := Labelling.open(update) if update else None:
+            require_same_columns(earlier, tables)
+            settings, reader = inherited(settings, earlier), tables.with_encoder(earlier.encoder)
+            tables = tables.with_settings(metric=settings.metric)
+        outcome = label_graph(tables, reader.source, settings, earlier)
+    labelling, options = outcome.labelling, describe(tables)["init_args"]
+    options = {key: value for key, value in options.items() if key not in NOT_OPTIONS} | labelling.notes["settings"]
+    labelling.notes["options"] = options | ({"update": str(Path(update).expanduser().absolute())} if update else {})
+    table, doubts = labelling.table(), labelling.contradicted()
+    announce(outcome, doubts)
+    if out:
+        write_table(table, out)
+    counts = ", ".join(f"{count:,} {status}" for status, count in table["status"].value_counts().sort_index().items())
+    log.info(f"Wrote {len(table):,} rows to {out}: {counts}." if out else f"{len(table):,} nodes: {counts}.")
+    if folder := labelling.save(default_root_dir, tables.title) if save else None:
+        repeat = f"; repeat it with: gdyn label --config {folder / 'label.yaml'}"
+        log.info(f"The run is in {folder}{'.' if UNSAVED.search(repr(options)) else repeat}")
+    if report:
+        from lightning_gdyn.labelling.report import write_report  # Its diagnosis trains networks.
+
+        write_report(report, tables.title, outcome, seed=settings.seed, accelerator=settings.accelerator)
+        log.info(f"Wrote the report to {report}.")
+    table.attrs = outcome.summary | {"folder": folder and str(folder)}
+    return table
+
+
+def check_outputs(out: str | PathLike | None, report: str | PathLike | None, inputs: list[Any]) -> None:
+    for path in filter(None, (out, report)):
+        check_output(path, inputs)
+    require(not (out and report) or Path(out).resolve() != Path(report).resolve(), "Give --report its own file.")
