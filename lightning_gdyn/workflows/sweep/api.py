@@ -45,7 +45,7 @@ def sweep(
         model: Gives the settings that the grid does not. It is not fitted: each run takes a copy.
         data: A DataModule or a PyG `Data`.
         grid: Lists of values by dotted key, such as `model.kernel.hops`, `data.inductive` or `trainer.max_epochs`.
-            Several grids give the points of each.
+            A class may be named, as on the command line. Several grids give the points of each.
         group: One or more of the grid's keys, such as `model`. Each of their values gets a winner, which is tested.
         seeds: How many, counting from 0; or which.
         splits: How many, counting from the DataModule's own; or which.

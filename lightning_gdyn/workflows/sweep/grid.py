@@ -5,13 +5,13 @@ import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.models import GraphModel
-from lightning_gdyn.settings import UNSAVED, Configurable, describe, unsaved
+from lightning_gdyn.settings import UNSAVED, describe, unsaved
+from lightning_gdyn.workflows.sweep.changes import SECTION_CLASSES, changed
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -42,8 +42,8 @@ class Point:
         sections = {section: getattr(self, section) for section in SECTIONS}
         plain = describe(settings, repr)
         try:
-            sections = _changed(sections, settings)
-        except (TypeError, KeyError) as error:
+            sections = changed(sections, settings, SECTION_CLASSES)
+        except (TypeError, KeyError, AttributeError) as error:
             raise GdynError(f"Cannot set {plain} ({error}). Check the grid's keys and values.") from error
         return replace(self, **sections, settings=plain)
 
@@ -116,15 +116,3 @@ def _flattened(grid: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, values in grid.items():
         flat |= _flattened(values, f"{prefix}{key}.") if isinstance(values, Mapping) else {f"{prefix}{key}": values}
     return flat
-
-
-def _changed(value: Any, settings: dict[str, Any]) -> Any:
-    """A copy of a dict, a `Configurable` or a `partial`. Each is built once, so it never sees half of the changes."""
-    held = value.init_args if isinstance(value, Configurable) else getattr(value, "keywords", value)
-    changes = {key: item for key, item in settings.items() if "." not in key}
-    for name in {key.partition(".")[0] for key in settings if "." in key}:
-        inner = {key.removeprefix(f"{name}."): item for key, item in settings.items() if key.startswith(f"{name}.")}
-        changes[name] = _changed((held | changes)[name], inner)
-    if isinstance(value, Configurable):
-        return value.with_settings(**changes)
-    return partial(value, **changes) if callable(value) else value | changes
