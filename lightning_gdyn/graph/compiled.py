@@ -5,10 +5,11 @@ Compiling takes about 10 ms a width. The loop runs on PyTorch's own OpenMP threa
 """
 
 import ctypes
+import platform
 from collections import Counter
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ from torch import Tensor
 
 from lightning_gdyn.runtime.memory import empty
 
+# That of llvmlite 0.45. An older one, which an installed numba may need, is left in place and not used.
+OLDEST_LLVM = (20,)
 MAX_COLUMNS = 128
 LANES = 16  # Floats in a cache line.
 # Threads take whole windows of this many rows, within which rows may be reordered, so no two write to one cache line.
@@ -133,10 +136,19 @@ _Job = ctypes.c_int64 * 10
 _visited: Counter[int] = Counter()
 
 
-def pays(entries: int, width: int) -> bool:
-    """Whether to use the compiled loop for a product, which counts towards compiling it."""
+class Code(NamedTuple):
+    """A loop's machine code, and the engine that owns it."""
+
+    address: int
+    engine: Any
+
+
+def code_for(entries: int, columns: int, width: int) -> Code | None:
+    """The loop for one product of a matrix, if it is safe and pays. The product counts towards compiling it."""
     _visited[width] += entries
-    return _visited[width] >= ENTRIES_BEFORE_COMPILING and 0 < width <= MAX_COLUMNS and _parallel() is not None
+    if _visited[width] < ENTRIES_BEFORE_COMPILING or not 0 < width <= MAX_COLUMNS or _parallel() is None:
+        return None
+    return _compiled(width, entries >= LARGE_MATRIX_ENTRIES, columns * width >= LARGE_X_ENTRIES)
 
 
 class Loop:
@@ -144,6 +156,7 @@ class Loop:
 
     def __init__(
         self,
+        code: Code,
         shape: tuple[int, int],
         width: int,
         offsets: Tensor,
@@ -151,8 +164,7 @@ class Loop:
         values: Tensor,
         places: Tensor | None,
     ) -> None:
-        self.arrays = places, offsets, indices, values  # They must outlive their addresses.
-        self.fields = shape[0], *(0 if array is None else array.data_ptr() for array in self.arrays)
+        self.code, self.arrays = code, (places, offsets, indices, values)
         self.x_shape, self.out_shape, entries = (shape[1], width), (shape[0], width), indices.shape[0]
         self.threaded = entries * max(4, width) >= THREADED_WORK
         parts = torch.get_num_threads() * (1 + entries // PART_ENTRIES) if self.threaded else 1
@@ -161,22 +173,23 @@ class Loop:
             np.r_[0, (cuts / WINDOW_ROWS).round() * WINDOW_ROWS, shape[0]].clip(max=shape[0]).astype(np.int64)
         )
         self.parts = len(self.bounds) - 1, self.bounds.ctypes.data
-        # Two threads may compile at once, and the cache then keeps only one engine alive.
-        self.engine, self.code = _compiled(width, entries >= LARGE_MATRIX_ENTRIES, shape[1] * width >= LARGE_X_ENTRIES)
 
     def __call__(self, x: Tensor, out: Tensor | None) -> Tensor:
         """Raises `RuntimeError` for tensors that the loop cannot safely take, such as those under `torch.func`."""
         if not (_suits(x, self.x_shape) and (out is None or _suits(out, self.out_shape))):
             raise RuntimeError("These tensors do not suit the compiled loop.")
         out = empty(self.out_shape, x) if out is None else out
-        job = _Job(0, *self.fields, x.data_ptr(), out.data_ptr(), *self.parts)
-        _parallel()(self.code, job, torch.get_num_threads() if self.threaded else 1, 0)
+        # Addresses are never kept, since `share_memory_` moves a tensor's data.
+        addresses = [0 if array is None else array.data_ptr() for array in (*self.arrays, x, out)]
+        job = _Job(0, self.out_shape[0], *addresses, *self.parts)
+        _parallel()(self.code.address, job, torch.get_num_threads() if self.threaded else 1, 0)
         return out
 
 
 def _suits(tensor: Tensor, shape: tuple[int, int]) -> bool:
     laid_out = tensor.shape == shape and tensor.dtype is torch.float32 and tensor.is_cpu and tensor.is_contiguous()
-    return laid_out and tensor.data_ptr() != 0  # Autograd's zero gradients have a shape and no memory.
+    # A subclass may hold its data elsewhere, and autograd's zero gradients have a shape and no memory.
+    return laid_out and type(tensor) is Tensor and tensor.data_ptr() != 0
 
 
 @cache
@@ -189,18 +202,28 @@ def _parallel() -> Any:
 
 
 @cache
-def _compiled(width: int, large_matrix: bool, large_x: bool) -> tuple[Any, int]:
-    """The engine that owns the machine code, and the code's address."""
-    from llvmlite import binding
+def _compiled(width: int, large_matrix: bool, large_x: bool) -> Code | None:
+    """`None` where the loop could not be built, could not run, or would be the slower."""
+    try:
+        from llvmlite import binding
 
+        binding.check_jit_execution()  # Where memory may not be executable, the loop is a segmentation fault.
+    except (ImportError, OSError):
+        return None
+    if binding.llvm_version_info < OLDEST_LLVM:
+        return None
+    features = binding.get_host_cpu_features()
+    if not features.get("fma", platform.machine() == "aarch64"):  # Each multiply-add would be a library call.
+        return None
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    target, features = binding.Target.from_default_triple(), binding.get_host_cpu_features().flatten()
-    machine = target.create_target_machine(binding.get_host_cpu_name(), features)
+    machine = binding.Target.from_default_triple().create_target_machine(
+        binding.get_host_cpu_name(), features.flatten()
+    )
     module = binding.parse_assembly(_assembly(width, large_matrix, large_x))
     engine = binding.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    return engine, engine.get_function_address("product")
+    return Code(engine.get_function_address("product"), engine)
 
 
 def _assembly(width: int, large_matrix: bool, large_x: bool) -> str:

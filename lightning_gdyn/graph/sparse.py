@@ -13,6 +13,7 @@ from torch import Tensor
 from lightning_gdyn.graph import compiled
 from lightning_gdyn.graph.operators import CALL_COST, SPARSE_COST, Operator
 from lightning_gdyn.runtime.memory import empty
+from lightning_gdyn.runtime.tracing import is_traced, outside_transforms
 
 # `embedding_bag` allocates its own output, so it runs on blocks of rows small enough for the cache to hold.
 BAG_BLOCK_ROWS = 8192
@@ -42,9 +43,10 @@ class SparseMatrix(Operator):
         self.host, self.symmetric = host, symmetric
         self.shape = host.shape
         index = torch.int32 if max(host.nnz, *host.shape) < 2**31 else torch.int64
-        self.offsets = torch.from_numpy(host.indptr).to(device, index).contiguous()
-        self.indices = torch.from_numpy(host.indices).to(device, index).contiguous()
-        self.values = torch.from_numpy(host.data).to(device, dtype).contiguous()
+        with outside_transforms():
+            self.offsets = torch.from_numpy(host.indptr).to(device, index).contiguous()
+            self.indices = torch.from_numpy(host.indices).to(device, index).contiguous()
+            self.values = torch.from_numpy(host.data).to(device, dtype).contiguous()
         self._pattern: SparseMatrix | None = None  # The matrix that `with_values` made this one from.
         self._narrow_products = 0
         self._loops: dict[tuple[int, bool], compiled.Loop] = {}
@@ -56,15 +58,15 @@ class SparseMatrix(Operator):
         """The product in O(nnz · c). With `add` it is added to what `out` holds."""
         if x.requires_grad or x.dtype != self.values.dtype or not x.is_contiguous():
             x = x.detach().to(self.values.dtype).contiguous()
-        if self._is_32_bit_on_cpu and not add:
+        if self._is_32_bit_on_cpu and not add and not is_traced():  # A tracer cannot see a write through a pointer.
             try:
                 if loop := self._loop(x.shape[1]):
                     return loop(x, out)
             except RuntimeError:
                 pass  # The routes below take any tensor, or say what is wrong with it.
         # MKL has the faster product in float64, but PyTorch's stand-in for it is twenty times slower.
-        bagged = x.is_cpu and (x.dtype == torch.float32 or not torch.backends.mkl.is_available())
-        if bagged and out is None and self.host.nnz and x.numel() and len(self._row_blocks) == 1:
+        bagged = x.is_cpu and (x.dtype == torch.float32 or not torch.backends.mkl.is_available() or is_traced())
+        if bagged and out is None and self.host.nnz and x.numel() and (len(self) <= BAG_BLOCK_ROWS or is_traced()):
             return _weighted_sums(x, self.indices, self.offsets, self.values)
         out = empty((len(self), x.shape[1]), x) if out is None else out
         if self.host.nnz == 0 or x.numel() == 0:
@@ -82,10 +84,10 @@ class SparseMatrix(Operator):
         self._narrow_products += narrow
         key = width, narrow and self._narrow_products > SORT_AFTER_PRODUCTS
         if key not in self._loops:
-            if not compiled.pays(self.host.indices.size, width):
+            if not (code := compiled.code_for(self.host.indices.size, self.shape[1], width)):
                 return None
             arrays = self._by_length if key[1] else (self.offsets, self.indices, self.values, None)
-            self._loops[key] = compiled.Loop(self.shape, width, *arrays)
+            self._loops[key] = compiled.Loop(code, self.shape, width, *arrays)
         return self._loops[key]
 
     @cached_property
@@ -121,7 +123,7 @@ class SparseMatrix(Operator):
         return self.with_values(self.values * factor)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy leaves out what is derived from the values, and above all the addresses of this one's arrays."""
+        """A copy leaves out what is derived from the values, and above all the loops over this one's arrays."""
         state = {name: value for name, value in vars(self).items() if name not in ("csr", "_transpose", "_by_length")}
         return state | {"_loops": {}, "_narrow_products": 0}
 

@@ -12,13 +12,14 @@ from lightning_gdyn.networks.copying import copied
 from lightning_gdyn.networks.field import Field
 from lightning_gdyn.networks.network import Network
 from lightning_gdyn.runtime.cache import Cache
+from lightning_gdyn.runtime.tracing import outside_transforms, unwrapped
 
 
 class EdgeIndexModule(nn.Module):
     """A copy of a network, in `eval` mode, whose `forward` takes `(x, edge_index)` and gives outputs [n, c].
 
     Edges are cleaned and normalised as in training, once for each new graph. The outputs are differentiable in `x` and
-    in the network's weights, but not in the edges.
+    in the network's weights, also under `torch.func`, but not in the edges.
 
     Args:
         network: A network that has weights.
@@ -40,7 +41,9 @@ class EdgeIndexModule(nn.Module):
         require(edge_index.layout == torch.strided, "edge_index must be a dense tensor [2, edges].")
         like = next(self.network.parameters())
         placement = Placement(like.device, like.dtype)
-        pairs, weights = edge_index.numpy(force=True), None if edge_weight is None else edge_weight.numpy(force=True)
+        with outside_transforms():
+            pairs = unwrapped(edge_index).numpy(force=True)
+            weights = None if edge_weight is None else unwrapped(edge_weight).numpy(force=True)
 
         def build() -> _GivenFeatures:
             edges = Edges.from_pairs(pairs, len(x), weights).in_unit(self.weight_unit)

@@ -12,6 +12,7 @@ from lightning_gdyn.graph import SparseMatrix, View
 from lightning_gdyn.graph.edge_index import edge_index
 from lightning_gdyn.networks.field import Field
 from lightning_gdyn.networks.network import Network
+from lightning_gdyn.runtime.tracing import outside_transforms
 from lightning_gdyn.settings import import_class
 
 # The keywords that take the widths of the features and of the outputs.
@@ -116,7 +117,7 @@ def _redrawn(instance: nn.Module) -> nn.Module:
 
 def _inputs(field: Field) -> tuple[Tensor, Tensor, Tensor | None]:
     graph, x = field.graph, field.features
-    with torch.inference_mode(False):
+    with torch.inference_mode(False), outside_transforms():
         dense = graph.cache.get("dense features", x.csr.to_dense) if isinstance(x, SparseMatrix) else x
         edges, weights = graph.cache.get("edge index", lambda: edge_index(graph.edges.undirected, graph.placement))
     return dense, edges, weights

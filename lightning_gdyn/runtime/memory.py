@@ -14,6 +14,7 @@ from torch import Tensor
 
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.runtime import slurm
+from lightning_gdyn.runtime.tracing import is_traced, outside_transforms
 
 HUGE_PAGE_BYTES = 1 << 22
 # One job may take this share of the device's memory.
@@ -31,7 +32,7 @@ def empty(shape: Sequence[int], like: Tensor) -> Tensor:
     for huge pages from 4 MiB up and PyTorch does not, so those tensors borrow NumPy's memory.
     """
     size = math.prod(shape) * like.element_size()
-    if not like.is_cpu or size < HUGE_PAGE_BYTES:
+    if not like.is_cpu or size < HUGE_PAGE_BYTES or is_traced():  # A tracer would record one fixed buffer.
         return like.new_empty(shape)
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64  # Rows that straddle cache lines are slower to gather.
@@ -48,7 +49,8 @@ def keep_freed_memory() -> None:
 
 def looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """`table[indices]`, without the int64 copy of the indices that NumPy would make."""
-    return torch.from_numpy(table).index_select(0, torch.from_numpy(indices)).numpy()
+    with outside_transforms():
+        return torch.from_numpy(table).index_select(0, torch.from_numpy(indices)).numpy()
 
 
 def total_bytes(device: torch.device) -> int:

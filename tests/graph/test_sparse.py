@@ -1,13 +1,16 @@
 import copy
 import math
+import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
 from scipy.sparse import csr_array, random_array
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from lightning_gdyn.graph import Placement, compiled, sparse
+from tests.cases import ENVIRONMENT
 from tests.reference import FLOAT64
 
 
@@ -104,3 +107,54 @@ def test_a_gradient_that_has_no_memory_is_not_read(monkeypatch):
     x = torch.randn(5, 3, requires_grad=True)
     (matrices(6, 5, Placement())[0] @ x).sgn().sum().backward()
     assert torch.equal(x.grad, torch.zeros(5, 3))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("rows", "width"), [(6, 3), (30_000, 40)])
+def test_a_tracer_records_the_product(rows, width, monkeypatch):
+    monkeypatch.setattr(compiled, "ENTRIES_BEFORE_COMPILING", 0)
+    (matrix, dense), (x, y) = matrices(rows, 5, Placement()), torch.randn(2, 5, width)
+    traced = make_fx(lambda x: matrix @ x)(x), torch.func.linearize(matrix.__matmul__, x)[1]
+    for product in (*traced, torch.jit.trace(lambda x: matrix.multiply(x), x, check_trace=False)):
+        first, _ = product(y), product(x)
+        torch.testing.assert_close(first, dense.float() @ y)
+
+
+def test_the_compiled_loop_follows_arrays_that_move(monkeypatch):
+    monkeypatch.setattr(compiled, "ENTRIES_BEFORE_COMPILING", 0)
+    matrix, x = Placement().sparse(matrices(6, 5)[0].host.astype(np.float32)), torch.randn(5, 3)
+    expected = matrix @ x
+    matrix.values.share_memory_()
+    matrix.host.data[:] = 0  # Where the values were.
+    assert torch.equal(matrix @ x, expected)
+
+
+@pytest.mark.parametrize("lacking", ["fma", "llvm"])
+def test_the_loop_is_not_compiled_without_fma_or_by_an_older_llvm(lacking, monkeypatch):
+    binding = pytest.importorskip("llvmlite.binding")
+    if lacking == "fma":
+        monkeypatch.setattr(binding, "get_host_cpu_features", lambda: binding.FeatureMap(fma=False))
+    else:
+        monkeypatch.setattr(binding, "llvm_version_info", (15, 0, 7))
+    assert compiled._compiled.__wrapped__(3, False, False) is None
+
+
+NO_EXECUTABLE_MEMORY = """
+import ctypes, sys, torch
+from scipy.sparse import eye_array
+from lightning_gdyn.graph import Placement, compiled
+compiled.ENTRIES_BEFORE_COMPILING = 0
+matrix, x = Placement().sparse(eye_array(5, format="csr")), torch.randn(5, 3)
+matrix @ x[:, :2]
+if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE, as under systemd's MemoryDenyWriteExecute.
+    sys.exit(77)
+assert torch.equal(matrix @ x, x)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prctl")
+def test_the_product_works_where_memory_may_not_be_executable():
+    status = subprocess.run([sys.executable, "-c", NO_EXECUTABLE_MEMORY], env=ENVIRONMENT, check=False).returncode
+    if status == 77:
+        pytest.skip("needs Linux 6.3")
+    assert status == 0

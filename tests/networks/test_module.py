@@ -48,3 +48,26 @@ def test_refusals():
         GCN().to_module()
     with pytest.raises(GdynError, match=r"shape \[nodes, 8\]"):
         quick_fit(GCN(), graph, 1).model.to_module()(graph.x[:, :3], graph.edge_index)
+
+
+@pytest.mark.parametrize("name", ["GCN", "SAGE", "APPNP", "Plugin"])
+@pytest.mark.parametrize("precision", ["32-true", "64-true"])
+def test_it_works_under_torch_func_from_its_first_call_on(name, precision):
+    graph = random_data(nodes=30)
+    model, edges = quick_fit(MODELS[name](), graph, 1, precision=precision).model, graph.edge_index
+    x, weights = graph.x.to(model.dtype), torch.rand(graph.num_edges) + 1
+    plain = model.to_module()
+    jacobian = torch.autograd.functional.jacobian(lambda x: plain(x, edges, weights), x)
+    for transform in (torch.func.jacrev, torch.func.jacfwd):
+        module = model.to_module()
+        for _ in range(2):
+            torch.testing.assert_close(transform(module)(x, edges, weights), jacobian)
+        torch.testing.assert_close(module(x, edges, weights), plain(x, edges, weights))
+    module, batch = model.to_module(), torch.stack([x, 2 * x])
+    parameters = dict(module.named_parameters())
+    loss = torch.func.grad(lambda each, x: torch.func.functional_call(module, each, (x, edges)).square().sum())
+    found = torch.vmap(loss, (None, 0))(parameters, batch)
+    expected = torch.autograd.grad(plain(2 * x, edges).square().sum(), list(plain.parameters()))
+    torch.testing.assert_close([each[1] for each in found.values()], list(expected), rtol=1e-4, atol=1e-4)
+    _, linear = torch.func.linearize(lambda x: module(x, edges, weights), x)
+    torch.testing.assert_close(linear(x), (jacobian * x).sum((2, 3)))
