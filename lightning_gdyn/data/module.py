@@ -41,6 +41,14 @@ class GraphData(Dataset, LightningDataModule):
         require(batch_size is None or batch_size > 0, f"batch_size must be at least 1, not {batch_size}.")
         self.batch_size = batch_size
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Lightning's `BatchSizeFinder` assigns to `batch_size`. Nothing that is kept depends on it."""
+        if name == "batch_size" and name in vars(self):
+            vars(self)[name] = value
+            self.init_args = self.init_args | ({name: value} if name in self.init_args else {})
+        else:
+            super().__setattr__(name, value)
+
     def other_metrics(self, task: Task, stage: str, scores: Tensor, labels: Tensor) -> dict[str, float]:
         """The `metrics` of some scores, by their logged names. A second metric of the same name gets `_2`."""
         names, values = [task.metric.name], {}
@@ -51,6 +59,11 @@ class GraphData(Dataset, LightningDataModule):
                 name += f"_{names.count(name)}" if names.count(name) > 1 else ""
             values[f"{stage}/{name}"] = task.with_settings(metric=metric).score(scores, labels)
         return values
+
+    def setup(self, stage: str) -> None:
+        """Lightning sets callbacks up between the data and the model, and some of them need the model's weights."""
+        if build := getattr(self.trainer and self.trainer.lightning_module, "setup_before_callbacks", None):
+            build(stage)
 
     def transfer_batch_to_device(self, batch: View, device: torch.device, dataloader_idx: int) -> View:
         model: Any = self.trainer and self.trainer.lightning_module

@@ -39,7 +39,7 @@ class GraphModel(StoredModel):
         super().__init__()
         self._curve: dict[int, float] = {}
         self._noted: dict[str, float] = {}
-        self._last_logged = 0
+        self._last_logged, self._is_set_up = 0, False
 
     @abstractmethod
     def begin(self) -> None:
@@ -108,6 +108,12 @@ class GraphModel(StoredModel):
     # Lightning's hooks
 
     def setup(self, stage: str) -> None:
+        if not self._is_set_up:  # A DataModule with a `setup` of its own may not have asked.
+            self.setup_before_callbacks(stage)
+        self._is_set_up = False
+
+    def setup_before_callbacks(self, stage: str) -> None:
+        """Join the run's processes and take its data. For a fit, a network gets new weights."""
         data = getattr(self.trainer, "datamodule", None)
         require(isinstance(data, GraphData), "Pass a GraphData as the Trainer's `datamodule`.")
         assert data
@@ -126,6 +132,7 @@ class GraphModel(StoredModel):
         self.attach(data, fresh=stage == "fit")
         # Lightning converts only after it has loaded a checkpoint, which would round float64 weights.
         self.to(torch.float64 if self.trainer.precision == "64-true" else torch.float32)
+        self._is_set_up = True
 
     def on_train_start(self) -> None:
         self._clock_start, self._last_logged = self._clock_start - self.seconds, 0

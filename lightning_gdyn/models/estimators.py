@@ -9,13 +9,15 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.errors import require
+from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators import BoostedTrees, Fitted, KernelBlend, LabelPropagation, ResidualPropagation
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.history import Snapshot
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.models.base import GraphModel
+from lightning_gdyn.models.callbacks import NEED_WEIGHTS, callbacks_of
 from lightning_gdyn.models.optimizers import NoWeights
+from lightning_gdyn.runtime.isolation import full_precision
 from lightning_gdyn.runtime.memory import total_bytes
 from lightning_gdyn.tasks import SquaredError
 
@@ -47,7 +49,7 @@ class EstimatorModule(GraphModel):
         return getattr(self._held, "unreached", None)
 
     def forward(self, graph: Graph) -> Tensor:
-        with torch.autocast(self.device.type, enabled=False):  # Mixed precision is for networks.
+        with full_precision():
             return self.fitted.predict(graph)
 
     def split(self, data: GraphData, requested: Any) -> Literal["rows", "columns"]:
@@ -59,6 +61,11 @@ class EstimatorModule(GraphModel):
         fits = needed < total_bytes(self.trainer.strategy.root_device) / 4
         return requested or ("columns" if fits and width >= COLUMNS_PER_DEVICE * devices else "rows")
 
+    def setup_before_callbacks(self, stage: str) -> None:
+        for callback in callbacks_of(self.trainer, NEED_WEIGHTS):
+            raise GdynError(f"{type(self).__name__} has no weights; drop the {type(callback).__name__} callback.")
+        super().setup_before_callbacks(stage)
+
     def begin(self) -> None:
         if len(val := self.problem.val):
             self._squared_error = SquaredError().bind(val.labels, self.task, self.placement.dtype)
@@ -66,7 +73,7 @@ class EstimatorModule(GraphModel):
         self._blocks: Iterator[dict[int, float]] = self.seeded.run(self.problem, self.history, max_epochs)
 
     def training_step(self, view: View) -> Tensor | None:
-        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+        with torch.no_grad(), full_precision():
             if values := next(self._blocks, None):
                 assert self.history.last
                 self.hold(self.history.last)
@@ -81,7 +88,7 @@ class EstimatorModule(GraphModel):
         """There is no gradient to take."""
 
     def validate_latest(self) -> None:
-        with torch.autocast(self.device.type, enabled=False):
+        with full_precision():
             scores = self.fitted.validation_scores()
         self.note_validation(scores, float(self._squared_error(scores)), self.task.metric.sign * self.progress.score)
 

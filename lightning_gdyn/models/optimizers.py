@@ -11,6 +11,9 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.estimators.fitted import State
 
+# Before each step, an optimiser asks whether a CUDA graph is being captured, which starts CUDA wherever its weights are.
+CAPTURE_CHECKS = ("_accelerator_graph_capture_health_check", "_cuda_graph_capture_health_check")
+
 
 def optimizer_config(
     weights: Iterable[Tensor], build: OptimizerCallable, build_scheduler: LRSchedulerCallable | None
@@ -21,6 +24,8 @@ def optimizer_config(
         scheduler = build_scheduler(optimizer) if build_scheduler else None
     except (TypeError, ValueError) as error:
         raise GdynError(f"Cannot build the optimiser or its scheduler: {error}. Check their options.") from error
+    if all(weight.is_cpu for group in optimizer.param_groups for weight in group["params"]):
+        vars(optimizer).update(dict.fromkeys(CAPTURE_CHECKS, lambda: None))
     if scheduler is None:
         return optimizer
     if not isinstance(scheduler, ReduceLROnPlateau):

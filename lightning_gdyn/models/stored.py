@@ -19,6 +19,7 @@ from lightning_gdyn.estimators.history import History, Snapshot
 from lightning_gdyn.estimators.migration import migrate
 from lightning_gdyn.graph import Graph, Placement, View
 from lightning_gdyn.models.changes import require_resumable
+from lightning_gdyn.networks.copying import DetachedCopies
 from lightning_gdyn.runtime.cache import Cache
 from lightning_gdyn.runtime.isolation import run_seed
 from lightning_gdyn.runtime.processes import ProcessGroup
@@ -67,6 +68,15 @@ class StoredModel(Estimator, LightningModule):
             "Import it from pytorch_lightning.",
         )
         return type(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy, such as callbacks make to average weights, shares the data and all that was built from it."""
+        state = self.__getstate__() | {"_scores": {}}
+        memo |= {id(each): each for each in state.values() if isinstance(each, GraphData | View | Fitted | Cache)}
+        other = memo[id(self)] = object.__new__(type(self))
+        with DetachedCopies():
+            other.__setstate__(copy.deepcopy(state, memo))
+        return other
 
     @abstractmethod
     def forward(self, graph: Graph) -> Tensor:

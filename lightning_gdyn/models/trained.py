@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
@@ -22,12 +22,15 @@ from lightning_gdyn.estimators.history import History, Snapshot
 from lightning_gdyn.estimators.iterative import validation_scorer
 from lightning_gdyn.graph import Graph, View
 from lightning_gdyn.models.base import GraphModel
+from lightning_gdyn.models.callbacks import FinalWeights, averages_at_the_end, callbacks_of
 from lightning_gdyn.models.optimizers import optimizer_config
 from lightning_gdyn.models.provenance import check_for_network, network_provenance
 from lightning_gdyn.models.stored import StoredModel
+from lightning_gdyn.models.trainer import GraphTrainer
 from lightning_gdyn.networks import Network
 from lightning_gdyn.networks.class_order import class_ranks
 from lightning_gdyn.networks.module import EdgeIndexModule
+from lightning_gdyn.networks.pruning import fold_masks, unfold_masks
 from lightning_gdyn.propagation import Patience
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Problem
@@ -69,6 +72,8 @@ class TrainedModel(GraphModel):
         self.patience, self.loss = patience, loss
         self.optimizer: OptimizerCallable | None = None
         self.lr_scheduler: LRSchedulerCallable | None = None
+        self.register_state_dict_post_hook(fold_masks)
+        self.register_load_state_dict_pre_hook(unfold_masks)
 
     @property
     def trains_with_graph(self) -> bool:
@@ -76,7 +81,8 @@ class TrainedModel(GraphModel):
 
     @property
     def stopping(self) -> Patience | None:
-        return Patience(self.patience) if self.patience and len(self.data.val) else None
+        runs_to_the_end = not (self.patience and len(self.data.val)) or averages_at_the_end(self.trainer)
+        return None if runs_to_the_end else Patience(self.patience or 0)
 
     def finished(self, history: History) -> bool:
         progress = history.progress
@@ -102,7 +108,7 @@ class TrainedModel(GraphModel):
         model.monitored = False
         with logging_from(logging.WARNING, "pytorch_lightning"), torch.enable_grad(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's own use of a name that PyTorch is retiring.
-            Trainer(
+            GraphTrainer(
                 accelerator=device.type,
                 devices=1 if device.index is None else [device.index],
                 precision="64-true" if dtype == torch.float64 else "32-true",
@@ -182,6 +188,10 @@ class TrainedModel(GraphModel):
         self._scores = {}
         return super().load_state_dict(state_dict, *args, **kwargs)
 
+    def configure_callbacks(self) -> list[Callback]:
+        wanted = self.monitored and self.trainer.state.fn == "fit" and not callbacks_of(self.trainer, FinalWeights)
+        return [FinalWeights()] if wanted else []
+
     def configure_optimizers(self) -> Any:
         # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
         fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
@@ -191,7 +201,8 @@ class TrainedModel(GraphModel):
     def begin(self) -> None:
         require(
             self.stopping or self.trainer.max_epochs != -1 or self.trainer.max_steps != -1,
-            "Without validation nodes or patience, nothing would end this fit. Give --trainer.max_epochs.",
+            "Without validation nodes or patience, or under stochastic weight averaging, nothing would end this fit. "
+            "Give --trainer.max_epochs.",
         )
         val = self.problem.val
         self._val = val if self.trains_with_graph else View(val.graph.without_edges(), val.rows)
@@ -278,8 +289,16 @@ class TrainedModel(GraphModel):
         """Only the best step's weights are copied; any other's are those that the network holds."""
         if step != self.progress.best_step:
             return Snapshot(step, self.state_dict)
-        weights = {key: value.clone() for key, value in self.state_dict().items()}
+        weights = self.copied_state()
         return Snapshot(step, lambda: weights)
+
+    def copied_state(self) -> State:
+        return {key: value.clone() for key, value in self.state_dict().items()}
+
+    def keep_current_weights(self) -> None:
+        """End the fit with the weights that the network holds now, whichever step was best."""
+        self.progress.best_step = self.progress.step
+        self.history.best = self._snapshot(self.progress.step)
 
     def _stop_at_best(self) -> None:
         problem = f"The loss stopped being finite in epoch {self.progress.step + 1}"

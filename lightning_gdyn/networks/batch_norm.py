@@ -18,13 +18,23 @@ class BatchNorm(nn.BatchNorm1d):
     """`nn.BatchNorm1d` for activations [nodes, width], with the same parameters and running statistics."""
 
     def forward(self, h: Tensor) -> Tensor:
-        if not (self.training and h.is_cpu and h.numel() >= MIN_ENTRIES) or has_torch_function((h,)):
+        if not (self.training and self.momentum and h.is_cpu and h.numel() >= MIN_ENTRIES) or has_torch_function((h,)):
             return super().forward(h)
         assert self.num_batches_tracked is not None
         self.num_batches_tracked.add_(1)
         return _normalize(
             torch.clone, h, self.running_mean, self.running_var, self.weight, self.bias, self.momentum, self.eps
         )
+
+
+class Standardize(nn.Module):
+    """Batch normalisation with no affine terms. It keeps no statistics, and so is nothing for a callback to reset."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+
+    def forward(self, h: Tensor) -> Tensor:
+        return nn.functional.batch_norm(h, None, None, training=True)
 
 
 class SharedStatistics(TorchFunctionMode):

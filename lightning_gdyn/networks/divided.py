@@ -19,7 +19,9 @@ def divided_outputs(network: nn.Module, field: Field) -> Tensor:
     # Each process drops out other entries, and leaves the shared generator where all the others do.
     seed = int(torch.randint(1 << 62, ())) if network.training else 0
     with torch.random.fork_rng([device] if device.type == "cuda" else []), SharedStatistics(group):
-        torch.manual_seed(seed + group.rank)
+        generator = torch.cuda.default_generators[device.index or 0] if device.type == "cuda" else None
+        for each in filter(None, (torch.default_generator, generator)):
+            each.manual_seed(seed + group.rank)
         part = field.outputs(torch.func.functional_call(network, weights, field))
     return _Join.apply(part, field.share)
 

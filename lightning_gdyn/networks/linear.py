@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.graph import Features
+from lightning_gdyn.networks.pruning import apply_masks
 from lightning_gdyn.networks.tall import product, transposed_product
 
 # With fewer rows, choosing a routine takes longer than the product.
@@ -37,6 +38,7 @@ class Linear(nn.Module):
 
     def transform(self, x: Features) -> Tensor:
         """x · W."""
+        apply_masks(self)
         return self._times(x, self.weight)
 
     def shift(self, h: Tensor) -> Tensor:
@@ -48,6 +50,7 @@ class Linear(nn.Module):
 
         S may have fewer rows than x, and its rows are then the first of x. W and R share one product.
         """
+        apply_masks(self)
         if spread is None:
             return self.shift(self._times(x, self.weight if self.root is None else self.weight + self.root))
         if not transform_first:
@@ -60,6 +63,7 @@ class Linear(nn.Module):
 
     def combine(self, spread: Tensor, x: Features) -> Tensor:
         """The same as `convolve`, from the product S · x itself."""
+        apply_masks(self)
         if self.root is None:
             return self(spread)
         if isinstance(x, SparseMatrix):

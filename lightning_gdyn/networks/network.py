@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, SparseMatrix, View
 from lightning_gdyn.graph.graph import Features
-from lightning_gdyn.networks.batch_norm import BatchNorm
+from lightning_gdyn.networks.batch_norm import BatchNorm, Standardize
 from lightning_gdyn.networks.divided import divided_outputs
 from lightning_gdyn.networks.dropout import dropout, relu_dropout_
 from lightning_gdyn.networks.field import Field
@@ -33,7 +33,7 @@ ACTIVATIONS: dict[str, Any] = {
 NORMS: dict[str, Any] = {
     "batch": BatchNorm,
     "layer": nn.LayerNorm,
-    "standardize": partial(nn.BatchNorm1d, affine=False, track_running_stats=False),
+    "standardize": Standardize,
 }
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
 from lightning_gdyn.models import GraphModel
+from lightning_gdyn.runtime.isolation import full_precision
 from lightning_gdyn.sources.labels import spelled
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ class Result:
     def scores(self) -> Tensor:
         """Every node's scores [n, c] on the CPU, in the labels' own units."""
         self.require_current()
-        return self.model.predict_step(self.data.everyone).cpu()
+        with full_precision():
+            return self.model.predict_step(self.data.everyone).cpu()
 
     @property
     def predictions(self) -> Tensor:

@@ -16,6 +16,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_gdyn.callbacks import Checkpointer, StepBar
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.models.trainer import GraphTrainer
 from lightning_gdyn.runs.strategy import GraphStrategy
 from lightning_gdyn.runtime.folders import DEFAULT_ROOT
 
@@ -55,7 +56,7 @@ def make_trainer(folder: Path | None, options: dict[str, Any], more_callbacks: S
         options["logger"] = _EventsLogger(folder, "", "", default_hp_metric=False) if folder else silent
     options["callbacks"] = [*callbacks, *more_callbacks]
     try:
-        return Trainer(**options)
+        return GraphTrainer(**options)
     except (TypeError, ValueError) as error:
         raise GdynError(f"{str(error).rstrip('.')}. Check the Trainer's options.") from error
 

@@ -6,7 +6,7 @@ import random
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -22,14 +22,17 @@ def isolated(seed: int | None = None) -> Iterator[None]:
     """Run a block, or a function that this decorates, as if it had the process to itself.
 
     Afterwards the global generators, the environment, the warning filters, the loggers' levels and PyTorch's switches
-    are as they were. Threads take turns, and blocks may nest. A lack of memory or disk comes out as a `GdynError`.
+    are as they were. The caller's autocast and gradient modes do not reach the block, and CUDA is not started for it.
+    Threads take turns, and blocks may nest. A lack of memory or disk comes out as a `GdynError`.
 
     Args:
         seed: Seeds `random`, NumPy and PyTorch for the block.
     """
     with (
         _ONE_CALL_AT_A_TIME,
-        _same_generators(),
+        _same_generators(seeded=seed is not None),
+        full_precision(),
+        torch.inference_mode(False),  # It turns gradients on, too.
         _same_environment(),
         _same_log_levels(),
         _same_torch_switches(),
@@ -41,9 +44,17 @@ def isolated(seed: int | None = None) -> Iterator[None]:
             random.seed(int(seed))
             np.random.seed(seed)
             torch.default_generator.manual_seed(int(seed))
-            if torch.cuda.is_available():
-                torch.cuda.manual_seed_all(seed)
+            _seed_gpus(seed)
             os.environ["PL_GLOBAL_SEED"] = str(seed)  # Lightning seeds again from this when it starts processes.
+        yield
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Switch off any autocast around a block or a function. Mixed precision is for networks, and set by the Trainer."""
+    with ExitStack() as stack:
+        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(device, enabled=False))
         yield
 
 
@@ -57,14 +68,22 @@ def require_seed(seed: int, name: str = "seed") -> None:
 
 
 @contextmanager
-def _same_generators() -> Iterator[None]:
-    python, numpy = random.getstate(), np.random.get_state()
+def _same_generators(seeded: bool) -> Iterator[None]:
+    python, numpy, started = random.getstate(), np.random.get_state(), torch.cuda.is_initialized()
     try:
-        with torch.random.fork_rng(range(torch.cuda.device_count() if torch.cuda.is_available() else 0)):
+        with torch.random.fork_rng(range(torch.cuda.device_count() if started else 0)):
             yield
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
+        if not started and (seeded or torch.cuda.is_initialized()):
+            _seed_gpus(torch.initial_seed())  # As the caller's `torch.manual_seed` had left them.
+
+
+def _seed_gpus(seed: int) -> None:
+    """If CUDA has not started, PyTorch keeps the seed until it does."""
+    if torch.backends.cuda.is_built():
+        torch.cuda.manual_seed_all(seed)
 
 
 @contextmanager

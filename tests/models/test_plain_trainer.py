@@ -48,7 +48,7 @@ def test_stock_callbacks_work_without_a_warning(name):
     logged = {int(row["step"]): float(row["val/accuracy"]) for row in rows if row["val/accuracy"]}
     assert logged[model.held_step] == pytest.approx(max(model.history.curve.values()))
     loaded = type(model).load_from_checkpoint(best.best_model_path)
-    assert loaded.hparams == model.hparams != {}
+    assert loaded.hparams == model.seeded.hparams != {}
     (validated,) = trainer.validate(loaded, data, verbose=False)
     assert validated["val/accuracy"] == pytest.approx(float(best.best_model_score))
 

@@ -14,7 +14,7 @@ import pytest
 import torch
 from pytorch_lightning import seed_everything
 
-from lightning_gdyn import GCN, RP, SBM, GdynError, diagnose, evaluate, fit, label, sweep
+from lightning_gdyn import GCN, RP, SBM, Gaussian, GdynError, diagnose, evaluate, fit, label, sweep
 from lightning_gdyn.runtime.isolation import isolated
 from tests.cases import ENVIRONMENT
 
@@ -29,10 +29,10 @@ def draws():
     return random.random(), np.random.random(), float(torch.rand(()))
 
 
-def labelling():
+def labelling(**options):
     edges = pd.DataFrame({"source": range(40), "target": [(node + 2) % 40 for node in range(40)]})
     nodes = pd.DataFrame({"id": range(40), "label": ["a", "b"] * 15 + [None] * 10})
-    return label(edges, nodes, methods="RP")
+    return label(edges, nodes, methods="RP", **options)
 
 
 def refused():
@@ -91,3 +91,33 @@ assert look() == before
 def test_importing_lightning_inside_a_call_changes_nothing_outside():
     environment = {name: value for name, value in ENVIRONMENT.items() if "NVML" not in name}
     subprocess.run([sys.executable, "-c", IMPORTING], env=environment, check=True)
+
+
+@pytest.mark.parametrize("mode", [lambda: torch.autocast("cpu"), torch.inference_mode], ids=["autocast", "inference"])
+def test_the_callers_modes_change_no_result(mode):
+    def results():
+        data = SBM(nodes=60)
+        return [fit(model, data, max_epochs=2, save=False).scores for model in (GCN(), RP(Gaussian(), steps=3))]
+
+    edges = pd.DataFrame({"source": range(80), "target": [(node + 2) % 80 for node in range(80)]})
+    nodes = pd.DataFrame({"id": range(80), "x": np.sin(range(80)), "label": ["a", "b"] * 30 + [None] * 20})
+    with mode():
+        found, table = results(), label(edges, nodes, methods="RP")
+    torch.testing.assert_close(found, results(), rtol=0, atol=0)
+    pd.testing.assert_frame_equal(table, label(edges, nodes, methods="RP"))
+
+
+def test_on_the_cpu_nothing_starts_cuda(monkeypatch):
+    def start(*_):
+        raise AssertionError("CUDA was started.")
+
+    for name, value in {"is_available": lambda: True, "device_count": lambda: 1, "_lazy_init": start}.items():
+        monkeypatch.setattr(torch.cuda, name, value)
+    monkeypatch.setattr(torch.cuda.random, "_lazy_init", start)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", start)
+    data, options = SBM(nodes=60), {"accelerator": "cpu", "max_epochs": 2}
+    assert evaluate(fit(RP(start=GCN()), data, **options).folder, accelerator="cpu").scores.is_cpu
+    sweep(GCN(), data, **options)
+    diagnose(data, **options)
+    labelling(accelerator="cpu")
