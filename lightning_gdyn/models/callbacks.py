@@ -18,7 +18,7 @@ NEED_WEIGHTS = (
 )
 
 
-def callbacks_of(trainer: Any, kind: type | tuple[type, ...]) -> list[Callback]:
+def callbacks_of(trainer: Any, kind: type | tuple[type, ...]) -> list[Any]:
     return [callback for callback in trainer.callbacks if isinstance(callback, kind)]
 
 

@@ -11,7 +11,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.estimators.fitted import State
 
-# Before each step, an optimiser asks whether a CUDA graph is being captured, which starts CUDA wherever its weights are.
+# At each step an optimiser asks whether a CUDA graph is being captured, which starts CUDA wherever its weights are.
 CAPTURE_CHECKS = ("_accelerator_graph_capture_health_check", "_cuda_graph_capture_health_check")
 
 

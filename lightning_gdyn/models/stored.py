@@ -71,7 +71,7 @@ class StoredModel(Estimator, LightningModule):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A copy, such as callbacks make to average weights, shares the data and all that was built from it."""
-        state = self.__getstate__() | {"_scores": {}}
+        state: State = self.__getstate__() | {"_scores": {}}
         memo |= {id(each): each for each in state.values() if isinstance(each, GraphData | View | Fitted | Cache)}
         other = memo[id(self)] = object.__new__(type(self))
         with DetachedCopies():

@@ -103,7 +103,7 @@ def _named(name: str, base: type) -> type:
     return found[0]
 
 
-def _family(base: type) -> Iterator[type]:
+def _family(base: Any) -> Iterator[type]:
     yield base
     for child in base.__subclasses__():
         yield from _family(child)
