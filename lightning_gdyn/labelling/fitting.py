@@ -20,7 +20,7 @@ from lightning_gdyn.labelling.update import changes, still_held_out, why_afresh
 from lightning_gdyn.runtime.devices import choose_device, device_sentence
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.sources import Problem, Tables
-from lightning_gdyn.sources.tables.reading import TableSource
+from lightning_gdyn.sources.tables.stages import TableSource
 from lightning_gdyn.tasks.calibration import Calibration, Ranking, Scores
 from lightning_gdyn.tasks.calibration.thresholds import PrecisionRecall
 

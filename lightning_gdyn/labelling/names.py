@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lightning_gdyn.sources.tables import sheet
+from lightning_gdyn.sources.tables.cells import sheet
 
 
 def as_text(values: Any) -> list[str]:

@@ -26,7 +26,7 @@ from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.settings import UNSAVED, importing_only
 from lightning_gdyn.sources import Tables
 from lightning_gdyn.sources.labels import renumbered
-from lightning_gdyn.sources.tables.targets import Targets
+from lightning_gdyn.sources.tables.encode.targets import Targets
 from lightning_gdyn.tasks.calibration import Predictions
 
 log = logging.getLogger(__name__)

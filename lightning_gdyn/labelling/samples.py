@@ -13,10 +13,10 @@ from lightning_gdyn.labelling.names import as_text, places
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Tables
 from lightning_gdyn.sources.source import FeatureBlock
-from lightning_gdyn.sources.tables.graphs import GRAPH_SUFFIXES, is_networkx
+from lightning_gdyn.sources.tables.cells.names import LABEL_NAMES
 from lightning_gdyn.sources.tables.paths import format_of
-from lightning_gdyn.sources.tables.reading import TableSource
-from lightning_gdyn.sources.tables.targets import LABEL_NAMES
+from lightning_gdyn.sources.tables.read.graphs import GRAPH_SUFFIXES, is_networkx
+from lightning_gdyn.sources.tables.stages import TableSource
 
 # A column counts as the labels in another form only on this many nodes, and so many outside the commonest class.
 FEWEST_MATCHES, FEWEST_RARE_MATCHES = 20, 5

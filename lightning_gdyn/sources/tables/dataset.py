@@ -16,13 +16,13 @@ from lightning_gdyn.sources.dataset import Dataset
 from lightning_gdyn.sources.labels import CLASS_KINDS
 from lightning_gdyn.sources.problem import Problem
 from lightning_gdyn.sources.source import Source
-from lightning_gdyn.sources.tables.options import VERSION, Options
+from lightning_gdyn.sources.tables.options import VERSION, Options, reading_for
 from lightning_gdyn.sources.tables.paths import file_and_part
 from lightning_gdyn.tasks.task import TaskKind
 
 if TYPE_CHECKING:
     from lightning_gdyn.sources.tables.encoder import Encoder
-    from lightning_gdyn.sources.tables.reading import TableSource
+    from lightning_gdyn.sources.tables.stages import TableSource
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,8 @@ class Tables(Dataset):
         bipartite: Whether the two ends are two kinds of node, whose equal ids are not the same node.
         time: The column of dates or numbers that says when each node came. It is not a feature.
         day_first: Whether 01/02/2024 is in February, where the dates leave it open.
-        reading: How an earlier run read the tables. Its `label.yaml` or its checkpoint sets this.
+        reading: What an earlier run inferred, as its `label.yaml` or `source.reading` holds it, so that nothing is
+            guessed again. It counts only for the same options and for files of the same names.
     """
 
     source: "TableSource"
@@ -89,7 +90,7 @@ class Tables(Dataset):
         bipartite: bool | None = None,
         time: str | int | None = None,
         day_first: bool | None = None,
-        reading: dict[str, Any] | None = None,
+        reading: dict | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -105,6 +106,7 @@ class Tables(Dataset):
             "edges": self.edges,
             "nodes": self.node_tables[0] if len(self.node_tables) == 1 else self.node_tables or None,
         }
+        self.reading = reading
         self.given_labels = label if getattr(label, "ndim", 0) else None
         if isinstance(label, list | tuple):
             label = ",".join(map(str, label))
@@ -155,14 +157,23 @@ class Tables(Dataset):
         return [file_and_part(table)[0] for table in (self.edges, *self.node_tables) if isinstance(table, Path)]
 
     def read(self) -> Source:
-        from lightning_gdyn.sources.tables.reading import read_tables  # pandas and Arrow are slow to import.
+        from lightning_gdyn.sources.tables.stages import read_tables  # pandas and Arrow are slow to import.
 
         options = self.options
         if self._encoder:
             names = [each.name for each in fields(options)]
             given = {name: value for name in names if (value := getattr(options, name)) != getattr(Options(), name)}
             options = replace(self._encoder.options, **given)
-        source = read_tables(self.edges, self.node_tables, self.given_labels, options, self._encoder)
+        files = [table.name if isinstance(table, Path) else None for table in (self.edges, *self.node_tables)]
+        reading = reading_for(options, files, None if self._encoder else self.reading)
+        is_repeat = "files" in reading
+        try:
+            source = read_tables(self.edges, self.node_tables, self.given_labels, options, reading, self._encoder)
+        except (GdynError, LookupError, TypeError, ValueError, AttributeError) as error:
+            if not is_repeat:
+                raise
+            problem = str(error) if isinstance(error, GdynError) else "The recorded reading does not fit the tables."
+            raise GdynError(f"{problem} To infer how to read them anew, give --reading null.") from error
         log.info("\n".join(source.summary))
         for note in source.notes:
             log.warning(note)

@@ -12,15 +12,15 @@ from scipy.sparse import csr_array
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.sources.source import FeatureBlock
-from lightning_gdyn.sources.tables.edges import read_relations, read_weights
-from lightning_gdyn.sources.tables.ends import ID_NAMES, named_ends
-from lightning_gdyn.sources.tables.features import Category, Code, Date, Entries, Feature, Number, Text, Vector
-from lightning_gdyn.sources.tables.loading import open_new_rows
-from lightning_gdyn.sources.tables.nodes import Rows, read_ids
+from lightning_gdyn.sources.tables.cells.names import ID_NAMES, named_ends
+from lightning_gdyn.sources.tables.cells.sheet import Sheet, encoded, listed
+from lightning_gdyn.sources.tables.encode.edges import read_relations, read_weights
+from lightning_gdyn.sources.tables.encode.features import Category, Code, Date, Entries, Feature, Number, Text, Vector
+from lightning_gdyn.sources.tables.encode.nodes import Rows, read_ids
+from lightning_gdyn.sources.tables.encode.scales import SPARSE_SHARE
+from lightning_gdyn.sources.tables.encode.values import Values
 from lightning_gdyn.sources.tables.options import Options
-from lightning_gdyn.sources.tables.scales import SPARSE_SHARE
-from lightning_gdyn.sources.tables.sheet import Sheet, encoded, listed
-from lightning_gdyn.sources.tables.values import Values
+from lightning_gdyn.sources.tables.read.loading import open_new_rows
 from lightning_gdyn.tasks.task import TaskKind
 
 log = logging.getLogger(__name__)
@@ -144,6 +144,14 @@ class Encoder:
             return new
         codes, names = read_relations(sheet, edge_type, weights)
         return new._replace(relations=np.array(names, object)[codes])
+
+    def label_columns(self, sheet: Sheet) -> list[str]:
+        """The columns of the labels in a later table, which need have none."""
+        label = self.options.label
+        if (column := None if label is False else sheet.lookup(label)) is not None:
+            return [sheet.choice(column)]
+        names = self.classes if "," in str(label) and self.classes else []
+        return names if any(sheet.lookup(name) is not None for name in names) else []
 
     def ends(self, sheet: Sheet) -> tuple[int, int]:
         """The columns of the edges' ends: those of the original names, of the usual ones, or the only two."""

@@ -1,11 +1,16 @@
-"""What the user has said about the tables."""
+"""What the user has said about the tables, and what was inferred where they said nothing."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from lightning_gdyn.tasks.task import TaskKind
 
+T = TypeVar("T")
 Choice: TypeAlias = str | int | None
+# Every choice that was inferred, by name, as plain data. `label.yaml` holds it.
+Reading: TypeAlias = dict[str, Any]
 
 # Of the rules of reading. What release 0.1.0 stored is read by version 1, and what 0.2.0 stored by version 2.
 VERSION = 3
@@ -41,3 +46,22 @@ class Options:
     def legacy(self) -> bool:
         """Whether to read as release 0.1.0 did: no text, and no guess is checked."""
         return self.version == 1
+
+
+def reading_for(options: Options, files: list[str | None], recorded: Reading | None) -> Reading:
+    """The choices to start from: those `recorded`, if they were made under these options for files of these names."""
+    values = {name: value for name, value in vars(options).items() if value != getattr(Options(), name)}
+    given: Reading = {
+        name: [*map(str, value)] if isinstance(value, list) else str(value) for name, value in values.items()
+    }
+    given["files"] = files
+    if recorded and recorded.get("given") == given:
+        return copy.deepcopy(recorded)
+    return {"version": options.version, "given": given}
+
+
+def settled(reading: Reading, name: str, infer: Callable[..., T], *evidence: Any) -> T:
+    """The choice that `reading` holds under `name`. Only if it holds none is one inferred, and it then holds that."""
+    if name not in reading:
+        reading[name] = infer(*evidence)
+    return reading[name]

@@ -70,7 +70,7 @@ def test_a_script_without_spaces_has_words_too():
 
 
 def test_the_vocabulary_is_bounded(monkeypatch):
-    monkeypatch.setattr("lightning_gdyn.sources.tables.features.MAX_WORDS", 10)
+    monkeypatch.setattr("lightning_gdyn.sources.tables.encode.features.MAX_WORDS", 10)
     assert 0 < dense(table({"x": TITLES})).shape[1] <= 10
 
 

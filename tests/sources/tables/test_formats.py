@@ -171,7 +171,7 @@ def test_a_file_is_refused_while_it_unpacks(monkeypatch):
     with pytest.raises(GdynError, match="over 500 times its size"):
         _ = Tables("same.csv.gz", NODES).source
     Path("short.csv").write_bytes(b"a,b\n" * 1000)
-    monkeypatch.setattr("lightning_gdyn.sources.tables.limits.total_bytes", lambda device: 40_000)
+    monkeypatch.setattr("lightning_gdyn.sources.tables.read.limits.total_bytes", lambda device: 40_000)
     with pytest.raises(GdynError, match=r"short\.csv needs more than this machine's"):
         _ = Tables("short.csv", NODES).source
 

@@ -226,7 +226,7 @@ def test_a_file_that_cannot_be_read_is_named(name):
 def test_the_limits(monkeypatch):
     with pytest.raises(GdynError, match=r"10,001 classes .* limit of 10,000"):
         _ = path_of([f"c{node}" for node in range(10_001)], task="multiclass").source
-    monkeypatch.setattr("lightning_gdyn.sources.tables.targets.total_bytes", lambda device: 100)
+    monkeypatch.setattr("lightning_gdyn.sources.tables.encode.targets.total_bytes", lambda device: 100)
     with pytest.raises(GdynError, match="5 nodes with 2 classes need"):
         _ = tables().source
 

@@ -1,0 +1,1 @@
+"""The first stage: files, frames and graphs become sheets of cells under their headers."""
