@@ -68,7 +68,7 @@ def label(
             settings, reader = inherited(settings, earlier), tables.with_encoder(earlier.encoder)
             tables = tables.with_settings(metric=settings.metric)
         outcome = label_graph(tables, reader.source, settings, earlier)
-    labelling, options = outcome.labelling, describe(tables)["init_args"]
+    labelling, options = outcome.labelling, describe(tables)["init_args"] | {"reading": reader.source.reading}
     options = {key: value for key, value in options.items() if key not in NOT_OPTIONS} | labelling.notes["settings"]
     labelling.notes["options"] = options | ({"update": str(Path(update).expanduser().absolute())} if update else {})
     table, doubts = labelling.table(), labelling.contradicted()
