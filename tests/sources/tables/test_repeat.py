@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import yaml
 
-from lightning_gdyn.sources import Tables
 from lightning_gdyn.errors import GdynError
+from lightning_gdyn.sources import Tables
 from tests.sources.tables.files import content, csv, path_of, tables
 
 EDGES = "Exported today\n" + csv("nr,a,b", [(100 + node, f"u{node}", f"u{(node + 3) % 60}") for node in range(60)], ";")
@@ -69,7 +69,9 @@ def test_a_reading_holds_where_later_rows_would_leave_a_doubt():
     early = csv(HEADER, ROWS[:12], ";")  # No day is past the twelfth.
     with pytest.raises(GdynError, match="--day_first"):
         _ = tables(EDGES, early).source
-    assert content(tables(EDGES, early, reading=reading)) == content(tables(EDGES, early, day_first=True, skip="row_id"))
+    assert content(tables(EDGES, early, reading=reading)) == content(
+        tables(EDGES, early, day_first=True, skip="row_id")
+    )
 
 
 def test_other_options_set_a_reading_aside():

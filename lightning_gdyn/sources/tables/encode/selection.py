@@ -60,7 +60,10 @@ def select_features(
 
 def features_of(rows: Rows, column: int, kind: Reading) -> list[tuple[Feature, Values]]:
     """A column's features before they are fitted, each with its values."""
-    name, settings = rows.sheet.name(column), {key: value for key, value in kind.items() if key not in ("column", "kind")}
+    name, settings = (
+        rows.sheet.name(column),
+        {key: value for key, value in kind.items() if key not in ("column", "kind")},
+    )
     require(kind["kind"] in KINDS, f"The reading calls {name} a {kind['kind']}. Use one of {', '.join(KINDS)}.")
     features = [each(name, **settings) for each in KINDS[kind["kind"]]]
     for feature in features:
