@@ -1,20 +1,38 @@
 """The data loader."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 
 import numpy as np
 import torch
 
+from lightning_gdyn.errors import require
 from lightning_gdyn.graph import View
+from lightning_gdyn.graph.view import SampledView
+from lightning_gdyn.runtime.processes import ProcessGroup
 
 
 class Batches:
-    """A view whole, or with `size` its rows in batches, in an order fixed by PyTorch's seed and the epoch."""
+    """A view whole, or with `size` its rows in batches, in an order fixed by PyTorch's seed and the epoch.
 
-    def __init__(self, view: View, size: int | None = None) -> None:
-        self.view, self.size, self.epoch = view, size, 0
+    Args:
+        view: The rows, with their labels.
+        size: The most rows in a batch.
+        neighbors: Have this many neighbours drawn for each batch, hop by hop.
+        group: The processes that take turns at the batches. Each gets as many.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        size: int | None = None,
+        neighbors: Sequence[int] | None = None,
+        group: ProcessGroup = ProcessGroup(),
+    ) -> None:
+        shareable = group.size == 1 or len(view) >= group.size
+        require(shareable, f"{group.size} devices cannot share {len(view)} training nodes. Use fewer.")
+        self.view, self.size, self.neighbors, self.group, self.epoch = view, size, neighbors, group, 0
 
     @property
     def batch_sampler(self) -> SimpleNamespace:
@@ -25,13 +43,18 @@ class Batches:
         self.epoch = epoch
 
     def __len__(self) -> int:
-        return math.ceil(len(self.view) / self.size) if self.size else 1
+        rows, processes = len(self.view), self.group.size
+        return min(math.ceil(rows / (self.size * processes)), rows // processes) if self.size else 1
 
     def __iter__(self) -> Iterator[View]:
-        if len(self) == 1:
-            yield self.view
+        view, count = self.view, len(self) * self.group.size
+        if count == 1 and not self.neighbors:
+            yield view
             return
-        order = np.random.default_rng([torch.initial_seed(), self.epoch]).permutation(len(self.view))
+        rng = np.random.default_rng([torch.initial_seed(), self.epoch])
         # Batches of equal size, so that the last is never too small to normalise.
-        for batch in map(np.sort, np.array_split(order, len(self))):
-            yield View(self.view.graph, self.view.rows[batch], self.view.labels[batch])
+        batches, seeds = np.array_split(rng.permutation(len(view)), count), rng.integers(1 << 32, size=count).tolist()
+        for number in range(self.group.rank, count, self.group.size):
+            batch = np.sort(batches[number])
+            part = view.graph, view.rows[batch], view.labels[batch]
+            yield SampledView(*part, self.neighbors, seeds[number]) if self.neighbors else View(*part)

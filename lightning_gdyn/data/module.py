@@ -1,5 +1,6 @@
 """The base of every DataModule."""
 
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor
 from lightning_gdyn.data.batches import Batches
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Placement, View
+from lightning_gdyn.graph.sampling import EVERY
+from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.settings import cache_key
 from lightning_gdyn.sources import Dataset, Problem, Source
 from lightning_gdyn.tasks import Metric, Task
@@ -24,6 +27,8 @@ class GraphData(Dataset, LightningDataModule):
         metric: What steps are chosen by: one of ours, or of torchmetrics. By default accuracy for multiclass, ROC-AUC
             for binary and multilabel, and RMSE for regression.
         metrics: More metrics to log and to report.
+        neighbors: Train networks, and predict, from at most this many drawn neighbours of each node, hop by hop, such
+            as `[15, 10]`. −1 takes them all, and the last number serves any further hops.
     """
 
     def __init__(
@@ -31,6 +36,7 @@ class GraphData(Dataset, LightningDataModule):
         batch_size: int | None = None,
         metric: Metric | torchmetrics.Metric | None = None,
         metrics: list[Metric | torchmetrics.Metric] | None = None,
+        neighbors: list[int] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(metric=as_metric(metric), **kwargs)
@@ -39,7 +45,11 @@ class GraphData(Dataset, LightningDataModule):
         if self.metrics and "metrics" in self.init_args:
             self.init_args["metrics"] = self.metrics  # A config can hold this form.
         require(batch_size is None or batch_size > 0, f"batch_size must be at least 1, not {batch_size}.")
-        self.batch_size = batch_size
+        require(
+            neighbors is None or _are_counts(neighbors),
+            f"neighbors must list a number from 1 up, or -1 for all, for each hop, such as [15, 10]; not {neighbors}.",
+        )
+        self.batch_size, self.neighbors = batch_size, neighbors and [int(count) for count in neighbors]
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Lightning's `BatchSizeFinder` assigns to `batch_size`. Nothing that is kept depends on it."""
@@ -71,7 +81,10 @@ class GraphData(Dataset, LightningDataModule):
             return batch.to(getattr(model, "placement", Placement(device)))
 
     def train_dataloader(self) -> Batches:
-        return Batches(self.train, self.batch_size)
+        group = getattr(self.trainer and self.trainer.lightning_module, "group", ProcessGroup())
+        return Batches(
+            self.train, self.batch_size, self.neighbors, group if group.split == "batches" else ProcessGroup()
+        )
 
     def val_dataloader(self) -> Batches:
         return Batches(self.val)
@@ -104,3 +117,8 @@ class FromProblem(GraphData):
 
     def read(self) -> Source:
         return self.given.source
+
+
+def _are_counts(neighbors: Any) -> bool:
+    listed = neighbors if isinstance(neighbors, list | tuple) else []
+    return bool(listed) and all(isinstance(count, Integral) and (count == EVERY or int(count) > 0) for count in listed)

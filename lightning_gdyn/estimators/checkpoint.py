@@ -105,6 +105,6 @@ def _renamed(value: Any, lightning: bool) -> Any:
     for old, new in pairs if lightning else [pair[::-1] for pair in pairs]:
         if str(value.get("class_path")).startswith(f"lightning_gdyn.{old}"):
             value["class_path"] = value["class_path"].replace(old, new)
-            for name in ("batch_size", "metrics"):  # Only a DataModule takes these.
+            for name in ("batch_size", "neighbors", "metrics"):  # Only a DataModule takes these.
                 value.get("init_args", {}).pop(name, None)
     return value

@@ -59,17 +59,22 @@ class Adjacency(Configurable):
         """W as [n, n]. Row i lists the nodes that i hears from."""
         return edges.undirected if self.direction == "both" else edges.directed(self.direction == "backward")
 
+    def scales(self, edges: Edges, dtype: type[np.floating]) -> tuple[np.ndarray, np.ndarray]:
+        """What the rows [n] and the columns [n] of W, with its self-loops, are multiplied by."""
+        row_sums = self.degrees(edges)
+        column_sums = row_sums if self.direction == "both" else self.self_loops + self.links(edges).sum(0)
+        row_power, column_power = _DEGREE_POWERS[self.normalization]
+        row_scales = (1 - self.laziness) * _inverse_power(row_sums, row_power, dtype)
+        return row_scales, _inverse_power(column_sums, column_power, dtype)
+
     def matrix(self, edges: Edges, dtype: type[np.floating] = np.float64, rows: slice | None = None) -> csr_array:
         """A as [n, n], or a range of its rows, in O(edges). A node without neighbours has a zero row."""
         links, rows = self.links(edges), rows or slice(0, edges.num_nodes)
-        row_sums = self.degrees(edges)
-        column_sums = row_sums if self.direction == "both" else self.self_loops + links.sum(0)
-        row_power, column_power = _DEGREE_POWERS[self.normalization]
+        row_scales, column_scales = self.scales(edges, dtype)
         identity = eye_array(rows.stop - rows.start, edges.num_nodes, k=rows.start, format="csr", dtype=bool)
         weights = links if identity.shape == links.shape else links[rows]
         weights = weights + identity if self.self_loops else weights
-        values = looked_up(_inverse_power(column_sums, column_power, dtype), weights.indices)
-        row_scales = (1 - self.laziness) * _inverse_power(row_sums[rows], row_power, dtype)
+        values, row_scales = looked_up(column_scales, weights.indices), row_scales[rows]
         for start in range(0, len(row_scales), SCALED_ROWS):
             offsets = weights.indptr[start : start + SCALED_ROWS + 1]
             values[offsets[0] : offsets[-1]] *= np.repeat(row_scales[start : start + SCALED_ROWS], np.diff(offsets))

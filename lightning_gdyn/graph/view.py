@@ -1,5 +1,7 @@
 """What one stage of a run may see."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from torch import Tensor
 
@@ -53,3 +55,26 @@ class View:
             return View(self.graph.without_edges().subgraph(self.rows), labels=self._labels)
 
         return self.cache.get("alone", isolate)
+
+
+class SampledView(View):
+    """A batch of rows, which see only some of their neighbours.
+
+    Args:
+        neighbors: The most neighbours that a node hears from, by its distance from the rows; −1 for all.
+        seed: Fixes which.
+    """
+
+    def __init__(
+        self, graph: Graph, rows: np.ndarray, labels: Tensor | None, neighbors: Sequence[int], seed: int
+    ) -> None:
+        super().__init__(graph, rows, labels)
+        self.neighbors, self.seed = neighbors, seed
+
+    def to(self, placement: Placement) -> "SampledView":
+        return SampledView(
+            self.graph.to(placement), self.rows, super().to(placement)._labels, self.neighbors, self.seed
+        )
+
+    def alone(self) -> "SampledView":
+        return SampledView(self.graph.without_edges(), self.rows, self._labels, self.neighbors, self.seed)

@@ -19,7 +19,7 @@ METHODS = (*BUILT_IN, "GCN", "APPNP", "PMLP", "SAGE", "MLP", "SGC", "GCNII", "JK
 # The options of every data set that have no place here: labelling makes its own splits, on the whole graph.
 NOT_OPTIONS = {
     *("split", "train_fraction", "val_fraction", "train_per_class", "val_per_class"),
-    *("inductive", "features", "perturbation", "batch_size", "metrics"),
+    *("inductive", "features", "perturbation", "batch_size", "neighbors", "metrics"),
 }
 
 

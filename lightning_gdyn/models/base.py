@@ -67,6 +67,10 @@ class GraphModel(StoredModel):
     def diverged(self) -> bool:
         return self.history.diverged
 
+    def samples(self, data: GraphData) -> bool:
+        """Whether this model draws neighbours on `data`. Several devices then share its batches, under DDP."""
+        return False
+
     def split(self, data: GraphData, requested: str | None) -> Literal["rows", "columns"]:
         """How several devices divide this model's work."""
         require(requested != "columns", f"{type(self).__name__} can only be split by rows; drop the strategy's split.")
@@ -119,7 +123,10 @@ class GraphModel(StoredModel):
         assert data
         self.group = ProcessGroup()
         strategy: Any = self.trainer.strategy
-        if strategy.world_size > 1:
+        if strategy.world_size > 1 and self.samples(data):
+            require(not getattr(strategy, "split", None), "Devices share sampled batches; drop the strategy's split.")
+            self.group = ProcessGroup(strategy.global_rank, strategy.world_size, "batches")
+        elif strategy.world_size > 1:
             require(hasattr(strategy, "split"), "On several devices, give the Trainer `strategy=GraphStrategy()`.")
             split = strategy.broadcast(self.split(data, strategy.split))  # Devices may differ in memory.
             self.group = ProcessGroup(strategy.global_rank, strategy.world_size, split)

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import warnings
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal
 
@@ -21,7 +22,9 @@ from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.history import History, Snapshot
 from lightning_gdyn.estimators.iterative import validation_scorer
 from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.graph.view import SampledView
 from lightning_gdyn.models.base import GraphModel
+from lightning_gdyn.models.batched import batched_outputs
 from lightning_gdyn.models.callbacks import FinalWeights, averages_at_the_end, callbacks_of
 from lightning_gdyn.models.optimizers import optimizer_config
 from lightning_gdyn.models.provenance import check_for_network, network_provenance
@@ -32,11 +35,15 @@ from lightning_gdyn.networks.class_order import class_ranks
 from lightning_gdyn.networks.module import EdgeIndexModule
 from lightning_gdyn.networks.pruning import fold_masks, unfold_masks
 from lightning_gdyn.propagation import Patience
+from lightning_gdyn.runtime.isolation import own_draws
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
 
 log = logging.getLogger(__name__)
+
+# Tells the seed of a batch's dropout from that of its neighbours.
+DROPOUT_STREAM = 0x9E3779B9
 
 
 class TrainedModel(GraphModel):
@@ -134,10 +141,14 @@ class TrainedModel(GraphModel):
 
     # Under a Trainer
 
+    def samples(self, data: GraphData) -> bool:
+        return bool(data.neighbors)
+
     def split(self, data: GraphData, requested: str | None) -> Literal["rows", "columns"]:
         require(
             self.network.divisible,
-            "This plugin passes its own messages, so devices cannot divide it. Use one device, or subclass Network.",
+            "This plugin passes its own messages, so devices cannot divide it. "
+            "Use one device, add --data.neighbors, or subclass Network.",
         )
         return super().split(data, requested)
 
@@ -165,7 +176,13 @@ class TrainedModel(GraphModel):
 
     def _network_scores(self, view: View) -> Tensor:
         with torch.inference_mode():
-            return self.criterion.scores(self.network.outputs(view).to(self.placement.dtype), self.task)
+            return self.criterion.scores(self._outputs(view), self.task)
+
+    def _outputs(self, view: View) -> Tensor:
+        data = getattr(self, "data", None)
+        if data and data.neighbors:
+            return batched_outputs(self.network, view, self.task.width, data.batch_size, data.neighbors)
+        return self.network.outputs(view).to(self.placement.dtype)
 
     def remember(self, problem: Problem) -> State:
         return super().remember(problem) | network_provenance(problem)
@@ -228,7 +245,9 @@ class TrainedModel(GraphModel):
         mean_loss = view.cache.get(
             "loss", lambda: self.criterion.bind(view.labels, self.task, dtype), (self.task, self.criterion)
         )
-        loss = mean_loss(self.network.outputs(view).to(dtype))
+        # A sampled batch brings its own seed, so its dropout is the same on whichever device it lands.
+        with own_draws(self.device, view.seed ^ DROPOUT_STREAM) if isinstance(view, SampledView) else nullcontext():
+            loss = mean_loss(self.network.outputs(view).to(dtype))
         self._losses.append(loss.detach())
         self.held_step, self._scores = self.progress.step + 1, {}
         return loss
@@ -239,7 +258,7 @@ class TrainedModel(GraphModel):
     def _validate(self, ends_step: bool) -> None:
         assert self._val_loss
         with torch.inference_mode():
-            outputs = self.network.outputs(self._val).to(self.placement.dtype)
+            outputs = self._outputs(self._val)
             scores = self.criterion.scores(outputs, self.task)
             loss, value = float(self._val_loss(outputs)), float(self._scorer(scores[None]))
         self.note_validation(scores, loss, value)
@@ -263,6 +282,8 @@ class TrainedModel(GraphModel):
         self.train()
 
     def _end_step(self, value: float, finite: bool) -> None:
+        if self._losses and self.group.split == "batches":
+            self._losses = list(self.group.sum(torch.stack(self._losses)) / self.group.size)
         losses, self._losses = list(map(float, self._losses)), []
         if losses:  # There are none if the fit was resumed just after an epoch's last batch.
             self.note({"train/loss": sum(losses) / len(losses)})

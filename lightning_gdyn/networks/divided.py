@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from lightning_gdyn.graph.partition import Share
 from lightning_gdyn.networks.batch_norm import SharedStatistics
 from lightning_gdyn.networks.field import Field
+from lightning_gdyn.runtime.isolation import own_draws
 from lightning_gdyn.runtime.processes import ProcessGroup
 
 
@@ -18,10 +19,7 @@ def divided_outputs(network: nn.Module, field: Field) -> Tensor:
     weights = dict(zip(names, _SumGradients.apply(group, *own), strict=True))
     # Each process drops out other entries, and leaves the shared generator where all the others do.
     seed = int(torch.randint(1 << 62, ())) if network.training else 0
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), SharedStatistics(group):
-        generator = torch.cuda.default_generators[device.index or 0] if device.type == "cuda" else None
-        for each in filter(None, (torch.default_generator, generator)):
-            each.manual_seed(seed + group.rank)
+    with own_draws(device, seed + group.rank), SharedStatistics(group):
         part = field.outputs(torch.func.functional_call(network, weights, field))
     return _Join.apply(part, field.share)
 

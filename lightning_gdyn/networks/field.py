@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.graph import Adjacency, Operator, SparseMatrix, View
+from lightning_gdyn.graph.edge_index import edge_index
 from lightning_gdyn.graph.edges import NoEdges
 from lightning_gdyn.graph.graph import Features
 from lightning_gdyn.graph.hops import hop_matrix
@@ -95,6 +96,11 @@ class Field:
     def outputs(self, h: Tensor) -> Tensor:
         """The view's rows of the network's last activation."""
         return h if self._rows is None else h.index_select(0, self._rows)
+
+    def edge_index(self) -> tuple[Tensor, Tensor | None]:
+        """The edges of a whole field in PyG's form, each in both directions, and their weights if they have any."""
+        graph = self.graph
+        return graph.cache.get("edge index", lambda: edge_index(graph.edges.undirected, graph.placement))
 
     def _load_features(self) -> Features:
         nodes = self.graph.partition.own(self.nodes[0])

@@ -13,11 +13,13 @@ from torch import Tensor, nn
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Adjacency, SparseMatrix, View
 from lightning_gdyn.graph.graph import Features
+from lightning_gdyn.graph.view import SampledView
 from lightning_gdyn.networks.batch_norm import BatchNorm, Standardize
 from lightning_gdyn.networks.divided import divided_outputs
 from lightning_gdyn.networks.dropout import dropout, relu_dropout_
 from lightning_gdyn.networks.field import Field
 from lightning_gdyn.networks.linear import Linear
+from lightning_gdyn.networks.sampled import SampledField
 from lightning_gdyn.runtime.memory import keep_freed_memory, require_memory
 from lightning_gdyn.settings import Configurable
 
@@ -145,9 +147,19 @@ class Network(Configurable, nn.Module, ABC):
             ("field", whole, widen), lambda: Field(view, self.adjacency, self.hops, whole, widen), settings
         )
 
+    def sampled_field(self, view: SampledView) -> Field:
+        """A drawn part of what the outputs on `view` depend on."""
+        require(
+            self.norm != "standardize",
+            "Under norm standardize a prediction would depend on its batch. Use norm batch, or drop neighbors.",
+        )
+        alone = self.norm == "batch" and self.training and len(view) == 1
+        require(not alone, "Statistics over a batch need two nodes. Raise batch_size, or use norm layer.")
+        return SampledField(view, self.adjacency, self.hops)
+
     def outputs(self, view: View) -> Tensor:
         """Outputs [rows, outputs] on a view."""
-        field = self.field(view)
+        field = self.sampled_field(view) if isinstance(view, SampledView) else self.field(view)
         by_rows = view.graph.partition.by_rows
         return self.by_class(divided_outputs(self, field) if by_rows else field.outputs(self(field)))
 

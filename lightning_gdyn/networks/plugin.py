@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from functools import cached_property
 from typing import Any, Literal
 
 import torch
@@ -9,9 +10,12 @@ from torch import Tensor, nn
 
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import SparseMatrix, View
-from lightning_gdyn.graph.edge_index import edge_index
+from lightning_gdyn.graph.view import SampledView
+from lightning_gdyn.networks.depth import depth
 from lightning_gdyn.networks.field import Field
 from lightning_gdyn.networks.network import Network
+from lightning_gdyn.networks.sampled import SampledField
+from lightning_gdyn.runtime.isolation import full_precision, own_draws
 from lightning_gdyn.runtime.tracing import outside_transforms
 from lightning_gdyn.settings import import_class
 
@@ -26,7 +30,8 @@ class Plugin(Network):
     """Any `nn.Module` with `forward(x, edge_index)`, such as PyG's `GAT`.
 
     It gets the whole graph, dense features, and each edge in both directions without self-loops. Weights go to
-    `edge_weight` if its `forward` has one. With message passing off, `edge_index` is empty.
+    `edge_weight` if its `forward` has one. With message passing off, `edge_index` is empty. With sampled
+    neighbours it gets each batch's subgraph, as from PyG's `NeighborLoader`.
 
     Args:
         network: The class, its import path, or an instance. An instance is left as it is: each fit trains a copy, in
@@ -54,7 +59,7 @@ class Plugin(Network):
     def build(self, inputs: int, outputs: int) -> None:
         given = self.given
         self.module = _redrawn(given) if isinstance(given, nn.Module) else _built(given, self.options, inputs, outputs)
-        name, self._width = type(self.module).__name__, outputs
+        name, self._features, self._width = type(self.module).__name__, inputs, outputs
         arguments = inspect.signature(self.module.forward).parameters
         takes_edges = len(arguments) > 1 or any(each.kind is each.VAR_POSITIONAL for each in arguments.values())
         require(takes_edges, f"{name} needs a forward(x, edge_index) to be a plugin.")
@@ -66,8 +71,24 @@ class Plugin(Network):
     def field(self, view: View) -> Field:
         return view.cache.get("plugin field", lambda: Field(view, self.adjacency, self.hops, whole=True))
 
+    def sampled_field(self, view: SampledView) -> Field:
+        return SampledField(view, self.adjacency, max(len(view.neighbors), self._depth or 0))
+
+    @cached_property
+    def _depth(self) -> int | None:
+        like = next(self.module.parameters())
+        modes = {layer: layer.training for layer in self.module.modules()}
+        self.module.eval()
+        with torch.no_grad(), full_precision(), own_draws(like.device, 0):
+            found = depth(self._call, self._features, like)
+        for layer, mode in modes.items():
+            layer.training = mode
+        return found
+
     def forward(self, field: Field) -> Tensor:
-        x, edges, weights = _inputs(field)
+        return self._call(*_inputs(field))
+
+    def _call(self, x: Tensor, edges: Tensor, weights: Tensor | None = None) -> Tensor:
         for layer in self.module.modules():
             if getattr(layer, "cached", False):  # PyG's `cached=True` would go on using the first graph it saw.
                 vars(layer)["cached"] = False
@@ -116,8 +137,7 @@ def _redrawn(instance: nn.Module) -> nn.Module:
 
 
 def _inputs(field: Field) -> tuple[Tensor, Tensor, Tensor | None]:
-    graph, x = field.graph, field.features
+    cache, x = field.graph.cache if field.whole else field.cache, field.features
     with torch.inference_mode(False), outside_transforms():
-        dense = graph.cache.get("dense features", x.csr.to_dense) if isinstance(x, SparseMatrix) else x
-        edges, weights = graph.cache.get("edge index", lambda: edge_index(graph.edges.undirected, graph.placement))
-    return dense, edges, weights
+        dense = cache.get("dense features", x.csr.to_dense) if isinstance(x, SparseMatrix) else x
+        return dense, *field.edge_index()

@@ -23,8 +23,7 @@ from lightning_gdyn.runs.checkpoint import as_it_has_grown, as_it_was_read, stor
 from lightning_gdyn.runs.folder import job_marker, recording, requeued_checkpoint, run_folder
 from lightning_gdyn.runs.launch import placement
 from lightning_gdyn.runs.result import Result
-from lightning_gdyn.runs.strategy import GraphStrategy
-from lightning_gdyn.runs.trainer import is_first_process, make_trainer, quiet_lightning
+from lightning_gdyn.runs.trainer import is_first_process, is_shared, make_trainer, quiet_lightning
 from lightning_gdyn.runtime.devices import device_sentence
 from lightning_gdyn.runtime.folders import DEFAULT_ROOT, check_folder
 from lightning_gdyn.runtime.isolation import isolated
@@ -102,11 +101,11 @@ def fit(
     config = config | {"model": describe(model), "data": describe(data)}
     stored = {key: value for key, value in config["trainer"].items() if key in STORED_OPTIONS}
     model.config = config | {"trainer": stored}
-    with _running(model, trainer_options) as (options, first):
+    with _running(model, data, trainer_options) as (options, first):
         with isolated(seed):  # Whether the data was loaded already must not change what the fit draws.
             _announce(data)
         name, root = f"{type(model).__name__}-{data.title}", options.get("default_root_dir")
-        marker = job_marker(config, alone=not isinstance(options["strategy"], GraphStrategy)) if save else None
+        marker = job_marker(config, alone=not is_shared(options)) if save else None
         if own := requeued_checkpoint(root, marker):
             log.info(f"The job was requeued, and goes on from {own}.")
             ckpt_path, data = own, as_it_was_read(data, own)
@@ -146,7 +145,7 @@ def evaluate(
     data = as_it_has_grown(as_it_was_read(data, ckpt_path), checkpoint)
     for section in RESULTS.keys() & checkpoint["gdyn"]:
         return pkgutil.resolve_name(RESULTS[section]).of(checkpoint, model, data, stage)
-    with _running(model, trainer_options) as (options, _):
+    with _running(model, data, trainer_options) as (options, _):
         trainer = make_trainer(None, {"precision": stored_precision(ckpt_path)} | options)
         trainer.predict(model, datamodule=data, ckpt_path=Path(ckpt_path), weights_only=True)
         if stage == "predict":
@@ -161,7 +160,9 @@ def as_datamodule(data: Any) -> GraphData:
 
 
 @contextmanager
-def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[tuple[dict[str, Any], bool]]:
+def _running(
+    model: GraphModel, data: GraphData, trainer_options: dict[str, Any]
+) -> Iterator[tuple[dict[str, Any], bool]]:
     """Yields the Trainer's options with their devices, and whether this is the run's first process.
 
     The other processes say nothing. Afterwards the model works alone.
@@ -169,7 +170,7 @@ def _running(model: GraphModel, trainer_options: dict[str, Any]) -> Iterator[tup
     model.monitored = bool(trainer_options.get("callbacks"))
     try:
         with quiet_lightning(), requeue_on_signal():
-            options = trainer_options | placement(trainer_options)
+            options = trainer_options | placement(trainer_options, model.samples(data))
             first = is_first_process(options)
             with _as_rank_zero() if first else logging_from(logging.ERROR):
                 devices = options["devices"]

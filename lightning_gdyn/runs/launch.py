@@ -22,6 +22,7 @@ from lightning_gdyn.runtime.devices import choose_device
 log = logging.getLogger(__name__)
 
 ALL_DEVICES = ("auto", -1, "-1")
+DDP_NAMES = ("auto", "ddp", "ddp_find_unused_parameters_false", "ddp_find_unused_parameters_true")
 
 
 def device_of(options: dict[str, Any]) -> torch.device:
@@ -44,8 +45,11 @@ def device_numbers(device: torch.device, devices: Any) -> list[int]:
         raise GdynError(f"Cannot use these devices ({reason}). Change --trainer.devices{reserve}.") from error
 
 
-def placement(options: dict[str, Any]) -> dict[str, Any]:
-    """The Trainer's `accelerator`, `devices`, `num_nodes` and `strategy` for these options, in this environment."""
+def placement(options: dict[str, Any], sampled: bool = False) -> dict[str, Any]:
+    """The Trainer's `accelerator`, `devices`, `num_nodes` and `strategy` for these options, in this environment.
+
+    A run on `sampled` neighbours takes Lightning's own DDP on several devices.
+    """
     device, devices, machines = device_of(options), options.get("devices", 1), options.get("num_nodes", 1)
     in_notebook = hasattr(sys, "ps1") or sys.flags.interactive
     started, torchrun = 1, "TORCHELASTIC_RUN_ID" in os.environ
@@ -70,9 +74,12 @@ def placement(options: dict[str, Any]) -> dict[str, Any]:
     strategy, several = options.get("strategy") or "auto", len(numbers) * machines > 1
     if not several and (type(strategy) is DDPStrategy or str(strategy).startswith("ddp")):
         strategy = "auto"  # One device has nothing to share.
+    if several and sampled and strategy in DDP_NAMES:
+        strategy = DDPStrategy(find_unused_parameters=strategy.endswith("true"))
+    sharing = DDPStrategy if sampled else GraphStrategy
     require(
-        strategy == "auto" or isinstance(strategy, GraphStrategy if several else GraphStrategy | SingleDeviceStrategy),
-        "Only GraphStrategy divides a graph among devices; drop --trainer.strategy.",
+        strategy == "auto" or isinstance(strategy, sharing if several else GraphStrategy | SingleDeviceStrategy),
+        f"Only {sharing.__name__} divides this work among devices; drop --trainer.strategy.",
     )
     if several:
         require(not in_notebook, "Several devices need a script or the gdyn command. In a notebook, use devices=1.")

@@ -1,6 +1,6 @@
 """Lightning's strategy for several devices."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pytorch_lightning import Trainer
@@ -12,6 +12,8 @@ from lightning_gdyn.errors import require
 
 class GraphStrategy(DDPStrategy):
     """Starts the processes as DDP does, but they divide one graph's work and do not repeat it.
+
+    For a network with sampled neighbours it is Lightning's own DDP.
 
     Args:
         split: `rows` gives each device its rows of the graph. `columns`, for RP and LP, gives each the whole graph and
@@ -25,12 +27,19 @@ class GraphStrategy(DDPStrategy):
 
     def setup(self, trainer: Trainer) -> None:
         super().setup(trainer)
-        callbacks = trainer.callbacks  # type: ignore[attr-defined]
-        if not any(isinstance(callback, Checkpointer) for callback in callbacks):
-            callbacks.append(Checkpointer(None))
+        join_checkpointing(trainer)
 
     def configure_ddp(self) -> None:
-        """The model is not wrapped: networks sum their own gradients, and RP has none."""
-        assert self.model
-        for weight in self.model.parameters():
+        """Unless it trains on sampled batches, the model is not wrapped: networks sum their own gradients."""
+        model: Any = self.model
+        if model.group.split == "batches":
+            super().configure_ddp()
+            return
+        for weight in model.parameters():
             torch.distributed.broadcast(weight.detach(), 0)
+
+
+def join_checkpointing(trainer: Any) -> None:
+    """Each of a run's processes needs a `Checkpointer`, even if it writes nothing."""
+    if not any(isinstance(callback, Checkpointer) for callback in trainer.callbacks):
+        trainer.callbacks.append(Checkpointer(None))

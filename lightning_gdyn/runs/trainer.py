@@ -12,12 +12,13 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Callback, Checkpoint, ProgressBar
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.loggers.logger import DummyLogger
+from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_gdyn.callbacks import Checkpointer, StepBar
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.models.trainer import GraphTrainer
-from lightning_gdyn.runs.strategy import GraphStrategy
+from lightning_gdyn.runs.strategy import GraphStrategy, join_checkpointing
 from lightning_gdyn.runtime.folders import DEFAULT_ROOT
 
 TRAINER_DEFAULTS: dict[str, Any] = {
@@ -52,18 +53,26 @@ def make_trainer(folder: Path | None, options: dict[str, Any], more_callbacks: S
         options["enable_checkpointing"] = False
     if options.get("logger") in (None, True):
         # Only a run's first process has a folder, and a callback that needs a logger looks for one in each.
-        silent = isinstance(options.get("strategy"), GraphStrategy) and DummyLogger()
+        silent = is_shared(options) and DummyLogger()
         options["logger"] = _EventsLogger(folder, "", "", default_hp_metric=False) if folder else silent
     options["callbacks"] = [*callbacks, *more_callbacks]
     try:
-        return GraphTrainer(**options)
+        trainer = GraphTrainer(**options)
     except (TypeError, ValueError) as error:
         raise GdynError(f"{str(error).rstrip('.')}. Check the Trainer's options.") from error
+    if is_shared(options):
+        join_checkpointing(trainer)
+    return trainer
+
+
+def is_shared(options: dict[str, Any]) -> bool:
+    """Whether the options that `placement` gave are those of a run in a group of processes."""
+    return isinstance(options.get("strategy"), DDPStrategy)
 
 
 def is_first_process(options: dict[str, Any]) -> bool:
     """Whether this process will be the one that speaks and writes. Only a Trainer can tell, from the environment."""
-    if not isinstance(options.get("strategy"), GraphStrategy):
+    if not is_shared(options):
         return True
     placing = {key: options[key] for key in ("accelerator", "devices", "num_nodes", "plugins") if key in options}
     return make_trainer(None, placing | {"strategy": GraphStrategy()}).is_global_zero

@@ -58,6 +58,18 @@ def full_precision() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def own_draws(device: torch.device, seed: int) -> Iterator[None]:
+    """Seed PyTorch's generators of the CPU and of `device` for a block, and then put them back."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
 def run_seed() -> int:
     """The seed of the enclosing `isolated` block or of Lightning's `seed_everything`, or else 0."""
     return int(os.environ.get("PL_GLOBAL_SEED", 0))

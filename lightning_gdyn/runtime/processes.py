@@ -11,6 +11,8 @@ from torch import Tensor
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.runtime.memory import empty
 
+Split = Literal["rows", "columns", "batches"]
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
@@ -19,12 +21,13 @@ class ProcessGroup:
     Attributes:
         rank: This process's number.
         size: How many there are.
-        split: Whether each takes some `rows` of the graph, or the whole graph and some `columns` of the labels.
+        split: Whether each takes some `rows` of the graph, or the whole graph and either some `columns` of the labels
+            or some `batches` of nodes.
     """
 
     rank: int = 0
     size: int = 1
-    split: Literal["rows", "columns"] = "rows"
+    split: Split = "rows"
 
     def sum(self, part: Tensor) -> Tensor:
         """The sum of every member's `part`, as a new tensor."""

@@ -34,7 +34,8 @@ class Timing(NamedTuple):
     """Seconds for one unit of work, and the numbers that both sides must agree on.
 
     A side that works in other processes, or does more after its work, gives its own peak memory in bytes.
-    `products` is the share of the time that went into the products with the kernel's matrices themselves.
+    `products` is the share of the time that went into the products with the kernel's matrices themselves, or in a
+    case of sampled neighbours, into sampling.
     Sides that use different methods give their `accuracy` in place of a `result`.
     """
 

@@ -43,6 +43,7 @@ from lightning_gdyn import (
 from lightning_gdyn.graph.operators import Chain
 from lightning_gdyn.kernels import infinite
 from tests.cases import KINDS, data_for
+from tests.cases import SAGE as SAGE_PLUGIN
 from tests.reference import random_data
 
 
@@ -159,6 +160,23 @@ def run(name, devices, nodes=1):
     return outcome | {"weights": result.model.state_dict()}
 
 
+SAMPLED = {
+    "plugin": lambda: Plugin(**SAGE_PLUGIN),
+    "gcn": lambda: GCN(hidden=8),
+    "batch norm": lambda: GCN(hidden=8, norm="batch"),
+}
+
+
+def run_sampled(name, devices, nodes=1, **options):
+    """The 12 training nodes make six batches, which two or three processes share evenly."""
+    data = graph("", batch_size=2, neighbors=[3, 2])
+    data.data.train_mask &= data.data.train_mask.cumsum(0) <= 12
+    assert len(data.train) == 12
+    where = {"accelerator": "cpu", "devices": devices, "num_nodes": nodes, "precision": "64-true"}
+    result = fit(SAMPLED[name](), data, default_root_dir=f"{devices * nodes}/sampled", max_epochs=3, **where | options)
+    return {"scores": result.scores, "weights": result.model.state_dict(), "folder": str(result.folder)}
+
+
 def commands(devices, nodes=1):
     """What `gdyn test` prints for the run in runs/; `gdyn predict` writes a file beside the cases' folders."""
     flags = ["--ckpt_path", "runs/rp-sbm-0/checkpoints/best.ckpt", "--trainer.accelerator=cpu"]
@@ -171,6 +189,9 @@ def commands(devices, nodes=1):
 
 def main(devices, nodes):
     outcomes = {name: run(name, devices, nodes) for name in CASES} | {"printed": commands(devices, nodes)}
+    for name in SAMPLED:
+        strategy = GraphStrategy() if name == "gcn" else "auto"
+        outcomes[f"sampled {name}"] = run_sampled(name, devices, nodes, strategy=strategy)
     where = {"devices": devices, "num_nodes": nodes, "accelerator": "cpu"}
     (checkpoint,) = Path().glob("1/gcn/*/checkpoints/best.ckpt")
     outcomes["checkpoint of one"] = evaluate(checkpoint, graph("gcn"), **where).scores

@@ -17,7 +17,7 @@ import torch
 from lightning_gdyn import Placement, evaluate
 from lightning_gdyn.runs.launch import placement
 from lightning_gdyn.runtime.processes import ProcessGroup
-from tests.runs.several_devices import CASES, commands, graph, run
+from tests.runs.several_devices import CASES, SAMPLED, commands, graph, run, run_sampled
 
 LOOPBACK = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
 ENVIRONMENT = os.environ | {
@@ -80,6 +80,15 @@ def test_two_and_three_processes_give_what_one_gives(gdyn):
         _, err = finish(*(python(*script, NODE_RANK=str(node), MASTER_PORT=port) for node in range(nodes)))
         assert "Warning" not in err, err
         first, *others = (torch.load(f"{devices}/rank-{rank}.pt") for rank in range(devices))
+        for name in SAMPLED:
+            outcome = first[f"sampled {name}"]
+            for other in others:
+                assert torch.equal(other[f"sampled {name}"]["scores"], outcome["scores"])
+            loaded = evaluate(outcome["folder"], graph("", batch_size=2, neighbors=[3, 2]), stage="predict")
+            torch.testing.assert_close(loaded.scores, outcome["scores"])
+            if name != "batch norm":  # Its statistics follow the first process's batches.
+                expected = run_sampled(name, 1, accumulate_grad_batches=devices)
+                torch.testing.assert_close(outcome["weights"], expected["weights"])
         for name, expected in alone.items():
             where, outcome = f"{name} on {devices}", first[name]
             assert len(list(Path(f"{devices}/{name}").iterdir())) == 1, where

@@ -32,7 +32,7 @@ Records = Iterator[tuple[Run, Record]]
 COLLECT_SECONDS = 2.0
 
 # These shape a DataModule's views and leave its source alone.
-VIEW_SETTINGS = {*inspect.signature(Dataset).parameters, "batch_size", "metrics"} - {"task"}
+VIEW_SETTINGS = {*inspect.signature(Dataset).parameters, "batch_size", "neighbors", "metrics"} - {"task"}
 
 
 @dataclass
