@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.runtime.isolation import full_precision
 from lightning_gdyn.sources import Problem
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class Fitted(ABC):
         """Scores [rows, c] on the scale of the targets. Those of a graph are worked out once for all its views."""
         graph = view.graph.origin
         if graph not in self._scores:
-            with torch.no_grad():
+            with torch.no_grad(), full_precision():
                 self._scores[graph] = self.predict(graph.to(self.problem.placement))
         return self._scores[graph][view.rows]
 

@@ -15,6 +15,7 @@ from lightning_gdyn.estimators.fitted import Fitted
 from lightning_gdyn.estimators.history import History, Snapshot
 from lightning_gdyn.graph import Graph
 from lightning_gdyn.propagation import Patience
+from lightning_gdyn.runtime.isolation import full_precision
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks.metrics import Scorer
 
@@ -55,6 +56,7 @@ class IterativeEstimator(Estimator):
     def scored_steps(self, problem: Problem, history: History, max_epochs: int) -> Iterator[ScoredSteps]:
         """Set the fit up, and give its steps after those in `history`, in blocks, until it has `finished`."""
 
+    @full_precision()
     def fit(self, problem: Problem) -> Fitted:
         history, start = History(), time.perf_counter()
         for _ in self.run(problem, history):

@@ -36,6 +36,7 @@ from lightning_gdyn.labelling.tables import (
     ranking_table,
 )
 from lightning_gdyn.runtime.folders import new_run_folder
+from lightning_gdyn.runtime.isolation import full_precision
 from lightning_gdyn.runtime.output import write_table, write_text
 from lightning_gdyn.settings import UNSAVED, build
 from lightning_gdyn.sources import Problem, Source, Tables
@@ -205,6 +206,7 @@ class Labelling:
         """The given labels that their held-out scores contradict, the strongest case first."""
         return self.typed(contradiction_table(self.task, self.ids.to_numpy(), self.held_out, self.calibration))
 
+    @full_precision()
     def predict_new(self, nodes: Any, edges: Any = None) -> pd.DataFrame:
         """The table's rows for unseen nodes, from their own columns and their neighbours' stored states."""
         new, known = self.encoder.read(nodes, edges), len(self.ids)
@@ -229,6 +231,7 @@ class Labelling:
         """The table's rows for nodes with these scores and no given label."""
         return self._table(ids, scores, GivenLabels(self.given.nodes[:0], self.given.labels[:0], self.given.names))
 
+    @full_precision()
     def isolated_scores(self) -> Scores:
         """Those of one new node that has no edge and no column."""
         return self._new_scores(None, np.empty((2, 0), int), None, None, 1)

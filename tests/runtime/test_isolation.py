@@ -14,7 +14,8 @@ import pytest
 import torch
 from pytorch_lightning import seed_everything
 
-from lightning_gdyn import GCN, RP, SBM, Gaussian, GdynError, diagnose, evaluate, fit, label, sweep
+from lightning_gdyn import GCN, RP, SBM, Gaussian, GdynError, NodeClassifier, diagnose, evaluate, fit, label, sweep
+from lightning_gdyn.estimators import ResidualPropagation
 from lightning_gdyn.runtime.isolation import isolated
 from tests.cases import ENVIRONMENT
 
@@ -105,6 +106,21 @@ def test_the_callers_modes_change_no_result(mode):
         found, table = results(), label(edges, nodes, methods="RP")
     torch.testing.assert_close(found, results(), rtol=0, atol=0)
     pd.testing.assert_frame_equal(table, label(edges, nodes, methods="RP"))
+
+
+def test_autocast_reaches_neither_an_estimator_nor_new_nodes():
+    edges = pd.DataFrame({"source": range(80), "target": [(node + 2) % 80 for node in range(80)]})
+    nodes = pd.DataFrame({"id": range(80), "x": np.sin(range(80)) + np.arange(80) % 2})
+    model = NodeClassifier(edges, nodes, methods="RP").fit(nodes.id, nodes.id % 2)
+
+    def results():
+        problem = SBM(nodes=60).problem
+        new = model.predict_new([{"id": 99, "x": 0.3}], pd.DataFrame({"source": [99], "target": [1]}))
+        return ResidualPropagation(Gaussian(), steps=3).fit(problem).scores(problem.everyone), new.confidence[0]
+
+    with torch.autocast("cpu"):
+        found = results()
+    torch.testing.assert_close(found, results(), rtol=0, atol=0)
 
 
 def test_on_the_cpu_nothing_starts_cuda(monkeypatch):
