@@ -75,6 +75,8 @@ def test_without_edges_a_first_column_is_the_ids_only_if_it_names_the_rows():
     assert (Tables(nodes=frame).source.ids[0], dense(Tables(nodes=frame)).shape) == ("5", (90, 2))
     named = Tables(nodes=frame.assign(a=[f"u{row:02}" for row in range(90)]))
     assert (named.source.ids[0], dense(named).shape) == ("u00", (90, 1))
+    with pytest.raises(GdynError, match="row of totals"):
+        _ = Tables(nodes=frame.assign(id=[*map(str, range(89)), "Total"])).source
 
 
 @pytest.mark.parametrize("given", [{"edges": graph(Y)}, {"nodes": X, "label": Y}], ids=["PyG", "no edges"])

@@ -108,7 +108,13 @@ def test_a_format_is_known_by_its_name(suffix, clean):
             frame.to_json(name, orient="records", lines="jsonl" in suffix)
         else:
             frame.to_feather(name) if suffix == "feather" else frame.to_csv(name, index=False)
-    assert content(Tables(f"edges.{suffix}", f"nodes.{suffix}")) == clean
+    assert content(Tables(f"edges.{suffix}", f"nodes.{suffix}", label="team")) == clean
+
+
+def test_the_last_of_a_records_keys_is_not_taken_for_the_label():
+    NODES.to_json("nodes.json", orient="records")
+    with pytest.raises(GdynError, match="--label: one of size, city, team"):
+        _ = Tables(EDGES, "nodes.json").source
 
 
 def test_a_database_gives_its_edges_and_nodes_or_the_tables_that_are_named(clean):
@@ -195,7 +201,7 @@ def arcs(data):
     ],
 )
 def test_every_section_of_a_pajek_file(sections, expected):
-    Path("g.net").write_text('*Vertices 4\n1 "a"\n2 "b"\n3 "c"\n4 "d"\n' + sections)
+    Path("g.net").write_text('*Vertices 4\n1 "a"\n2 "b"\n3 "c"\n4 "d"\n' + sections, newline="\r")
     data = Tables("g.net", NODES[:4], directed=True)
     assert (list(data.source.ids), arcs(data)) == (list("abcd"), expected)
 

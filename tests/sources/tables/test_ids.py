@@ -161,7 +161,10 @@ def test_types_and_negative_weights_are_relations():
 def test_two_keys_are_the_ends_and_an_amount_is_not():
     lines = [(5000 + index // 3, index % 30 + 1, index % 17 + 1) for index in range(120)]
     clean = content(tables(csv("source,target", [line[:2] for line in lines]), NODES))
-    assert content(tables(csv("orderID,productID,pieces", lines), NODES)) == clean
+    for header in ("orderID,productID,pieces", "order,product,quantity"):
+        assert content(tables(csv(header, lines), NODES)) == clean
+    with pytest.raises(GdynError, match="Give --source and --target"):
+        _ = tables(csv("", lines), NODES).source
 
 
 def test_a_prefix_that_only_the_edges_have_is_named():

@@ -32,6 +32,7 @@ class Sheet:
         comment: The cells of a comment just above the rows, if it has as many as they do. It may be their header.
         parts: For tables that were joined, each one's title and number of rows.
         index: A frame's index, if it is not among the columns.
+        has_order: Whether the order of the columns means anything. That of JSON's keys does not.
         layout: The part of the reading that says how the file is written.
     """
 
@@ -46,6 +47,7 @@ class Sheet:
     comment: list[str] = field(default_factory=list)
     parts: list[tuple[str, int]] = field(default_factory=list)
     index: np.ndarray | None = None
+    has_order: bool = True
     layout: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:

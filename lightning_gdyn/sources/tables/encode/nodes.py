@@ -101,6 +101,8 @@ def number_nodes(nodes: Sheet, key: int, edges: Sheet, ends: tuple[int, int]) ->
         sheet.refuse(row, "an id holds a line break. Look for a stray quote.")
     if len(edges):
         _compare(found, edges, ends)
+    if not found.linked[last := found.of_row[-1]] and folded(found.ids[last]) in TOTALS:
+        nodes.refuse(-1, "this looks like a row of totals, not a node. Delete it.")
     return found
 
 
@@ -114,8 +116,6 @@ def _compare(nodes: Nodes, edges: Sheet, ends: tuple[int, int]) -> None:
             f"whose ids are like {edges.cell(0, ends[0])}. Ids are compared as text: spell them alike, or name "
             "their columns with --id, --source and --target.",
         )
-    if not linked[last := nodes.of_row[-1]] and folded(nodes.ids[last]) in TOTALS:
-        sheet.refuse(-1, "this looks like a row of totals, not a node. Delete it.")
     if count := (nodes.listed & ~linked).sum():
         row = int(linked[nodes.of_row].argmin())
         first = f"{sheet.at(row)}: {sheet.cell(row, nodes.key)}"

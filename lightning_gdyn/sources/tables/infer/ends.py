@@ -11,11 +11,12 @@ from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.sources.tables.cells.names import END_NAMES, FILLER_WORDS, ID_NAMES, named_ends, stem
 from lightning_gdyn.sources.tables.cells.numbers import is_number, whole_ids
 from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, listed, matches, name_words, shown
-from lightning_gdyn.sources.tables.infer.overlap import Overlap, holds_both_ends, likeliest_ends
+from lightning_gdyn.sources.tables.infer.overlap import Overlap, holds_both_ends, likeliest_ends, may_be_two_kinds
 from lightning_gdyn.sources.tables.options import Options
 
 # Names of an edge's own properties.
 PROPERTIES = {"edge", "row", "weight", "rating", "score", "count", "value", "amount", "distance", "sign", "type"}
+PROPERTIES |= {"quantity", "qty", "price"}
 PROPERTIES |= {"relation", "layer", "time", "timestamp", "ts", "date", "year", "month", "week", "day", "hour", "step"}
 SAMPLE = 2000
 
@@ -69,8 +70,8 @@ def _guess(sheet: Sheet, ids: Column, columns: list[int], version: int) -> tuple
         are_keys = len(keys) == 2 and not any(each.is_unfit or each.is_counter for each in keys)
         if are_keys and max(overlaps, key=lambda each: each.jaccard) in keys and not holds_both_ends(overlaps):
             return keys[0].column, keys[1].column
-    if (ends := likeliest_ends(overlaps)) is None:
-        names = listed([sheet.name(each.column) for each in overlaps if each.jaccard])
+    if (ends := likeliest_ends(overlaps)) is None or (version > 2 and may_be_two_kinds(overlaps, ends)):
+        names = listed([sheet.name(each.column) for each in overlaps if each.jaccard or each.is_other_kind])
         raise GdynError(f"{sheet.title}: each of {names} could hold the nodes' ids. Give --source and --target.")
     one, other = sorted(end.column for end in ends)
     return one, other

@@ -21,6 +21,7 @@ class Overlap:
         precision: The share of its distinct values that are ids.
         jaccard: The values that both have, as a share of those that either has.
         is_counter: Whether it holds consecutive numbers, each once.
+        is_other_kind: Whether it holds no id, but many values that repeat, as the ids of another kind of node would.
         is_unfit: Whether it holds no id, but fractions, dates, blanks or a constant.
     """
 
@@ -29,6 +30,7 @@ class Overlap:
     precision: float
     jaccard: float
     is_counter: bool
+    is_other_kind: bool
     is_unfit: bool
 
     @classmethod
@@ -41,7 +43,9 @@ class Overlap:
         is_unfit = not shared and (
             len(distinct) < 2 or 2 * cells.null_count > len(cells) or matches(cells, FRACTION_OR_DATE).mean() > 0.5
         )
-        return cls(column, held, shared / max(len(distinct), 1), shared / either, bool(is_counter), bool(is_unfit))
+        is_other_kind = not (shared or is_unfit) and 10 < len(distinct) < 0.8 * len(cells)
+        shares = shared / max(len(distinct), 1), shared / either
+        return cls(column, held, *shares, bool(is_counter), is_other_kind, bool(is_unfit))
 
 
 def likeliest_ends(columns: list[Overlap]) -> list[Overlap] | None:
@@ -71,6 +75,12 @@ def likeliest_ends(columns: list[Overlap]) -> list[Overlap] | None:
 def holds_both_ends(columns: list[Overlap]) -> bool:
     """Whether two columns hold about the same ids."""
     return _are_alike(_best_two(columns), 0.7)
+
+
+def may_be_two_kinds(columns: list[Overlap], ends: list[Overlap]) -> bool:
+    """Whether the lesser of the `ends` may be an amount, and one of the first two columns another kind of node."""
+    adds_nothing = _coverage(ends) == _coverage(ends[:1]) and not holds_both_ends(ends)
+    return adds_nothing and any(column.is_other_kind and column not in ends for column in columns[:2])
 
 
 def _numbers_the_rows(columns: list[Overlap]) -> bool | None:

@@ -106,11 +106,11 @@ def _holds_features(cells: Column) -> bool:
 
 def _last_column(sheet: Sheet, sheets: list[Sheet], columns: list[int]) -> int:
     """Of several tables, the labels' is the only one with a single column beside its ids."""
-    if len(sheets) == 1:
+    if len(sheets) == 1 and (sheet.has_order or len(columns) == 1):
         return columns[-1]
     narrow = [part for part in sheets if len(part.columns) == 2 and not _holds_features(part.columns[1])]
     names = {name if part.names else f"{part.title} {name}" for part in narrow for name in map(part.name, (0, 1))}
-    if all(part.names == sheets[0].names for part in sheets) and sheets[0].names:
+    if all(part.has_order and part.names == sheets[0].names for part in sheets) and sheets[0].names:
         return columns[-1]
     if len(found := [column for column in columns if sheet.name(column) in names]) != 1:
         raise GdynError(f"Name the column of labels with --label: one of {listed([*map(sheet.name, columns)], 12)}.")

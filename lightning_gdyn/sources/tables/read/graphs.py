@@ -140,7 +140,7 @@ def _parse(path: Path, options: Options) -> Any:
     readers |= {".npz": scipy.sparse.load_npz, ".mtx": partial(scipy.io.mmread, spmatrix=False)}
     if suffix in readers:
         return readers[suffix](io.BytesIO(content))
-    text = decode(content, path.name, options.encoding)
+    text = decode(content, path.name, options.encoding if options.version > 2 else "utf-8")
     if suffix == ".gml":  # Published files repeat edges, which NetworkX accepts only in a multigraph.
         return nx.parse_gml(re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", text, count=1), None)
     if suffix in PAJEK_SUFFIXES:

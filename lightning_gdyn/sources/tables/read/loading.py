@@ -118,7 +118,8 @@ def _checked(sheet: Sheet, width: int) -> Sheet:
     require(len(sheet), f"There are no rows in {sheet.title}. Export it again.")
     require(
         len(sheet.columns) >= width,
-        f"{sheet.title} has one column. Add a column of ids, so that each row says which node its label is for.",
+        f"{sheet.title} has one column. Add a column of ids, so that each row says which node its label is for."
+        + "".join(f" {note}" for note in sheet.notes),
     )
     return sheet
 

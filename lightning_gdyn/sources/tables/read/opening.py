@@ -3,6 +3,7 @@
 import io
 import json
 import lzma
+import re
 import sqlite3
 import zipfile
 import zlib
@@ -22,7 +23,7 @@ from python_calamine import CalamineError
 
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.sources.pyg import host_array, host_features
-from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, blanked, listed
+from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, blanked, listed, shown
 from lightning_gdyn.sources.tables.options import Options, Reading, settled
 from lightning_gdyn.sources.tables.paths import CONTAINERS, DATABASES, file_and_part, format_of
 from lightning_gdyn.sources.tables.read.arrays import array_frame
@@ -51,6 +52,9 @@ def open_file(path: Path, options: Options, layout: Reading, of_nodes: bool, by_
         return replace(_read(path, options, layout, of_nodes, by_name), layout=layout)
     except GdynError:
         raise
+    except json.JSONDecodeError as error:
+        near = shown(error.doc[max(error.pos - 20, 0) : error.pos + 20])
+        raise GdynError(f"{path.name} is not valid JSON near {near} ({error.msg}). Export it again.") from error
     except DAMAGE as error:
         unknown = (
             "a folder must hold only Parquet files" if path.is_dir() else "it is damaged, or not what its name says"
@@ -73,10 +77,9 @@ def _read(path: Path, options: Options, layout: Reading, of_nodes: bool, by_name
         return from_frame(array_frame(array, title.split(".")[0]), title)
     text = decode(unpacked(path), title, options.encoding)
     if suffix in (".json", ".jsonl", ".ndjson"):
-        records = (
-            json.loads(text) if suffix == ".json" else [json.loads(line) for line in text.split("\n") if line.strip()]
-        )
-        return from_frame(pd.DataFrame(records, dtype=object), title)
+        records = json.loads(text) if suffix == ".json" else [*map(json.loads, re.findall(r"\S[^\r\n]*", text))]
+        records = records.get("nodes", records) if isinstance(records, dict) else records
+        return replace(from_frame(pd.DataFrame(records, dtype=object), title), has_order=False)
     delimiter = options.delimiter or settled(layout, "delimiter", guess_delimiter, text)
     return read_delimited(text, title, delimiter, of_nodes, options.legacy)
 
@@ -92,7 +95,9 @@ def _from_container(path: Path, role: str, by_name: bool, options: Options) -> S
         sheet = from_frame(frame, title)
         sheet.names = []
     if len(names) > 1 and not part:
-        sheet.notes.append(f"{file.name}: of {listed(names)}, the {role} are read from {name}.")
+        sheet.notes.append(
+            f"{file.name}: of {listed(names)}, the {role} are read from {name}; FILE:NAME picks another."
+        )
     return sheet
 
 

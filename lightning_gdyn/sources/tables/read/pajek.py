@@ -8,7 +8,7 @@ SECTION = re.compile(r"(?m)^\s*\*(\w+)(.*)$")
 
 def as_one_section(text: str, directed: bool) -> str:
     """The first network in `text`. If directions are kept, an undirected edge becomes an arc each way."""
-    _, *parts = SECTION.split(text)
+    _, *parts = SECTION.split(text.replace("\r", "\n"))
     vertices: dict[str, str] = {}
     arcs = []
     for keyword, rest, body in zip(map(str.lower, parts[::3]), parts[1::3], parts[2::3], strict=True):
