@@ -223,12 +223,13 @@ def test_node_link_json(key, clean):
     assert content(Tables("g.json", label="team")) == clean
 
 
-def test_how_an_edge_is_drawn_is_passed_over():
+def test_an_edges_nested_attributes_are_passed_over():
     graph = nx.from_pandas_edgelist(EDGES)
     nx.set_edge_attributes(graph, {edge: {"fill": "#0000e1"} for edge in graph.edges}, "graphics")
     nx.write_gml(graph, "g.gml")
-    nodes = NODES.rename(columns={"id": "ID"})
-    assert content(Tables("g.gml", nodes)) == content(Tables(EDGES[["source", "target"]], NODES))
+    NODES.to_csv("nodes.csv", index=False)
+    for edges in ("g.gml", graph):
+        assert content(Tables(edges, "nodes.csv")) == content(Tables(EDGES[["source", "target"]], NODES))
 
 
 def test_an_undirected_graph_keeps_both_directions():

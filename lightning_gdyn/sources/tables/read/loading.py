@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.sources.tables.cells.names import END_NAMES, ID_NAMES, LABEL_NAMES
+from lightning_gdyn.sources.tables.cells.names import END_NAMES, ID_NAMES, LABEL_NAMES, named_ends
 from lightning_gdyn.sources.tables.cells.numbers import whole_ids
 from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, folded, is_position, plain_name, shown
 from lightning_gdyn.sources.tables.options import Choice, Options, Reading
@@ -51,9 +51,11 @@ def open_tables(
     require(
         sheets or attributes is not None,
         "Give --nodes, the table with the labels."
-        if isinstance(edges, Path)
-        else "Give the table of nodes, with the labels, as `nodes`. If a stored run was given its tables in Python, "
-        "give them again there, as `data`.",
+        + (
+            ""
+            if edges is not None
+            else " If a stored run was given its tables in Python, give them again there, as `data`."
+        ),
     )
     edges = graphs.edge_frame([] if edges is None else edges, options)
     edge_sheet = _open(edges, title, options, layouts.setdefault("edges", {}))
@@ -153,9 +155,11 @@ def _take_headers(edges: Sheet, node_sheets: list[Sheet], options: Options) -> N
         _drop_sizes(edges)
         # A single row above the edges may give the graph's size, as in Matrix Market.
         _refuse_nodes_above(edges, listed_ids if len(edges.above) > 1 else [], may_repeat=False)
+    if options.version > 2 and options.source is None and (named := named_ends(edges)):
+        ends = list(named[0])
     for sheet in node_sheets:
         if not sheet.names:
-            linked = [edges.text(end) for end in ends]
+            linked = [edges.text(end) for end in ends if not pa.types.is_nested(edges.columns[end].type)]
             take_header(sheet, keys(sheet, options.id), names_nodes, linked, options.version)
             _refuse_nodes_above(sheet, [] if options.legacy else linked, may_repeat=True)
     for sheet in node_sheets:
