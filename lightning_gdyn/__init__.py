@@ -16,6 +16,7 @@ from lightning_gdyn.errors import GdynError as GdynError
 _FOLDERS = (
     "graph",
     "tasks",
+    "features",
     "kernels",
     "propagation",
     "analysis",

@@ -111,6 +111,27 @@ def _with_seed(value: Any, seed: int) -> Any:
     return value.with_seed(seed) if isinstance(value, Configurable) else value
 
 
+class Value(Configurable):
+    """Settings that equal any others of the same class with the same arguments, so that they can be keys."""
+
+    def __repr__(self) -> str:
+        return self._call
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._call == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(self._call)
+
+    @cached_property
+    def _call(self) -> str:
+        """The call that builds it, without the arguments that have their default."""
+        defaults = _parameters(type(self))[1]
+        given = {name: list(value) if isinstance(value, tuple) else value for name, value in self.init_args.items()}
+        changed = [name for name in sorted(given) if name not in defaults or given[name] != defaults[name]]
+        return f"{type(self).__name__}({', '.join(f'{name}={given[name]!r}' for name in changed)})"
+
+
 def _is_ours(cls: type) -> bool:
     return cls.__module__.partition(".")[0] == PACKAGE
 

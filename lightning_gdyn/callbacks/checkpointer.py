@@ -11,10 +11,10 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
-from lightning_gdyn.estimators.checkpoint import write_checkpoint
 from lightning_gdyn.files import replacing
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runtime.processes import ProcessGroup
+from lightning_gdyn.stored.checkpoint import write_checkpoint
 
 
 class Checkpointer(Checkpoint):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.fitted import Fitted, State
-from lightning_gdyn.estimators.growth import record_nodes
 from lightning_gdyn.estimators.history import History, Snapshot
+from lightning_gdyn.estimators.node_record import record_nodes
 from lightning_gdyn.settings import Configurable, build
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.sources.fingerprint import directions_checksum, edges_checksum, features_checksum, training_checksum

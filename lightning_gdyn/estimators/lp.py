@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.estimators.fitted import Contributions, Fitted, State
+from lightning_gdyn.estimators.fitted import Contributions, Fitted, NewScores, State
 from lightning_gdyn.estimators.history import History
 from lightning_gdyn.estimators.iterative import (
     IterativeEstimator,
@@ -20,7 +20,9 @@ from lightning_gdyn.estimators.iterative import (
     training_mean,
     validation_scorer,
 )
+from lightning_gdyn.estimators.replay import Replay
 from lightning_gdyn.graph import Adjacency, Graph, View
+from lightning_gdyn.graph.growth import Growth
 from lightning_gdyn.graph.hops import hop_matrix, restarting_walk
 from lightning_gdyn.graph.receptive import unreached_by_hop
 from lightning_gdyn.kernels import PersonalizedPageRank
@@ -154,8 +156,7 @@ class LabelWalk:
         def read(spreads: list[Spread]) -> Tensor:
             values = torch.stack([share.join(each.values.index_select(0, own), self.sent.shape[1]) for each in spreads])
             if self.averaged and divided:
-                weights = self.weights(values)
-                return torch.where(weights > 0, values[..., : len(mean)] / weights, mean.to(weights.dtype))
+                return self.means(values)
             done = 0
             for _, alike in groupby(spreads, lambda spread: id(spread.unreached)):
                 count = len(list(alike))
@@ -164,6 +165,11 @@ class LabelWalk:
             return values
 
         return read
+
+    def means(self, values: Tensor) -> Tensor:
+        """F over the weight of the labels that have arrived, or the training mean where none has: [..., c]."""
+        weights, mean = self.weights(values), training_mean(self.problem)
+        return torch.where(weights > 0, values[..., : len(mean)] / weights, mean.to(weights.dtype))
 
     def weights(self, values: Tensor) -> Tensor:
         """The weight of the labels that have arrived in F, as [..., 1] or [..., c].
@@ -193,17 +199,38 @@ class FittedLP(Fitted):
         report_unreached(self, graph, spread.unreached)
         return self.walk.reader(View(graph))([spread])[0]
 
+    @property
+    def replays(self) -> bool:
+        return not self.walk.lp.clip
+
+    def score_new(self, growth: Growth) -> NewScores:
+        if growth.in_graph or not self.replays:
+            return super().score_new(growth)
+        values = self._replay(growth)
+        unreached = ~values.any(1)
+        mean = training_mean(self.problem).to(values.dtype)
+        return NewScores(
+            self.walk.means(values) if self.walk.averaged else mean.where(unreached[:, None], values), unreached
+        )
+
+    @property
+    def _kernel(self) -> PersonalizedPageRank:
+        """Unclipped LP is this kernel times the targets."""
+        return PersonalizedPageRank(self.walk.lp.alpha, self.step, self.walk.lp.adjacency)
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self._kernel, self.problem.train, self.walk.sent)
+
     def validation_scores(self) -> Tensor:
         val = self.problem.val
         return self.walk.reader(val)([self._spreads[val.graph]])[0] if self._spreads else super().validation_scores()
 
     def explain(self, node: int, column: int) -> Contributions:
-        """Unclipped LP is personalised PageRank times the targets, so its terms are one row of that kernel."""
-        walk, lp = self.walk, self.walk.lp
-        if lp.clip:
+        walk = self.walk
+        if walk.lp.clip:
             return super().explain(node, column)
         view = View(self.problem.everyone.graph, np.array([node]))
-        kernel = PersonalizedPageRank(lp.alpha, self.step, lp.adjacency).bind(view, self.problem.train)
-        row = kernel.T.multiply(walk.sent.new_ones(1, 1))
+        row = self._kernel.bind(view, self.problem.train).T.multiply(walk.sent.new_ones(1, 1))
         weight = float(walk.weights(row.T @ walk.sent).expand(1, self.task.width)[0, column]) if walk.averaged else 1
         return Contributions(row[:, 0] * walk.sent[:, column] / (weight or 1), 0.0)

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators.checkpoint import checkpoint_of
-from lightning_gdyn.estimators.fitted import Contributions, Fitted, State
+from lightning_gdyn.estimators.fitted import Contributions, Fitted, NewScores, State
 from lightning_gdyn.estimators.iterative import report_unreached, training_mean
+from lightning_gdyn.estimators.replay import Replay
 from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.graph.growth import Growth
 from lightning_gdyn.kernels import Kernel
 from lightning_gdyn.kernels.streamed import stored_or_streamed
 from lightning_gdyn.propagation.system import out_of_reach
@@ -57,19 +58,23 @@ class RPForm:
         parts = {
             "mean": self.mean,
             "averaged": self.averaged or None,
-            "start": self.start and checkpoint_of(self.start),
+            "start": self.start and self.start.checkpoint(),
         }
         return {name: part for name, part in parts.items() if part is not None}
 
     def first_outputs(self, view: View) -> Tensor:
         """F₀ [rows, c]: scores, or their logits if that is what the loss takes."""
-        placement, task = self.problem.placement, self.problem.task
-        if self.start:
-            scores = placement.tensor(self.start.scores(view))
+        return self.outputs_from(self.start.scores(view) if self.start else None, len(view))
+
+    def outputs_from(self, start: Tensor | None, count: int) -> Tensor:
+        """The same for `count` nodes, given their scores under the `start` if there is one."""
+        task = self.problem.task
+        if start is not None:
+            scores = self.problem.placement.tensor(start)
         elif self.mean is not None:
-            scores = self.mean.expand(len(view), -1)
+            scores = self.mean.expand(count, -1)
         else:
-            return self.problem.targets.new_zeros(len(view), task.width)
+            return self.problem.targets.new_zeros(count, task.width)
         if not isinstance(self.loss, CrossEntropy):
             return scores
         chances = scores.clamp(min=LEAST_CHANCE)
@@ -146,8 +151,33 @@ class FittedRP(Fitted):
         if unreached.any():
             unreached &= out_of_reach(operator, outputs)
         report_unreached(self, graph, unreached)
-        # The mean is in float64, so that adding it leaves the smallest outputs in their order.
-        scores = form.loss.scores(outputs if form.mean is None else outputs + form.first_outputs(everyone), self.task)
+        return self._scores_of(outputs, unreached)
+
+    @property
+    def replays(self) -> bool:
+        return self.form.kernel.replays and (not self.form.start or self.form.start.replays)
+
+    def score_new(self, growth: Growth) -> NewScores:
+        if growth.in_graph or not self.replays:
+            return super().score_new(growth)
+        form, outputs = self.form, self._replay(growth)
+        if not form.start:
+            unreached = ~outputs.any(1)
+            return NewScores(self._scores_of(outputs, unreached), unreached)
+        start = form.start.score_new(growth)
+        scores = form.loss.scores(outputs + form.outputs_from(start.scores, len(growth)), self.task)
+        return NewScores(scores, start.unreached & ~outputs.any(1))
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self.form.kernel, self.problem.train, self.coefficients)
+
+    def _scores_of(self, outputs: Tensor, unreached: Tensor) -> Tensor:
+        """The mean is in float64, so that adding it leaves the smallest outputs in their order."""
+        form = self.form
+        scores = form.loss.scores(
+            outputs if form.mean is None else outputs + form.outputs_from(None, len(outputs)), self.task
+        )
         return scores.index_put_((unreached.nonzero()[:, 0],), training_mean(self.problem).to(scores.dtype))
 
     def validation_scores(self) -> Tensor:

@@ -1,5 +1,7 @@
 """A graph's edges, cleaned once."""
 
+import copy
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -15,17 +17,26 @@ class Edges:
     Args:
         incoming: [n, n]. Entry (i, j) is the weight of the edge from j to i; booleans if unweighted.
         undirected: The same with directions forgotten, if already known.
+
+    Attributes:
+        types: The edges of each type by its name, if they have types.
     """
 
     def __init__(self, incoming: csr_array, undirected: csr_array | None = None) -> None:
         self.incoming = incoming
         self.num_nodes: int = incoming.shape[0]
+        self.types: Mapping[str, Edges] = {}
         if undirected is not None:
             self.undirected = undirected
 
     @classmethod
-    def from_pairs(cls, pairs: ArrayLike, num_nodes: int, weights: ArrayLike | None = None) -> "Edges":
-        """From (source, target) ids [2, e]. Of an edge that is repeated, the largest weight counts."""
+    def from_pairs(
+        cls, pairs: ArrayLike, num_nodes: int, weights: ArrayLike | None = None, types: ArrayLike | None = None
+    ) -> "Edges":
+        """From (source, target) ids [2, e], and any weights and names of types [e].
+
+        Of an edge that is repeated, the largest weight counts.
+        """
         pairs = np.asarray(pairs)
         require(pairs.ndim == 2 and len(pairs) == 2, f"Edges must have shape [2, edges], not {list(pairs.shape)}.")
         require(pairs.dtype.kind in "iu" or pairs.size == 0, "Edges must hold whole node numbers; cast them.")
@@ -45,7 +56,14 @@ class Edges:
             source, target, values = source[kept], target[kept], values[kept]
         incoming = coo_array((values, (target, source)), (num_nodes, num_nodes)).tocsr()
         incoming.eliminate_zeros()
-        return cls(incoming)
+        edges, names = cls(incoming), np.asarray([] if types is None else types)
+        edges.types = {
+            str(name): cls.from_pairs(
+                pairs[:, names == name], num_nodes, None if weights is None else np.asarray(weights)[names == name]
+            )
+            for name in np.unique(names)
+        }
+        return edges
 
     @classmethod
     def symmetric(cls, matrix: csr_array) -> "Edges":
@@ -65,6 +83,35 @@ class Edges:
     def outgoing(self) -> csr_array:
         return self.incoming.T.tocsr()
 
+    def of_type(self, name: str) -> "Edges":
+        """The edges of one type, of which there may be none."""
+        return self.types.get(name) or Edges.symmetric(csr_array(self.incoming.shape, dtype=self.incoming.dtype))
+
+    def with_types(self, types: Mapping[str, "Edges"]) -> "Edges":
+        """The same edges, which are known to be made of those `types`."""
+        if types == self.types:
+            return self
+        typed = copy.copy(self)
+        typed.types = types
+        return typed
+
+    def connected_to(self, nodes: np.ndarray) -> np.ndarray:
+        """A mask [n] of the nodes that have a path, in any direction, to one of `nodes`."""
+        from scipy.sparse.csgraph import connected_components  # Slow to import, and most fits do without.
+
+        # On a symmetric matrix the strong components are the weak ones, and need no transpose.
+        count, components = connected_components(self.undirected, connection="strong")
+        return (np.bincount(components[nodes], minlength=count) > 0)[components]
+
+    def listed(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+        """The pairs, weights and types that `from_pairs` would make these edges from."""
+        parts = [edges.incoming.tocoo() for edges in self.types.values() or [self]]
+        return (
+            np.hstack([np.stack([part.col, part.row]) for part in parts]).astype(np.int64),
+            np.concatenate([part.data for part in parts]) if self.weighted else None,
+            np.repeat(list(self.types), [part.nnz for part in parts]) if self.types else None,
+        )
+
     @property
     def weighted(self) -> bool:
         return self.incoming.dtype != bool
@@ -82,11 +129,13 @@ class Edges:
         def divided(matrix: csr_array) -> csr_array:  # SciPy's own division multiplies by a rounded reciprocal.
             return csr_array((matrix.data / unit, matrix.indices, matrix.indptr), matrix.shape)
 
-        return Edges(divided(self.incoming), divided(self.undirected))
+        types = {name: edges.in_unit(unit) for name, edges in self.types.items()}
+        return Edges(divided(self.incoming), divided(self.undirected)).with_types(types)
 
     def among(self, nodes: np.ndarray) -> "Edges":
         """The edges between `nodes`, renumbered in their order."""
-        return Edges(self.incoming[nodes][:, nodes])
+        types = {name: edges.among(nodes) for name, edges in self.types.items()}
+        return Edges(self.incoming[nodes][:, nodes]).with_types(types)
 
 
 class NoEdges(Edges):

@@ -1,8 +1,8 @@
 """Nodes, edges and features: all that a model may see, labels aside."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,6 +18,15 @@ from lightning_gdyn.runtime.cache import Cache
 
 HostFeatures: TypeAlias = np.ndarray | csr_array
 Features = Tensor | SparseMatrix
+BlockKind = Literal["number", "category", "text", "vector"]
+
+
+class FeatureBlock(NamedTuple):
+    """The columns of the feature matrix that one column of a user's table became."""
+
+    name: str
+    kind: BlockKind
+    columns: slice
 
 
 class Graph:
@@ -28,6 +37,7 @@ class Graph:
         features: Returns the features [n, d]. It is called when they are first needed, and once.
         ids: For a part of a larger graph, each node's number there, ascending.
         placement: Where its tensors live.
+        blocks: What the features' columns mean, where that is known.
     """
 
     def __init__(
@@ -36,11 +46,12 @@ class Graph:
         features: Callable[[], HostFeatures] | None = None,
         ids: np.ndarray | None = None,
         placement: Placement | None = None,
+        blocks: Sequence[FeatureBlock] = (),
     ) -> None:
         self.edges, self.num_nodes = edges, edges.num_nodes
         self.load_features = features if features is None or hasattr(features, "cache_info") else cache(features)
         self.ids = np.arange(self.num_nodes) if ids is None else ids
-        self.placement = placement or Placement()
+        self.placement, self.blocks = placement or Placement(), blocks
         self._origin: Graph | None = None
         self.cache = Cache()
 
@@ -68,7 +79,7 @@ class Graph:
 
     def to(self, placement: Placement) -> "Graph":
         def move() -> Graph:
-            moved = Graph(self.edges, self.load_features, self.ids, placement)
+            moved = Graph(self.edges, self.load_features, self.ids, placement, self.blocks)
             moved._origin = self.origin
             return moved
 
@@ -80,7 +91,7 @@ class Graph:
         def build() -> SparseMatrix:
             return self.placement.sparse(settings.matrix(self.edges, self.placement.host_dtype), settings.symmetric)
 
-        return self.cache.get(("adjacency", *settings.init_args.values()), build)
+        return self.cache.get(("adjacency", settings), build)
 
     def features(self, nodes: np.ndarray | None = None) -> Features:
         """The features of `nodes` (by default all) on the device: [nodes, d]. Sparse ones stay sparse."""
@@ -91,10 +102,10 @@ class Graph:
         """`nodes` (ascending), the edges between them and their features. It holds nothing of any other node."""
         load = self.load_features
         features = (lambda: load()[nodes]) if load else None
-        return Graph(self.edges.among(nodes), features, self.ids[nodes], self.placement)
+        return Graph(self.edges.among(nodes), features, self.ids[nodes], self.placement, self.blocks)
 
     def with_edges(self, edges: Edges) -> "Graph":
-        return Graph(edges, self.load_features, self.ids, self.placement)
+        return Graph(edges, self.load_features, self.ids, self.placement, self.blocks)
 
     def with_features(self, features: HostFeatures) -> "Graph":
         return Graph(self.edges, lambda: features, self.ids, self.placement)

@@ -40,7 +40,7 @@ def power(adjacency: Adjacency, hops: int, rows: View, columns: View) -> Operato
         if np.array_equal(receivers, senders):
             return Identity(len(rows))
         return graph.placement.sparse(eye_array(graph.num_nodes, format="csr")[receivers][:, senders])
-    if hops >= RENUMBER_FROM_HOPS and adjacency.direction == "both":
+    if hops >= RENUMBER_FROM_HOPS and adjacency.direction == "both" and adjacency.edge_type is None:
         graph, numbers = renumbered(graph)
         receivers, senders = numbers[receivers], numbers[senders]
     part = Hops(graph, adjacency, nodes_between(graph, adjacency, hops, receivers, senders))
@@ -59,7 +59,7 @@ def hop_matrix(graph: Graph, adjacency: Adjacency, rows: np.ndarray, columns: np
         own_rows = adjacency.matrix(graph.edges, graph.placement.host_dtype, partition.span)
         return partition.divide(_cut(own_rows, partition.own(rows) - partition.span.start, columns), columns)
 
-    return graph.cache.get(("own adjacency", *adjacency.init_args.values()), build) if whole else build()
+    return graph.cache.get(("own adjacency", adjacency), build) if whole else build()
 
 
 class Hops(Operator):

@@ -20,6 +20,7 @@ class Operator(ABC):
     """A matrix [rows, columns] that need not be stored. A subclass sets `shape` and gives the product."""
 
     shape: tuple[int, int]
+    _formed: Tensor | None = None
 
     @abstractmethod
     def __matmul__(self, x: Tensor) -> Tensor:
@@ -55,6 +56,12 @@ class Operator(ABC):
             columns.copy_(self @ basis)
         return matrix
 
+    def block(self, rows: Tensor, columns: Tensor, like: Tensor) -> Tensor:
+        """Some rows and columns of the matrix, as a new tensor. Unless a subclass knows better, it is formed once."""
+        if self._formed is None:
+            self._formed = self.dense(like)
+        return self._formed.index_select(0, rows).index_select(1, columns)
+
 
 class _DenseTranspose(Operator):
     def __init__(self, operator: Operator) -> None:
@@ -78,6 +85,10 @@ class Dense(Operator):
             return (x.T.contiguous() @ self.matrix.T).T.contiguous()
         return self.matrix @ x
 
+    @property
+    def T(self) -> "Dense":
+        return Dense(self.matrix.T)
+
     def dense_cost(self) -> float:
         return 0
 
@@ -97,6 +108,23 @@ class Identity(Operator):
 
     @property
     def T(self) -> "Identity":
+        return self
+
+
+class Diagonal(Operator):
+    """The diagonal matrix of `scales` [n, 1]."""
+
+    def __init__(self, scales: Tensor) -> None:
+        self.scales, self.shape = scales, (len(scales), len(scales))
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return x * self.scales
+
+    def cost(self, width: int) -> float:
+        return CALL_COST + self.shape[0] * width
+
+    @property
+    def T(self) -> "Diagonal":
         return self
 
 
@@ -131,6 +159,21 @@ class WeightedSum(Operator):
             total.add_(term.multiply(x), alpha=weight)
         return total
 
+    def dense(self, like: Tensor) -> Tensor:
+        total = self.terms[0].dense(like) * self.weights[0]
+        for term, weight in zip(self.terms[1:], self.weights[1:], strict=True):
+            total.add_(term.dense(like), alpha=weight)
+        return total
+
+    def dense_cost(self) -> float:
+        return sum(term.dense_cost() for term in self.terms)
+
+    def block(self, rows: Tensor, columns: Tensor, like: Tensor) -> Tensor:
+        total = self.terms[0].block(rows, columns, like).mul_(self.weights[0])
+        for term, weight in zip(self.terms[1:], self.weights[1:], strict=True):
+            total.add_(term.block(rows, columns, like), alpha=weight)
+        return total
+
     def cost(self, width: int) -> float:
         return sum(term.cost(width) for term in self.terms)
 
@@ -139,7 +182,7 @@ class WeightedSum(Operator):
         return WeightedSum([term.T for term in self.terms], self.weights)
 
 
-class Stack(Operator):
+class Stacked(Operator):
     """Operators with the same columns, one above the other."""
 
     def __init__(self, parts: Sequence[Operator]) -> None:

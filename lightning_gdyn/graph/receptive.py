@@ -21,7 +21,7 @@ def nodes_between(
     Hop k keeps those within k hops of a column and K − k hops of a row. Costs O(K · edges) at most.
     """
     links, everyone = adjacency.links(graph.edges), np.arange(graph.num_nodes)
-    senders = links if adjacency.direction == "both" else graph.edges.directed(adjacency.direction == "forward")
+    senders = adjacency.reversed.links(graph.edges)
     reached, needed = _spread(senders, columns, hops - 1), _spread(links, rows, hops - 1)
     between = [ahead & behind for ahead, behind in zip(reached, reversed(needed), strict=True)]
     return [columns, *(everyone if _nearly_all(links, kept) else np.flatnonzero(kept) for kept in between), rows]

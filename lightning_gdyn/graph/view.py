@@ -1,13 +1,19 @@
 """What one stage of a run may see."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 
+from lightning_gdyn.errors import GdynError
 from lightning_gdyn.graph.graph import Graph
 from lightning_gdyn.graph.placement import Placement
 from lightning_gdyn.runtime.cache import Cache
+
+
+class NoLabelsError(GdynError, AttributeError):
+    """Labels were asked of nodes that are shown none."""
 
 
 class View:
@@ -33,13 +39,18 @@ class View:
     @property
     def labels(self) -> Tensor:
         if self._labels is None:
-            raise AttributeError("This view holds no labels.")
+            raise NoLabelsError("This view holds no labels.")
         return self._labels
 
     @property
     def ids(self) -> np.ndarray:
         """The rows' numbers in the whole graph."""
         return self.graph.ids[self.rows]
+
+    @cached_property
+    def index(self) -> Tensor | slice:
+        """What picks the rows from a tensor on the graph's device."""
+        return self.graph.placement.tensor(self.rows)
 
     def to(self, placement: Placement) -> "View":
         def move() -> View:

@@ -1,10 +1,11 @@
 """Similarities between nodes."""
 
+from lightning_gdyn.features import Neighborhoods, NodeFeatures, Smoothed
 from lightning_gdyn.graph.operators import Dense, Operator
 from lightning_gdyn.kernels.adjacency_power import AdjacencyPower
 from lightning_gdyn.kernels.algebra import DegreeScaled, Product, Scaled, Sum
 from lightning_gdyn.kernels.directed import Directed
-from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
+from lightning_gdyn.kernels.features import FeatureKernel
 from lightning_gdyn.kernels.gaussian import Gaussian
 from lightning_gdyn.kernels.infinite import (
     DecoupledGNTK,
@@ -19,11 +20,12 @@ from lightning_gdyn.kernels.infinite import (
 )
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.linear import Cosine, DotProduct
-from lightning_gdyn.kernels.neighborhoods import Neighborhoods
+from lightning_gdyn.kernels.matern import Matern
+from lightning_gdyn.kernels.metapath import Metapath
 from lightning_gdyn.kernels.pagerank import PersonalizedPageRank
 from lightning_gdyn.kernels.pairwise import PairwiseKernel
+from lightning_gdyn.kernels.shared_walks import SharedWalks
 from lightning_gdyn.kernels.sigmoid import Sigmoid
-from lightning_gdyn.kernels.smoothed import Smoothed
 
 __all__ = [
     "AdjacencyPower",
@@ -43,6 +45,8 @@ __all__ = [
     "InfiniteSGC",
     "Kernel",
     "LinearGNTK",
+    "Matern",
+    "Metapath",
     "Neighborhoods",
     "NodeFeatures",
     "Operator",
@@ -50,6 +54,7 @@ __all__ = [
     "PersonalizedPageRank",
     "Product",
     "Scaled",
+    "SharedWalks",
     "Sigmoid",
     "Smoothed",
     "Sum",

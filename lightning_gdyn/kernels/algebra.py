@@ -3,12 +3,12 @@
 import math
 
 import torch
-from scipy.sparse import diags_array
 from torch import Tensor
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Adjacency, View
-from lightning_gdyn.graph.operators import Chain, Operator, WeightedSum
+from lightning_gdyn.graph import Adjacency, KnownNodes, NodeView, View
+from lightning_gdyn.graph.operators import Chain, Diagonal, Operator, WeightedSum
+from lightning_gdyn.kernels.expansion import Expansion
 from lightning_gdyn.kernels.kernel import Kernel
 from lightning_gdyn.kernels.tiled import TiledMatrix
 
@@ -29,6 +29,12 @@ class _Combination(Kernel):
     def averaging(self) -> Kernel:
         return self.with_attributes(kernels=[kernel.averaging() for kernel in self.kernels])
 
+    def product_cost(self, known: KnownNodes, size: int, width: int) -> float:
+        return sum(kernel.product_cost(known, size, width) for kernel in self.kernels)
+
+    def block_cost(self, known: KnownNodes, rows: int, columns: int) -> float:
+        return sum(kernel.block_cost(known, rows, columns) for kernel in self.kernels)
+
 
 class Sum(_Combination):
     """S = Σ wᵢ · Sᵢ. A product costs one with each term.
@@ -46,6 +52,17 @@ class Sum(_Combination):
 
     def bind(self, rows: View, columns: View) -> Operator:
         return WeightedSum([kernel.bind(rows, columns) for kernel in self.kernels], self.weights)
+
+    @property
+    def replays(self) -> bool:
+        return all(kernel.replays for kernel in self.kernels)
+
+    def expand(self, rows: NodeView, expansion: Expansion) -> Tensor:
+        terms = (kernel.expand(rows, expansion.term(number)) for number, kernel in enumerate(self.kernels))
+        total = next(terms) * self.weights[0]
+        for term, weight in zip(terms, self.weights[1:], strict=True):
+            total.add_(term, alpha=weight)
+        return total
 
 
 class Scaled(Sum):
@@ -102,14 +119,25 @@ class DegreeScaled(_Combination):
         self.adjacency = adjacency
 
     def bind(self, rows: View, columns: View) -> Operator:
-        return Chain([self._scales(columns), self.kernels[0].bind(rows, columns), self._scales(rows)])
+        left, right = (Diagonal(self._scales(view)) for view in (rows, columns))
+        return Chain([right, self.kernels[0].bind(rows, columns), left])
+
+    @property
+    def replays(self) -> bool:
+        return self.kernels[0].replays
+
+    def expand(self, rows: NodeView, expansion: Expansion) -> Tensor:
+        return self.kernels[0].expand(rows, expansion.scaled(self._scales)) * self._scales(rows)
 
     def averaging(self) -> Kernel:
         return self
 
-    def _scales(self, view: View) -> Operator:
-        degrees = self.adjacency.degrees(view.graph.edges)[view.rows]
-        return view.graph.placement.sparse(diags_array((degrees + (degrees == 0)) ** -0.5, format="csr"), True)
+    def _scales(self, view: View) -> Tensor:
+        if isinstance(view, NodeView):
+            degrees = view.nodes.degrees(self.adjacency)[view.index] + self.adjacency.self_loops
+            return degrees.where(degrees > 0, 1).rsqrt()
+        sums = self.adjacency.degrees(view.graph.edges)[view.rows, None]
+        return view.graph.placement.tensor((sums + (sums == 0)) ** -0.5)
 
 
 class WalkKernel(Kernel):

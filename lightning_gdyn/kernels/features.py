@@ -1,37 +1,16 @@
 """Kernels on node features, between hops (algorithm 2)."""
 
-import weakref
 from abc import abstractmethod
 
 import numpy as np
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Adjacency, Graph, View
-from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.features import Descriptor, NodeFeatures
+from lightning_gdyn.graph import Adjacency, View
 from lightning_gdyn.graph.hops import power
 from lightning_gdyn.graph.operators import Chain, Operator
 from lightning_gdyn.graph.receptive import receptive_field
 from lightning_gdyn.kernels.kernel import Kernel
-from lightning_gdyn.settings import Configurable, cache_key
-
-
-class NodeFeatures(Configurable):
-    """What a feature kernel sees of each node: here, its features as they are given."""
-
-    reads = frozenset({"features"})
-    """Which of `features`, `labels` and `directions` the result depends on."""
-
-    def of(self, graph: Graph, fitted: Graph) -> HostFeatures:
-        """Features [n, d] for the nodes of `graph`. Any statistic must come from `fitted`, the training graph."""
-        return graph.host_features()
-
-    def on(self, graph: Graph, train: View) -> Graph:
-        """`graph` with these features, and a cache for what is made of them. Features that use labels override this."""
-
-        def derive() -> Graph:
-            return graph.with_features(self.of(graph, train.graph))
-
-        return graph.cache.get("kernel features", derive, (cache_key(self), weakref.ref(train.graph)))
 
 
 class FeatureKernel(Kernel):
@@ -56,6 +35,11 @@ class FeatureKernel(Kernel):
     @property
     def reads(self) -> frozenset[str]:
         return self.features.reads | self.adjacency.reads
+
+    @property
+    def descriptor(self) -> Descriptor | None:
+        """The features, if they are a descriptor that is compared as it is, with no hop."""
+        return self.features if isinstance(self.features, Descriptor) and not self.hops else None
 
     def averaging(self) -> Kernel:
         if "features" not in self.features.reads or not self.adjacency.symmetric:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lightning_gdyn.features.points import Frame
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.kernels.pairwise import PairwiseKernel
-from lightning_gdyn.kernels.points import Frame
 
 
 class Gaussian(PairwiseKernel):

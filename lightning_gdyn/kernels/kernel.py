@@ -2,8 +2,11 @@
 
 from abc import ABC, abstractmethod
 
-from lightning_gdyn.graph import View
-from lightning_gdyn.graph.operators import Operator
+from torch import Tensor
+
+from lightning_gdyn.graph import KnownNodes, NodeView, View
+from lightning_gdyn.graph.operators import READ_COST, Operator
+from lightning_gdyn.kernels.expansion import Expansion
 from lightning_gdyn.settings import PACKAGE, Configurable
 
 
@@ -11,9 +14,10 @@ class Kernel(Configurable, ABC):
     """A similarity S between nodes. It holds settings only; bound to views, it gives an operator."""
 
     def __init_subclass__(cls) -> None:
-        """A plugin that binds in its own way may read more than the kernel that it extends, unless it says so."""
-        if not cls.__module__.startswith(f"{PACKAGE}.") and "bind" in vars(cls) and "reads" not in vars(cls):
-            cls.reads = Kernel.reads  # type: ignore[method-assign]
+        """What a kernel says of its own `bind` does not hold for a plugin that extends it and binds in its own way."""
+        if not cls.__module__.startswith(f"{PACKAGE}.") and "bind" in vars(cls):
+            for name in {"reads", "replays", "expand"} - vars(cls).keys():
+                setattr(cls, name, vars(Kernel)[name])
 
     @property
     def symmetric(self) -> bool:
@@ -24,6 +28,11 @@ class Kernel(Configurable, ABC):
     def reads(self) -> frozenset[str]:
         """Which of `features`, `labels` and `directions` S depends on. A checkpoint accepts changes to the others."""
         return frozenset({"features", "labels", "directions"})
+
+    @property
+    def replays(self) -> bool:
+        """Whether `expand` scores new nodes from a recording, in a time that does not grow with the graph."""
+        return False
 
     def averaging(self) -> "Kernel":
         """The form of S whose hops take means, so that a node's score does not grow with its degree."""
@@ -36,3 +45,15 @@ class Kernel(Configurable, ABC):
         `columns` are the nodes that send (the training nodes) and `rows` those that receive. In an inductive run
         their graphs differ; the graph of `rows` then holds every node of the other.
         """
+
+    def expand(self, rows: NodeView, expansion: Expansion) -> Tensor:
+        """S[rows, train] · C for known nodes or new ones, [rows, c]. By default it binds to the grown graph."""
+        return self.bind(rows, expansion.train()) @ expansion.coefficients()
+
+    def product_cost(self, known: KnownNodes, size: int, width: int) -> float:
+        """About how many multiply-adds a product with `width` columns takes among so many nodes, without binding."""
+        return size * size * max(width, READ_COST)
+
+    def block_cost(self, known: KnownNodes, rows: int, columns: int) -> float:
+        """The same for computing so many rows and columns of S."""
+        return rows * columns * READ_COST

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from lightning_gdyn.features.points import Points
 from lightning_gdyn.graph.operators import Chain, Dense, Operator
-from lightning_gdyn.kernels.points import Points
 from lightning_gdyn.kernels.tiled import Entries, TiledMatrix
 
 CURE = "Lower --model.kernel.rank."

@@ -13,12 +13,15 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.graph import Graph, SparseMatrix, View
+from lightning_gdyn.features import Bag, Descriptor
+from lightning_gdyn.features.points import Frame, Points
+from lightning_gdyn.graph import Graph, KnownNodes, NodeView, SparseMatrix, View
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.graph.operators import Chain, Operator
+from lightning_gdyn.kernels.expansion import Expansion
 from lightning_gdyn.kernels.features import FeatureKernel
 from lightning_gdyn.kernels.nystrom import MAX_RANK, Nystrom
-from lightning_gdyn.kernels.points import Frame, Points
+from lightning_gdyn.kernels.pairs import ENTRY_COST, Pairs, tile_rows
 from lightning_gdyn.kernels.tiled import Entries, TiledMatrix, stored_bytes
 from lightning_gdyn.runtime.memory import empty, total_bytes
 from lightning_gdyn.settings import cache_key
@@ -57,6 +60,38 @@ class PairwiseKernel(FeatureKernel):
     def frame(self, features: HostFeatures) -> Frame:
         """The units that `similarity` works in. The default γ is 1 in them."""
         return Frame.of_lengths(features)
+
+    @property
+    def replays(self) -> bool:
+        return self._points_as_they_are is not None
+
+    def bind(self, rows: View, columns: View) -> Operator:
+        if not (features := self._points_as_they_are):
+            return super().bind(rows, columns)
+        right = features.at(columns, columns)
+        return self._pairs(right if rows is columns else features.at(rows, columns), right)
+
+    def expand(self, rows: NodeView, expansion: Expansion) -> Tensor:
+        if not (features := self._points_as_they_are):
+            return super().expand(rows, expansion)
+        points = rows.nodes.recorded(expansion.key, lambda _: features.rows(expansion.train()))
+        coefficients = expansion.coefficients()
+        # The descriptors of many rows would take more memory than their scores, so they are joined a few at a time.
+        parts = rows.split(16 * tile_rows(len(points), points))
+        return torch.cat([self._pairs(features.rows(part), points) @ coefficients for part in parts])
+
+    def block_cost(self, known: KnownNodes, rows: int, columns: int) -> float:
+        width = self.descriptor.width(known) if self.descriptor else known.features.size / known.size
+        return rows * columns * (width + ENTRY_COST)
+
+    @property
+    def _points_as_they_are(self) -> Descriptor | None:
+        """The features, if each entry of S follows from the dense descriptors of its two nodes and nothing else."""
+        needs_others = self.normalize or self.rank or not self.gamma
+        return None if needs_others or isinstance(self.descriptor, Bag) else self.descriptor
+
+    def _pairs(self, left: Any, right: Any) -> Pairs:
+        return Pairs(partial(self.similarity, gamma=self.gamma or 1.0), left, right)
 
     def between(self, rows: View, columns: View) -> Operator:
         graph, fitted = rows.graph, columns.graph

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators.checkpoint import checkpoint_in
 from lightning_gdyn.labelling.fitting import label_graph
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.narration import announce
@@ -20,6 +19,7 @@ from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.output import check_output, write_table
 from lightning_gdyn.settings import UNSAVED, describe, importing_only
 from lightning_gdyn.sources import Tables
+from lightning_gdyn.stored.checkpoint import checkpoint_in
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from lightning_gdyn.analysis import label_distances
-from lightning_gdyn.estimators.blend.fitted import LEAST_EVIDENCE
+from lightning_gdyn.estimators.stack.fitted import LEAST_EVIDENCE
 from lightning_gdyn.labelling.expectation import ExpectedScore, expected_score, score_of, wilson_interval
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.shift import Shift, find_shift, quantiles
@@ -53,7 +53,11 @@ class Assessment:
 
     def __post_init__(self) -> None:
         model, test = self.labelling, self.problem.split.test
-        self.nodes, self.labels, self.scores = model.held_out
+        self.nodes, self.labels, self.scores = (
+            model.held_out.nodes,
+            model.held_out.labels,
+            model.held_out.decoded(model.task),
+        )
         if len(test):
             self.nodes, self.labels, self.scores = test, self.problem.labels[test], model.scores.at(test)
         self.rest = np.setdiff1d(np.arange(len(model.unreached)), model.given.nodes)

@@ -10,8 +10,7 @@ import pandas as pd
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Fitted, FittedBlend
-from lightning_gdyn.estimators.checkpoint import checkpoint_in, open_checkpoint, read_checkpoint
-from lightning_gdyn.labelling.cross_fitting import held_out_labels
+from lightning_gdyn.estimators.cross_fitting import held_out_scores
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.names import places
 from lightning_gdyn.labelling.tables import contradiction_table
@@ -20,6 +19,7 @@ from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.settings import importing_only
 from lightning_gdyn.sources.labels import spelled
+from lightning_gdyn.stored.checkpoint import checkpoint_in, open_checkpoint, read_checkpoint
 from lightning_gdyn.tasks import Regression
 from lightning_gdyn.tasks.calibration import CALIBRATIONS
 
@@ -57,7 +57,7 @@ def contradicted(
 ) -> pd.DataFrame:
     """The training labels that the rest of the graph contradicts, the strongest case first.
 
-    A blend has its own held-out scores. For another model, each label is predicted by one of five fits to the same
+    A blend has its own held-out scores. For another model, each label is predicted by one of four fits to the same
     step, which did not see it.
 
     Returns:
@@ -83,8 +83,8 @@ def doubts(fitted: Fitted, labelling: Labelling | None, seed: int) -> pd.DataFra
     if labelling:
         return labelling.contradicted()
     with isolated(seed):
-        held_out = held_out_labels(fitted, np.random.default_rng(seed))
-    calibration = CALIBRATIONS[fitted.task.kind].fit(held_out.scores, held_out.labels)
+        held_out = held_out_scores(fitted, seed)
+    calibration = CALIBRATIONS[fitted.task.kind].fit(held_out.decoded(fitted.task), held_out.labels)
     return contradiction_table(fitted.task, fitted.problem.ids, held_out, calibration)
 
 

@@ -9,13 +9,13 @@ import pandas as pd
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Fitted, FittedBlend
-from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint, stored_dataset
 from lightning_gdyn.labelling.explain import contributions, doubts, opened
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.runtime.isolation import require_seed
 from lightning_gdyn.runtime.output import as_lines, check_output, write_table
 from lightning_gdyn.runtime.parser import OneLineParser
-from lightning_gdyn.settings import importing_only, require_imported
+from lightning_gdyn.settings import UNSAVED, importing_only, require_imported
+from lightning_gdyn.stored.checkpoint import checkpoint_in, read_checkpoint, stored_dataset
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,9 @@ def _open(name: str, path: str, flags: list[str], out: str | None) -> tuple[Fitt
     """Further `flags` change the model, the data or the Trainer, and only they make this import Lightning."""
     if not flags:
         if out:
-            check_output(out, [path, *stored_dataset(read_checkpoint(path)).input_files])
+            contents = read_checkpoint(path)
+            in_memory = UNSAVED.search(repr(contents["gdyn"]["config"]["data"]))
+            check_output(out, [path, *([] if in_memory else stored_dataset(contents).input_files)])
         return opened(path)
     from lightning_gdyn.runs import evaluate
     from lightning_gdyn.runs.command import Command, checkpoint_settings

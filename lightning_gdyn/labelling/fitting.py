@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators import FittedBlend
+from lightning_gdyn.estimators import FittedBlend, HeldOut
 from lightning_gdyn.estimators.blend.estimator import BUILT_IN
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.labelling.assessment import MIN_LABELS, Assessment, RankingAssessment, in_class
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.options import LabelSettings
 from lightning_gdyn.labelling.problem import Setup, given_labels, set_up
-from lightning_gdyn.labelling.tables import HeldOutLabels
 from lightning_gdyn.labelling.update import changes, still_held_out, why_afresh
 from lightning_gdyn.runtime.devices import choose_device, device_sentence
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.sources import Problem, Tables
 from lightning_gdyn.sources.tables.stages import TableSource
-from lightning_gdyn.tasks.calibration import Calibration, Ranking, Scores
+from lightning_gdyn.tasks.calibration import Calibration, Ranking
 from lightning_gdyn.tasks.calibration.thresholds import PrecisionRecall
 
 log = logging.getLogger(__name__)
@@ -71,25 +70,22 @@ def label_graph(
 
 def _fit(
     problem: Problem, settings: LabelSettings, chosen: np.ndarray | None, earlier: Labelling | None
-) -> tuple[FittedBlend, HeldOutLabels]:
+) -> tuple[FittedBlend, HeldOut]:
     blend = settings.blend()
     if earlier and (reason := why_afresh(earlier, problem)):
         log.warning(f"{reason}, so the earlier run's choices are made afresh.")
     elif earlier:
         return earlier.refit(blend, problem), still_held_out(earlier, problem, chosen)
     fitted = blend.fit(problem, chosen)
-    assert fitted.unreached is not None
     # With too few labels the blend judges no member, and its held-out scores are a constant.
     is_judged = any(member.evidence or not math.isnan(member.score) for member in fitted.members)
-    rows = slice(None if is_judged else 0)
-    nodes, scores = fitted.held_out.nodes[rows], fitted.held_out.scores[rows]
-    found = Scores(fitted.task.decode(scores).numpy(force=True), fitted.unreached.numpy(force=True)[nodes])
-    return fitted, HeldOutLabels(nodes, problem.labels[nodes], found)
+    return fitted, fitted.held_out.at(slice(None if is_judged else 0))
 
 
-def _calibration(setup: Setup, held_out: HeldOutLabels, settings: LabelSettings) -> Calibration:
+def _calibration(setup: Setup, held_out: HeldOut, settings: LabelSettings) -> Calibration:
     """Learnt from the held-out labels, with the threshold that gives the wanted precision or recall on them."""
-    task, positive, (_, labels, scores) = setup.problem.task, setup.positive, held_out
+    task, positive, labels = setup.problem.task, setup.positive, held_out.labels
+    scores = held_out.decoded(task)
     calibration: Any = setup.calibration.fit(scores, labels, task.metric.balance)
     if positive is None:
         return calibration

@@ -12,10 +12,15 @@ from lightning_gdyn.labelling.options import NOT_OPTIONS
 from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.settings import require_saved
 from lightning_gdyn.sources import Dataset, Tables
+from lightning_gdyn.stored.migration import migrated_config
+
+
+class _Parser(OneLineParser):
+    migrated = staticmethod(migrated_config)
 
 
 def command(name: str, args: list[str]) -> None:
-    parser = OneLineParser(prog=f"gdyn {name}", description="Label every node of your own graph.")
+    parser = _Parser(prog=f"gdyn {name}", description="Label every node of your own graph.")
     _add_options(parser, label, Tables, Dataset)
     parser.add_argument("--config", action="config", help="A YAML file of these options, such as RUN/label.yaml.")
     parser.set_defaults(out="predictions.csv")

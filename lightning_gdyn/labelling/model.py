@@ -1,6 +1,7 @@
-"""All that makes a labelling's answer. It needs neither the graph nor the tables."""
+"""All that makes a labelling's answer. It needs none of the tables."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -15,33 +16,32 @@ from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.estimators import Fitted, FittedBlend, KernelBlend
-from lightning_gdyn.estimators.blend import Predictor
-from lightning_gdyn.estimators.checkpoint import (
-    checkpoint_in,
-    checkpoint_of,
-    open_checkpoint,
-    read_checkpoint,
-    write_checkpoint,
-)
-from lightning_gdyn.estimators.fitted import State
-from lightning_gdyn.estimators.growth import recorded_ids
+from lightning_gdyn.estimators import Fitted, FittedBlend, HeldOut, KernelBlend, Predictor
+from lightning_gdyn.estimators.fitted import NewScores, State
+from lightning_gdyn.estimators.node_record import recorded_ids
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.labelling.names import typed
 from lightning_gdyn.labelling.tables import (
     GivenLabels,
-    HeldOutLabels,
     contradiction_table,
     prediction_table,
     ranking_table,
 )
 from lightning_gdyn.runtime.folders import new_run_folder
-from lightning_gdyn.runtime.isolation import full_precision
 from lightning_gdyn.runtime.output import write_table, write_text
 from lightning_gdyn.settings import UNSAVED, build
 from lightning_gdyn.sources import Problem, Source, Tables
 from lightning_gdyn.sources.labels import CLASS_KINDS
 from lightning_gdyn.sources.tables.encoder import Encoder
+from lightning_gdyn.stored.checkpoint import (
+    checkpoint_in,
+    checkpoint_of,
+    holds_its_graph,
+    open_checkpoint,
+    read_checkpoint,
+    write_checkpoint,
+)
+from lightning_gdyn.stored.migration import stamped
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.tasks.calibration import CALIBRATIONS, Calibration, Ranking, Scores
 
@@ -64,7 +64,7 @@ class Labelling:
 
     blend: State
     given: GivenLabels
-    held_out: HeldOutLabels
+    held_out: HeldOut
     unreached: np.ndarray
     calibration: Calibration
     notes: State
@@ -72,13 +72,16 @@ class Labelling:
 
     @classmethod
     def of(
-        cls, fitted: FittedBlend, tables: Tables, given: GivenLabels, held_out: HeldOutLabels, calibration: Calibration
+        cls, fitted: FittedBlend, tables: Tables, given: GivenLabels, held_out: HeldOut, calibration: Calibration
     ) -> Self:
         assert fitted.unreached is not None
         stored = (
             tables if len(fitted.problem.split.test) else tables.with_settings(train_fraction=1.0, val_fraction=0.0)
         )
-        return cls(checkpoint_of(fitted, stored), given, held_out, fitted.unreached.numpy(force=True), calibration, {})
+        model = cls(checkpoint_of(fitted, stored), given, held_out, fitted.unreached.numpy(force=True), calibration, {})
+        if fitted.problem.placement == model.placement:  # It has its messages, and members that no state can hold.
+            model._predictor = fitted.predictor
+        return model
 
     @classmethod
     def open(cls, run: str | PathLike) -> Self:
@@ -96,18 +99,15 @@ class Labelling:
             "gdyn predict or evaluate, or run gdyn label again.",
         )
         saved = apply_to_collection(checkpoint["gdyn"]["labelling"], Tensor, Tensor.numpy)
-        (nodes, labels, *scores), given = saved["held_out"], GivenLabels(*saved["given"])
-        kind, state = saved.get("kind") or build(checkpoint["gdyn"]["task"], Task).kind, saved["calibration"]
-        if "kind" not in saved and kind != "regression" and len(given.names) == 1:  # A ranking of release 0.2.0.
-            kind, state = "ranking", state | {"ties_last": False}
-        held_out = HeldOutLabels(nodes, labels, Scores(*scores))
-        return cls(checkpoint, given, held_out, saved["unreached"], CALIBRATIONS[kind](**state), saved["notes"])
+        held_out = HeldOut(**saved["held_out"] | {"scores": torch.from_numpy(saved["held_out"]["scores"])})
+        calibration = CALIBRATIONS[saved["kind"]](**saved["calibration"])
+        return cls(checkpoint, GivenLabels(**saved["given"]), held_out, saved["unreached"], calibration, saved["notes"])
 
     def checkpoint(self) -> State:
         """The blend's checkpoint with the rest under `labelling`, as tensors and plain values."""
         own = {
-            "given": list(self.given),
-            "held_out": [self.held_out.nodes, self.held_out.labels, *self.held_out.scores],
+            "given": self.given._asdict(),
+            "held_out": self.held_out._asdict(),
             "unreached": self.unreached,
             "kind": "ranking" if isinstance(self.calibration, Ranking) else self.task.kind,
             "calibration": self.calibration.state(),
@@ -124,12 +124,20 @@ class Labelling:
         write_table(self.contradicted(), folder / "contradicted.csv")
         for name, config in {"config": self.blend["gdyn"]["config"], "label": self.notes.get("options")}.items():
             if config:
-                write_text(folder / f"{name}.yaml", yaml.safe_dump(config, sort_keys=False))
+                write_text(folder / f"{name}.yaml", yaml.safe_dump(stamped(config), sort_keys=False))
         return folder
 
-    def fitted_on(self, tables: Tables) -> Fitted:
-        """The blend on its graph again, where it can explain."""
-        return open_checkpoint(self.checkpoint(), dataset=tables)
+    def fitted(self, tables: Callable[[], Tables]) -> Fitted:
+        """The blend on its graph again, where it can explain. Only a model that was saved without it reads `tables`."""
+        return (
+            self._on_own_graph
+            if holds_its_graph(self.checkpoint())
+            else open_checkpoint(self.checkpoint(), dataset=tables())
+        )
+
+    @cached_property
+    def _on_own_graph(self) -> Fitted:
+        return open_checkpoint(self.checkpoint())
 
     def refit(self, blend: KernelBlend, problem: Problem) -> FittedBlend:
         """Its members, steps and weights, fitted to a problem with more nodes or labels."""
@@ -178,13 +186,15 @@ class Labelling:
     @cached_property
     def scores(self) -> Scores:
         """Every known node's uncalibrated scores."""
-        values = self.task.decode(self.blend["state_dict"]["scores"].cpu()).numpy()
-        if isinstance(
-            self.calibration, Ranking
-        ):  # The sampled nodes were fitted as negatives, which must not count against them.
-            values = values.copy()
-            values[self.held_out.nodes] = self.held_out.scores.values
-        return Scores(values, self.unreached)
+        return self._decoded(self._outputs)
+
+    @cached_property
+    def _outputs(self) -> NewScores:
+        """The same on the scale of the targets. A ranking's sample was fitted as negatives, which must not count."""
+        scores = self.blend["state_dict"]["scores"].cpu()
+        if isinstance(self.calibration, Ranking):
+            scores = scores.index_put((torch.from_numpy(self.held_out.nodes),), self.held_out.scores.to(scores))
+        return NewScores(scores, torch.from_numpy(self.unreached))
 
     def numbers(self, ids: Any) -> np.ndarray:
         """The number of each of these ids among the known nodes, or −1, in constant time for each."""
@@ -192,7 +202,9 @@ class Labelling:
 
     def prepare(self) -> None:
         """Build now what `predict_new` would build at its first call, such as the hash table of the ids."""
-        _ = self.numbers(self.ids[:1]), self.encoder, self.task, self._predictor
+        _ = self.numbers(self.ids[:1]), self.encoder, self.task
+        if not UNSAVED.search(repr([member["settings"] for member in self.blend["state_dict"]["members"]])):
+            self._predictor.record()
 
     def table(self, source: Source | None = None) -> pd.DataFrame:
         """One row for each known node, or for each node of a `source` that has grown from them."""
@@ -206,7 +218,6 @@ class Labelling:
         """The given labels that their held-out scores contradict, the strongest case first."""
         return self.typed(contradiction_table(self.task, self.ids.to_numpy(), self.held_out, self.calibration))
 
-    @full_precision()
     def predict_new(self, nodes: Any, edges: Any = None) -> pd.DataFrame:
         """The table's rows for unseen nodes, from their own columns and their neighbours' stored states."""
         new, known = self.encoder.read(nodes, edges), len(self.ids)
@@ -224,48 +235,43 @@ class Labelling:
                 f"An edge names the node {ends[pairs < 0][0]!r}, which is neither in the graph nor among the new "
                 "nodes. Give it a row, or drop the edge."
             )
-        scores = self._new_scores(new.features, pairs.reshape(2, -1), new.weights, new.relations, len(new.ids))
-        return self.rows(new.ids, scores)
+        outputs = self._new_outputs(new.features, pairs.reshape(2, -1), new.weights, new.relations, len(new.ids))
+        return self.rows(new.ids, self._decoded(outputs))
 
     def rows(self, ids: np.ndarray, scores: Scores) -> pd.DataFrame:
         """The table's rows for nodes with these scores and no given label."""
         return self._table(ids, scores, GivenLabels(self.given.nodes[:0], self.given.labels[:0], self.given.names))
 
-    @full_precision()
     def isolated_scores(self) -> Scores:
         """Those of one new node that has no edge and no column."""
-        return self._new_scores(None, np.empty((2, 0), int), None, None, 1)
+        return self._decoded(self._new_outputs(None, [], count=1))
 
     def scores_on(self, source: Source) -> Scores:
         """The scores of every node of `source`: a known one's as stored, and the others' as new nodes."""
-        return source.graph.cache.get("labelled", lambda: self._scores_on(source), self)
+        return self._decoded(self.outputs_on(source))
 
-    def _scores_on(self, source: Source) -> Scores:
-        numbers, known = self.numbers(source.ids), len(self.ids)
-        new = np.flatnonzero(numbers < 0)
-        if not len(new):
-            return self.scores.at(numbers)
-        numbers[new] = known + np.arange(len(new))
-        pairs, weights, relations = [], [], []
-        for name, edges in (source.relations or {"": source.edges}).items():
-            links = edges.incoming.tocoo()
-            kept = (numbers >= known)[links.row] | (numbers >= known)[links.col]
-            pairs.append(numbers[np.stack([links.col[kept], links.row[kept]])])
-            weights.append(links.data[kept])
-            relations += [name] * int(kept.sum())
-        found = self._new_scores(
-            source.graph.host_features()[new] if self._predictor.columns else None,
-            np.hstack(pairs),
-            np.concatenate(weights) if source.edges.weighted else None,
-            relations if source.relations else None,
-            len(new),
-        )
-        return Scores(*map(np.concatenate, zip(self.scores, found, strict=True))).at(numbers)
+    def outputs_on(self, source: Source) -> NewScores:
+        """The same on the scale of the targets."""
 
-    def _new_scores(self, *arguments: Any) -> Scores:
+        def score() -> NewScores:
+            numbers, known, parts = self.numbers(source.ids), len(self.ids), [self._outputs]
+            if len(new := np.flatnonzero(numbers < 0)):
+                numbers[new] = known + np.arange(len(new))
+                pairs, *columns = source.graph.edges.listed()
+                kept = (numbers >= known)[pairs].any(0)
+                features = source.graph.host_features()[new] if self._predictor.columns else None
+                weights, types = (None if column is None else column[kept] for column in columns)
+                parts.append(self._new_outputs(features, numbers[pairs[:, kept]], weights, types, len(new)))
+            return NewScores(*(torch.cat(each)[numbers] for each in zip(*parts, strict=True)))
+
+        return source.graph.cache.get("labelled", score, self)
+
+    def _new_outputs(self, *arguments: Any, **options: Any) -> NewScores:
         with torch.no_grad():
-            scores, unreached = self._predictor.predict_new(*arguments)
-        return Scores(self.task.decode(scores).numpy(force=True), unreached.numpy(force=True))
+            return NewScores(*(part.cpu() for part in self._predictor.predict_new(*arguments, **options)))
+
+    def _decoded(self, outputs: NewScores) -> Scores:
+        return Scores(self.task.decode(outputs.scores).numpy(), outputs.unreached.numpy())
 
     @cached_property
     def _unlabelled_scores(self) -> np.ndarray:

@@ -104,9 +104,9 @@ class NodeModel(LabelOptions, BaseEstimator):
     @isolated()
     @importing_only()
     def explain(self, node: str | int, label: str | int | None = None) -> pd.DataFrame:
-        """The labelled nodes and the members behind a node's prediction. It reads the tables again."""
+        """The labelled nodes and the members behind a node's prediction."""
         model = self._labelling
-        return contributions(model.fitted_on(self._tables(model.ids)), model, node, label)
+        return contributions(model.fitted(lambda: self._tables(model.ids)), model, node, label)
 
     def save(self, default_root_dir: str | PathLike = "runs") -> Path:
         """Write a new run folder, which `load` opens, and return its path."""
@@ -207,7 +207,7 @@ class NodeRegressor(RegressorMixin, NodeModel):
 def load(
     run: str | PathLike, accelerator: Literal["auto", "cpu", "cuda"] = "cpu", allow_imports: Sequence[str] | str = ()
 ) -> NodeClassifier | NodeRegressor:
-    """The fitted model in a labelling's run folder or checkpoint. Only its `explain` needs the original tables.
+    """The fitted model in a labelling's run folder or checkpoint. It needs none of the original tables.
 
     `accelerator` is where it scores new nodes. For a few at a time, the CPU is the quickest. A plugin that
     the run names must be imported already, or have its module in `allow_imports`.

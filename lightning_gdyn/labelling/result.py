@@ -40,7 +40,7 @@ class LabellingResult(Result):
             held_out, test = labelling.held_out, data.problem.split.test
             result.metrics = {
                 "metric": model.task.metric.name,
-                "val": result._score(held_out.scores, held_out.labels),
+                "val": result._score(held_out.decoded(labelling.task), held_out.labels),
                 "test": result._score(result._raw.at(test), data.problem.labels[test]) if stage == "test" else None,
                 "best_step": model.held_step,
                 "seconds": round(model.seconds, 3),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from lightning_gdyn.estimators import HeldOut
 from lightning_gdyn.sources.labels import spelled
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.tasks.calibration import Calibration, Predictions, Scores
@@ -30,14 +31,6 @@ class GivenLabels(NamedTuple):
         """A mask [g] of the nodes that have this class or label."""
         number = self.names.index(name)
         return self.labels == number if self.labels.ndim == 1 else self.labels[:, number] == 1
-
-
-class HeldOutLabels(NamedTuple):
-    """Labelled `nodes` [h], ascending, with their `labels`, and `scores` from a model that had not seen those."""
-
-    nodes: np.ndarray
-    labels: np.ndarray
-    scores: Scores
 
 
 def prediction_table(
@@ -72,9 +65,9 @@ def ranking_table(ids: np.ndarray, scores: Scores, ranks: np.ndarray, given: Giv
     return pd.DataFrame(columns)
 
 
-def contradiction_table(task: Task, ids: np.ndarray, held_out: HeldOutLabels, calibration: Calibration) -> pd.DataFrame:
+def contradiction_table(task: Task, ids: np.ndarray, held_out: HeldOut, calibration: Calibration) -> pd.DataFrame:
     """The given labels that their held-out scores contradict, the strongest case first."""
-    nodes, labels, scores = held_out
+    nodes, labels, scores = held_out.nodes, held_out.labels, held_out.decoded(task)
     found = calibration(scores)
     strength = calibration.contradiction(found, labels) * ~scores.unreached if len(nodes) else found.confidence
     rows = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from lightning_gdyn.errors import require
+from lightning_gdyn.estimators import HeldOut
 from lightning_gdyn.labelling.expectation import score_of
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.options import LabelSettings
-from lightning_gdyn.labelling.tables import HeldOutLabels
 from lightning_gdyn.settings import describe
 from lightning_gdyn.sources import Problem, Tables
 from lightning_gdyn.sources.labels import in_columns
@@ -59,7 +59,7 @@ def why_afresh(earlier: Labelling, problem: Problem) -> str | None:
     return "A label is now negative" if labels.min() < 0 <= earlier.given.labels.min() else None
 
 
-def still_held_out(earlier: Labelling, problem: Problem, chosen: np.ndarray | None) -> HeldOutLabels:
+def still_held_out(earlier: Labelling, problem: Problem, chosen: np.ndarray | None) -> HeldOut:
     """Honest scores with no further fit: those held out then, and the earlier model's for the labels that are new.
 
     `chosen` limits them to some of the training nodes, such as the latest.
@@ -69,9 +69,10 @@ def still_held_out(earlier: Labelling, problem: Problem, chosen: np.ndarray | No
     nodes = np.intersect1d(
         np.flatnonzero(was_held_out | ~was_fitted), problem.split.train if chosen is None else chosen
     )
-    scores, rows = earlier.scores_on(problem.source).at(nodes), was_held_out[nodes]
-    scores.values[rows] = then.scores.values[then.nodes.searchsorted(numbers[nodes[rows]])]
-    return HeldOutLabels(nodes, problem.labels[nodes], scores)
+    scores, unreached = (part[nodes] for part in earlier.outputs_on(problem.source))
+    rows = np.flatnonzero(was_held_out[nodes])
+    scores[rows] = then.scores[then.nodes.searchsorted(numbers[nodes[rows]])].to(scores)
+    return HeldOut(nodes, problem.labels[nodes], scores, unreached.numpy())
 
 
 def changes(earlier: Labelling, now: Labelling, problem: Problem) -> dict[str, Any]:

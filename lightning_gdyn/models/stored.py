@@ -13,10 +13,8 @@ from torch import Tensor
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Estimator, Fitted
-from lightning_gdyn.estimators.checkpoint import checkpoint, read_checkpoint, stored_dtype
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.history import History, Snapshot
-from lightning_gdyn.estimators.migration import migrate
 from lightning_gdyn.graph import Graph, Placement, View
 from lightning_gdyn.models.changes import require_resumable
 from lightning_gdyn.networks.copying import DetachedCopies
@@ -25,6 +23,8 @@ from lightning_gdyn.runtime.isolation import run_seed
 from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.settings import build, describe, import_class, unsaved
 from lightning_gdyn.sources import Problem
+from lightning_gdyn.stored.checkpoint import checkpoint, read_checkpoint, stored_dtype
+from lightning_gdyn.stored.migration import migrate, with_todays_names
 from lightning_gdyn.tasks import Task
 
 
@@ -183,7 +183,7 @@ class StoredModel(Estimator, LightningModule):
 
     def on_load_checkpoint(self, checkpoint: State) -> None:
         saved = checkpoint["gdyn"]
-        as_written = copy.deepcopy(saved["config"])  # A setting that is newer than the checkpoint has not changed.
+        as_written = with_todays_names(saved["config"])  # A setting that is newer than the checkpoint has not changed.
         migrate(checkpoint)
         then = import_class(saved["config"]["model"]["class_path"], StoredModel)
         require(

@@ -1,6 +1,7 @@
 """Solvers of the residual recurrence, its step size and its stopping rule."""
 
 from lightning_gdyn.propagation.choice import cheapest_route
+from lightning_gdyn.propagation.conjugate_residuals import ConjugateResiduals
 from lightning_gdyn.propagation.lanczos import Lanczos
 from lightning_gdyn.propagation.limit import Limit
 from lightning_gdyn.propagation.solver import Schedule, Solver, StepBlock
@@ -10,6 +11,7 @@ from lightning_gdyn.propagation.stopping import Patience, Progress
 from lightning_gdyn.propagation.system import System
 
 __all__ = [
+    "ConjugateResiduals",
     "Lanczos",
     "Limit",
     "Patience",

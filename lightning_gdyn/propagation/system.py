@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.graph import View
-from lightning_gdyn.graph.operators import Stack
+from lightning_gdyn.graph.operators import Stacked
 from lightning_gdyn.graph.partition import Broadcast, Divided
 from lightning_gdyn.kernels import Dense, Kernel, Operator
 from lightning_gdyn.runtime.cache import Cache
@@ -68,6 +68,10 @@ class System:
         product = self.operator @ x
         return self._regularized(product[: self.size], x, 1), product[self.size :]
 
+    def fitted_part(self, product: Tensor, x: Tensor) -> Tensor:
+        """The first part of `multiply`, from the `product` [m + v, c] of the operator with x, which stays as it is."""
+        return self._regularized(product[: self.size].clone(), x, 1)
+
     def _regularized(self, values: Tensor, coefficients: Tensor | None, sign: int) -> Tensor:
         if self.ridge and coefficients is not None:
             values.add_(coefficients, alpha=sign * self.ridge)
@@ -103,7 +107,7 @@ def fitting_operator(kernel: Kernel, train: View, validation: View) -> Operator:
     if validation.graph is train.graph or not len(validation):
         operator = kernel.bind(View(train.graph, np.concatenate([train.rows, validation.rows])), train)
     else:
-        operator = Stack([kernel.bind(train, train), kernel.bind(View(validation.graph, validation.rows), train)])
+        operator = Stacked([kernel.bind(train, train), kernel.bind(View(validation.graph, validation.rows), train)])
     group = train.graph.placement.group
     return operator if group.size == 1 or isinstance(operator, Divided) else Broadcast(operator, group)
 

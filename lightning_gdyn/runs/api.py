@@ -17,7 +17,6 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_gdyn.data import FromProblem, FromPyG, GraphData
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators.checkpoint import checkpoint_in, read_checkpoint
 from lightning_gdyn.models import GraphModel, TrainedModel
 from lightning_gdyn.runs.checkpoint import as_it_has_grown, as_it_was_read, stored_config, stored_precision
 from lightning_gdyn.runs.folder import job_marker, recording, requeued_checkpoint, run_folder
@@ -33,6 +32,7 @@ from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.runtime.slurm import requeue_on_signal
 from lightning_gdyn.settings import build, describe, unsaved
 from lightning_gdyn.sources import Problem
+from lightning_gdyn.stored.checkpoint import checkpoint_in, read_checkpoint
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from lightning_gdyn.data import GraphData
-from lightning_gdyn.estimators.checkpoint import read_checkpoint
 from lightning_gdyn.estimators.fitted import State
-from lightning_gdyn.estimators.growth import fitted_problem
-from lightning_gdyn.estimators.migration import with_stored_reading
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.settings import Configurable, import_class, require_saved
+from lightning_gdyn.stored.checkpoint import read_checkpoint
+from lightning_gdyn.stored.growth import fitted_problem
+from lightning_gdyn.stored.migration import with_stored_reading
 
 # What a class named under each key of a stored config must be. Whatever it holds must be `Configurable`.
 EXPECTED: dict[str, type] = {

@@ -4,8 +4,6 @@ import argparse
 import json
 import logging
 import re
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,8 +12,6 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, LRSched
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators.checkpoint import checkpoint_in
-from lightning_gdyn.estimators.migration import migrated_config, with_reading_version
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.api import evaluate, fit
 from lightning_gdyn.runs.checkpoint import stored_config, stored_precision
@@ -25,6 +21,8 @@ from lightning_gdyn.runtime.isolation import require_seed
 from lightning_gdyn.runtime.output import check_output, write_table
 from lightning_gdyn.runtime.parser import OneLineParser
 from lightning_gdyn.settings import require_saved
+from lightning_gdyn.stored.checkpoint import checkpoint_in
+from lightning_gdyn.stored.migration import migrated_config
 
 log = logging.getLogger(__name__)
 
@@ -40,16 +38,7 @@ NO_CHECKPOINT = "gdyn {} needs --ckpt_path, such as RUN/checkpoints/best.ckpt."
 class _Parser(OneLineParser, LightningArgumentParser):
     """Lightning's parser, with one-line errors."""
 
-    def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Any:
-        """A run's `config.yaml` repeats that run, whichever release wrote it."""
-        file, written = Path(path), None
-        with suppress(OSError, yaml.YAMLError):  # The parser words those errors.
-            written = yaml.safe_load(file.read_bytes())
-        if migrated := migrated_config(written):
-            log.info(f"{path} was written by release 0.1.0, so it gets that release's defaults.")
-        elif (migrated := with_reading_version(written)) == written:
-            return super().parse_path(path, *args, **kwargs)
-        return self.parse_string(yaml.safe_dump(migrated), file.name, *args, **kwargs)
+    migrated = staticmethod(migrated_config)
 
 
 class Command(LightningCLI):

@@ -20,6 +20,7 @@ from lightning_gdyn.errors import GdynError
 from lightning_gdyn.runtime import slurm
 from lightning_gdyn.runtime.folders import DEFAULT_ROOT, check_folder, new_run_folder
 from lightning_gdyn.runtime.output import write_text
+from lightning_gdyn.stored.migration import stamped
 
 LAST_CHECKPOINT = "checkpoints/last.ckpt"
 
@@ -65,7 +66,7 @@ def recording(folder: Path | None, config: dict[str, Any], marker: str | None) -
     fresh, path = not any(folder.iterdir()), folder / "config.yaml"
     if marker:
         (folder / marker).touch()
-    write = cache(lambda: write_text(path, yaml.safe_dump(config, sort_keys=False)))
+    write = cache(lambda: write_text(path, yaml.safe_dump(stamped(config), sort_keys=False)))
     try:
         yield [LambdaCallback(on_train_batch_start=lambda *_: write())]
     except GdynError:

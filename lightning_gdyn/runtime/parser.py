@@ -5,10 +5,12 @@ its table of options, and on how it parses a nested class. `tests/runs/test_refu
 """
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NoReturn
 
+import yaml
 from jsonargparse import ArgumentParser, Namespace
 from jsonargparse.typing import Path_fr
 
@@ -86,9 +88,17 @@ class OneLineParser(ArgumentParser):
                 defaults[key] = None
         return defaults
 
+    def migrated(self, config: Any, path: Any) -> Any:
+        """What to parse in the place of the `config` in a file."""
+        return config
+
     def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Any:
         """A config is UTF-8 everywhere. jsonargparse would read it in the locale's encoding, such as cp1252."""
-        file = Path(path)
+        file, written = Path(path), None
+        with suppress(OSError, yaml.YAMLError):  # The parser words those errors.
+            written = yaml.safe_load(file.read_bytes())
+        if (migrated := self.migrated(written, path)) != written:
+            return self.parse_string(yaml.safe_dump(migrated, sort_keys=False), file.name, *args, **kwargs)
         if not file.is_file() or file.read_bytes().isascii():
             return super().parse_path(path, *args, **kwargs)
         try:

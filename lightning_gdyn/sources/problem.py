@@ -48,6 +48,16 @@ class Problem:
     _host_views: Cache = field(default_factory=Cache, init=False)
     _moved: Cache = field(default_factory=Cache, init=False)
 
+    @classmethod
+    def of_labels(
+        cls, graph: Graph, task: Task, split: Split, labels: np.ndarray, ids: np.ndarray | None = None
+    ) -> "Problem":
+        """A whole `graph`, where it is placed, with the `labels` of the split's nodes in their order and no others."""
+        everyone = np.full((graph.num_nodes, *labels.shape[1:]), -1 if labels.ndim == 1 else np.nan, labels.dtype)
+        everyone[np.concatenate(split)] = labels
+        source = Source(graph.edges, everyone, graph.load_features, ids=ids, feature_blocks=graph.blocks)
+        return cls(source, graph.origin, task, everyone, split).to(graph.placement)
+
     def with_split(self, split: Split) -> "Problem":
         """The same graph and classes under another split. Quantities are standardised by the new training nodes."""
         task = self.task
@@ -101,6 +111,11 @@ class Problem:
     def ids(self) -> np.ndarray:
         """Each node's name, or else its number."""
         return np.arange(self.graph.num_nodes) if self.source.ids is None else self.source.ids
+
+    @property
+    def weight_unit(self) -> float:
+        """What the source's edge weights were divided by, to give those of the graph."""
+        return (self.source.edges.median_weight or 1.0) / (self.graph.edges.median_weight or 1.0)
 
     def _training_graph(self, stage: str, visible: np.ndarray) -> Graph:
         graph = self.graph

@@ -4,30 +4,20 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array, issparse
 
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.graph import Edges, Graph
-from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.graph.graph import FeatureBlock, HostFeatures
 from lightning_gdyn.sources.splits import Split
 from lightning_gdyn.tasks.task import TaskKind
 
 # Wide features with fewer non-zeros than this are faster as a sparse matrix.
 SPARSE_DENSITY = 0.15
 SPARSE_MIN_COLUMNS = 64
-
-BlockKind = Literal["number", "category", "text", "vector"]
-
-
-class FeatureBlock(NamedTuple):
-    """The columns of the feature matrix that one column of a user's table became."""
-
-    name: str
-    kind: BlockKind
-    columns: slice
 
 
 @dataclass
@@ -67,7 +57,7 @@ class Source:
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph(self.edges, self._loader)
+        return Graph(self._typed_edges, self._loader, blocks=self.feature_blocks)
 
     @property
     def feature_seconds(self) -> float:
@@ -77,10 +67,14 @@ class Source:
     @cached_property
     def one_hot_graph(self) -> Graph:
         """The graph with the identity matrix as its features."""
-        return Graph(self.edges, lambda: eye_array(self.edges.num_nodes, format="csr", dtype=np.float32))
+        return Graph(self._typed_edges, lambda: eye_array(self.edges.num_nodes, format="csr", dtype=np.float32))
 
     def is_one_hot(self, graph: Graph) -> bool:
         return graph.load_features is self.one_hot_graph.load_features
+
+    @cached_property
+    def _typed_edges(self) -> Edges:
+        return self.edges.with_types(self.relations) if self.relations else self.edges
 
     @cached_property
     def _loader(self) -> "_FeatureLoader | None":

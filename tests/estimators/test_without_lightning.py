@@ -10,9 +10,9 @@ import torch
 
 from lightning_gdyn import LP, RP, SBM, FromPyG, Gaussian, GdynError, evaluate, fit, sources
 from lightning_gdyn.estimators import LabelPropagation, ResidualPropagation
-from lightning_gdyn.estimators.checkpoint import checkpoint_of, open_checkpoint, read_checkpoint, write_checkpoint
 from lightning_gdyn.graph import Graph, SparseMatrix
 from lightning_gdyn.propagation import Lanczos, Spectral, Stepwise, System
+from lightning_gdyn.stored.checkpoint import checkpoint_of, open_checkpoint, read_checkpoint, write_checkpoint
 from tests.cases import ENVIRONMENT, KINDS, data_for, quick_fit
 
 PAIRS = [(ResidualPropagation, RP), (LabelPropagation, LP)]
@@ -42,7 +42,8 @@ def test_each_opens_the_checkpoint_of_the_other(estimator, module, gdyn):
 def test_fitting_saving_and_explaining_import_no_lightning():
     script = """
 import sys
-from lightning_gdyn.estimators import LabelPropagation, ResidualPropagation, checkpoint
+from lightning_gdyn.estimators import LabelPropagation, ResidualPropagation
+from lightning_gdyn.stored import checkpoint
 from lightning_gdyn.sources import SBM
 data = SBM(nodes=100)
 fitted = ResidualPropagation(start=LabelPropagation()).fit(data.problem)

@@ -6,9 +6,9 @@ import torch
 from scipy.sparse import csr_array
 
 from lightning_gdyn.errors import GdynError
+from lightning_gdyn.features.points import Points
 from lightning_gdyn.graph import Adjacency, Edges, Graph, Placement, View
 from lightning_gdyn.kernels import AdjacencyPower, Cosine, DotProduct, Gaussian, Product, Scaled, Sigmoid, Sum, tiled
-from lightning_gdyn.kernels.points import Points
 from tests.reference import FLOAT64, as_graph, dense_adjacency, random_data
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from lightning_gdyn.estimators.checkpoint import open_checkpoint, read_checkpoint
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import LambdaCallback, ModelCheckpoint, StochasticWeightAveraging, WeightAveraging
 from torch_geometric.nn import GCNConv
@@ -25,7 +26,6 @@ from lightning_gdyn import (
     evaluate,
     fit,
 )
-from lightning_gdyn.estimators.checkpoint import open_checkpoint, read_checkpoint
 from lightning_gdyn.graph.view import SampledView
 from lightning_gdyn.networks import sampled
 from tests.cases import KINDS, MODELS, assert_same_state, data_for, quick_fit

@@ -10,8 +10,8 @@ import torch
 from torch_geometric.data import Data
 
 from lightning_gdyn import GCN, LP, RP, SBM, Tables, evaluate, explain, fit
-from lightning_gdyn.estimators.migration import migrated_config
 from lightning_gdyn.settings import describe
+from lightning_gdyn.stored.format_1 import migrated_config
 from tests.cases import data_for
 
 FOLDER = Path(__file__).with_name("format_1")

@@ -1,8 +1,8 @@
-"""The blend: many cheap members, weighted by held-out labels."""
+"""The blend: a plan of cheap members, and a stack over them."""
 
 from lightning_gdyn.estimators.blend.estimator import KernelBlend
-from lightning_gdyn.estimators.blend.fitted import FittedBlend, HeldOut
-from lightning_gdyn.estimators.blend.predictor import NewScores, Predictor
-from lightning_gdyn.estimators.blend.report import MemberReport, MemberShare
+from lightning_gdyn.estimators.blend.trees import BoostedTrees
+from lightning_gdyn.estimators.stack.fitted import FittedBlend
+from lightning_gdyn.estimators.stack.predictor import Predictor
 
-__all__ = ["FittedBlend", "HeldOut", "KernelBlend", "MemberReport", "MemberShare", "NewScores", "Predictor"]
+__all__ = ["BoostedTrees", "FittedBlend", "KernelBlend", "Predictor"]

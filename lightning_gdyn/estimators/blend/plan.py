@@ -1,33 +1,43 @@
 """Which members suit the data, and how large each may be within a budget. It goes by sizes, and never by the clock."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from typing import Any
 
-from lightning_gdyn.estimators.blend import costs, recipes
-from lightning_gdyn.estimators.blend.boosting import Boosting
-from lightning_gdyn.estimators.blend.descriptors import SPARSE_KINDS
-from lightning_gdyn.estimators.blend.kernel_sum import KernelSum
-from lightning_gdyn.estimators.blend.member import Member
-from lightning_gdyn.estimators.blend.residuals import ResidualWalk, ResidualWords
-from lightning_gdyn.estimators.blend.scope import BACKWARD, BOTH, FORWARD
-from lightning_gdyn.estimators.blend.study import Study
-from lightning_gdyn.estimators.blend.terms import Term
-from lightning_gdyn.estimators.blend.walks import ALWAYS_HOPS, LabelWalk
-from lightning_gdyn.estimators.blend.whole_graph import there_and_back
+import torch
 
+from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators.blend.recipes import BACKWARD, FORWARD, Recipes, linear
+from lightning_gdyn.estimators.members import Boosting, KernelRidge, LabelSpreading, Member, StoppedRP
+from lightning_gdyn.estimators.members.expansions import Divisor
+from lightning_gdyn.estimators.members.label_spreading import ALWAYS_HOPS
+from lightning_gdyn.estimators.members.member import hop_cost
+from lightning_gdyn.estimators.training_set import TrainingSet
+from lightning_gdyn.features import Joined, NormalScores
+from lightning_gdyn.graph.nodes import ALL_EDGES
+from lightning_gdyn.graph.view import NoLabelsError
+from lightning_gdyn.kernels import DegreeScaled, Kernel, Metapath
+from lightning_gdyn.kernels.metapath import there_and_back
+from lightning_gdyn.runtime.trees import lightgbm
+
+# One core does about so many dense multiply-adds in a second of this work.
+RATE = 1.7e10
+# The hops that the descriptors of one wide group of columns take, those of the positions, and those of the numbers.
+WIDE_HOPS, POSITION_HOPS, NUMBER_HOPS = 14, 24, 8
 # Up to this many labels a sum of kernels can be solved exactly. Beyond, it takes the most landmarks that it can afford.
 EXACT_LABELS, LANDMARKS = 6144, (2048, 1024, 512, 256)
 # The kernels that count walks hold hundreds of columns for every node, so they are for graphs up to this size.
 EXACT_NODES = 1 << 18
 # The sums that only assist the main one take fewer.
 OWN_LANDMARKS, LABEL_LANDMARKS = 1024, 512
+# A kernel that the user gives is formed among all labelled nodes, and checked among the first so many.
+GIVEN_KERNEL_LABELS, CHECKED_LABELS = 1 << 14, 512
 # Long walks hold every fold in memory at once, so they are tried only for targets up to this wide.
 MOST_HOPS, LONG_WALK_WIDTH = 1024, 64
 # Where no more than this share of the nodes is labelled, labels may have far to go, and walks get more time.
 FEW_LABELS = 0.01
 # Walks take half as many folds beyond this many labels, and have fewer variants beyond this many held-out scores.
 MANY_LABELS, MANY_SCORES = 1 << 15, 1 << 19
-# Each class takes its own trees, which with more classes than this do not pay for their time.
+# Each class takes its own trees. With more classes than this they do not pay for their time, unless they are asked for.
 MOST_TREE_CLASSES = 32
 # Smaller trees, in turn: the most labels to fit, the folds whose trees are kept, and by what the rounds are divided.
 TREE_SIZES = ((1 << 16, 4, 1), (1 << 16, 1, 1), (1 << 15, 1, 2), (1 << 14, 1, 4), (1 << 13, 1, 8))
@@ -36,106 +46,153 @@ FRUGAL_WIDTH = 128
 
 
 class Plan:
-    """The members to try on a study.
+    """The members to try on a training set.
 
     Attributes:
-        members: Those that fit within the budget, not yet validated.
+        members: Those that fit within the budget, with their choices not yet made.
         left_out: The names of those that do not.
+        failed: The names of those that cannot run here, each with the reason.
         seconds: About how long the members will take on one core.
     """
 
-    def __init__(self, study: Study, budget: float) -> None:
+    def __init__(self, training: TrainingSet, budget: float) -> None:
         self.members: list[Member] = []
         self.left_out: list[str] = []
-        self.study, self.memory, self.budget, self.seconds = study, study.scope.memory, budget, 0.0
-        self._frugal, self._describing = study.width > FRUGAL_WIDTH, costs.describing_seconds(study)
+        self.failed: dict[str, str] = {}
+        self.training, self.recipes, self.budget, self.seconds = training, Recipes(training.nodes), budget, 0.0
+        self._frugal, self._describing = training.width > FRUGAL_WIDTH, self._describing_seconds()
         # A sum over neighbours grows with degree, and no link bounds a quantity, so its walks must take means.
-        self._unbounded = study.coding.link == "identity"
+        self._unbounded = training.coding.link == "identity"
 
-    def add_defaults(self, families: Collection[str]) -> None:
-        """Add the members of these `families` that the data calls for, the most valuable first."""
-        study, memory = self.study, self.memory
-        if "LP" in families and memory.ways:
-            self._add_label_walks()
+    def add_families(self, families: Collection[str], kernels: Sequence[Kernel] = (), named: bool = False) -> None:
+        """Add the members of these `families` that the data calls for, the most valuable first.
+
+        The `kernels` join the main sum. Families that the user `named` are tried even where they seldom pay.
+        """
+        training, recipes = self.training, self.recipes
+        for kernel in kernels:
+            self._check(kernel)
+        if "LP" in families and recipes.relations:
+            self._add_label_spreading()
         if "RP" in families:
-            self._add_main_kernels()
-        if "Trees" in families and study.width <= MOST_TREE_CLASSES:
-            self.add_trees(Boosting("trees"), 0.25)
+            self._add_main_kernels(kernels)
+        elif kernels:
+            self.add(_on_landmarks("given kernels", (list(kernels), []), LANDMARKS[0]), always=True)
+        if "Trees" in families and (named or training.width <= MOST_TREE_CLASSES):
+            self.add_trees(0.25 if len(families) > 1 else 1)
         if "RP" not in families:
             return
-        if memory.ways:
-            terms = recipes.label_terms(memory, study.width)
-            self.add(_on_landmarks("neighbours' labels", terms, LABEL_LANDMARKS), 0.15)
-        if memory.ways and memory.groups:
-            self.add(_on_landmarks("own columns", recipes.own_terms(memory), OWN_LANDMARKS), 0.1)
-        for kind in SPARSE_KINDS if len(study) > OWN_LANDMARKS and not self._frugal else ():
-            if kind in memory.groups:
-                self.add([ResidualWords(f"residuals, {kind}", steps=20, kind=kind)], 0.1)
+        if recipes.relations:
+            on_labels = recipes.label_kernels(training.width)
+            self.add(_on_landmarks("neighbours' labels", on_labels, LABEL_LANDMARKS, labels=True), 0.15)
+        if recipes.relations and recipes.kinds:
+            self.add(_on_landmarks("own columns", recipes.own_kernels(), OWN_LANDMARKS), 0.1)
+        for bag in recipes.bags if len(training) > OWN_LANDMARKS and not self._frugal else ():
+            self.add([StoppedRP(linear(bag), f"residuals, {bag.kind}", steps=20)], 0.1)  # It keeps rare words.
 
-    def add_trees(self, trees: Boosting, share: float) -> None:
-        """Add `trees`, or smaller ones with fewer and larger steps."""
-        blocks, options = recipes.tree_blocks(self.memory, self.study.width), []
-        for rows, bags, divisor in TREE_SIZES if blocks else ():
+    def add_trees(self, share: float, **settings: Any) -> None:
+        """Add trees with these `settings`, or smaller ones with fewer and larger steps."""
+        if not (parts := self.recipes.for_trees(self.training.width)):
+            return
+        trees, options = Boosting(Joined(parts), **settings), []
+        for rows, bags, divisor in TREE_SIZES:
             rate = max(trees.learning_rate, min(0.5, trees.learning_rate * divisor / 2))
-            smaller = replace(trees, rounds=max(1, trees.rounds // divisor), learning_rate=rate)
-            options.append(replace(smaller, blocks=blocks, most_rows=rows, most_bags=bags))
+            rounds = max(1, trees.rounds // divisor)
+            options.append(trees.with_settings(rounds=rounds, learning_rate=rate, most_rows=rows, most_bags=bags))
+        try:
+            lightgbm()
+        except GdynError as error:
+            self.failed[trees.name] = str(error)
+            return
         self.add(options, share)
 
-    def add(self, options: Sequence[Member], share: float = 1.0) -> Member | None:
+    def add(self, options: Sequence[Member], share: float = 1.0, always: bool = False) -> Member | None:
         """Take the first of `options` that costs at most `share` of the budget, or else the last if there is time.
 
-        While there is no other member, the last is taken even if there is not.
+        While there is no other member, or `always`, the last is taken even if there is not.
         """
         if not options:
             return None
-        describing = self._describing if isinstance(options[0], KernelSum | Boosting) else 0.0
+        describing = self._describing if isinstance(options[0], KernelRidge | Boosting) else 0.0
         left = self.budget - self.seconds - describing
-        affordable = (each for each in options if costs.seconds(each, self.study) <= min(left, share * self.budget))
-        member = next(affordable, options[-1])
-        seconds = costs.seconds(member, self.study)
-        if seconds > left and self.members:
+        for member in options:
+            if (seconds := member.cost(self.training) / RATE) <= min(left, share * self.budget):
+                break
+        if seconds > left and self.members and not always:
             self.left_out.append(member.name)
             return None
         self.members.append(member)
         self.seconds, self._describing = self.seconds + describing + seconds, self._describing - describing
         return member
 
-    def _add_label_walks(self) -> None:
-        labels, width = len(self.study), self.study.width
+    def _describing_seconds(self) -> float:
+        """The time for all the descriptors, which members share."""
+        training, recipes = self.training, self.recipes
+        wide = (WIDE_HOPS * len(recipes.wide) + POSITION_HOPS / 2) * hop_cost(training, recipes.components)
+        return (wide + NUMBER_HOPS * hop_cost(training, NormalScores().width(training.nodes))) / RATE
+
+    def _add_label_spreading(self) -> None:
+        labels, width = len(self.training), self.training.width
         few = labels * width > MANY_SCORES
-        divisors = ["mass"] if few or self._unbounded else ["mass", "none", "length"] if width > 1 else ["mass", "none"]
+        divisors: list[Divisor] = ["mass"] if few or self._unbounded else ["mass", "none", "length"]
+        divisors = divisors[: 2 + (width > 1)]
         longest = ALWAYS_HOPS if few or width > LONG_WALK_WIDTH else MOST_HOPS
         finest = 12 if labels <= MANY_LABELS else 6
         sizes = [(finest, longest >> halved) for halved in range((longest // ALWAYS_HOPS).bit_length())]
         walks = [
-            LabelWalk("labels", [BOTH] * (1 + few), folds=folds, most_hops=hops, divisors=divisors)
+            LabelSpreading(repeats=1 + few, most_hops=hops, divisors=divisors, folds=folds)
             for folds, hops in [*sizes, (4, 8), (2, 8), (2, 4)]
         ]
-        self.add(walks, 0.1 if labels > FEW_LABELS * self.study.scope.size else 0.3)
-        for way in self.memory.ways[1:]:
-            name = {FORWARD: "sources", BACKWARD: "targets"}.get(way, f"links of {way}")
-            for title, path in ((f"labels of {name}", [way]), (f"labels by shared {name}", there_and_back([way]))):
-                self.add([LabelWalk(title, path, folds=folds, divisors=divisors[:2]) for folds in (finest, 4)], 0.02)
+        self.add(walks, 0.1 if labels > FEW_LABELS * self.training.nodes.size else 0.3)
+        for relation in self.recipes.relations[1:]:
+            name = {FORWARD: "sources", BACKWARD: "targets"}.get(relation, f"links of type {relation.edge_type}")
+            paths = {f"labels of {name}": [relation], f"labels by shared {name}": there_and_back([relation])}
+            for title, path in paths.items():
+                self.add(
+                    [LabelSpreading(title, path, divisors=divisors[:2], folds=folds) for folds in (finest, 4)], 0.02
+                )
 
-    def _add_main_kernels(self) -> None:
+    def _add_main_kernels(self, given: Sequence[Kernel]) -> None:
         """One exact sum of all kernels. Failing that, the kernels that count walks become members of their own."""
-        name, terms, exact = "all kernels", recipes.all_terms(self.memory), []
+        training, recipes, name = self.training, self.recipes, "all kernels"
+        (kernels, relevances), exact = recipes.all_kernels(), []
+        kernels = [*kernels, *given]
         most_labels = LANDMARKS[0] if self._frugal else EXACT_LABELS
-        if terms and len(self.study) <= most_labels and self.study.scope.size <= EXACT_NODES:
-            exact = [KernelSum(name, [*terms, *recipes.walk_terms(self.memory)], landmarks=EXACT_LABELS)]
-        chosen = self.add([*exact, *_on_landmarks(name, terms, LANDMARKS[0])], 0.3)
-        lacks_means = self._unbounded and not any(isinstance(member, LabelWalk) for member in self.members)
-        if self._frugal or not self.memory.ways or (any(chosen is each for each in exact) and not lacks_means):
+        if kernels and len(training) <= most_labels and training.nodes.size <= EXACT_NODES:
+            exact = [KernelRidge([*kernels, *recipes.walk_kernels()], name, EXACT_LABELS, relevances=relevances)]
+        chosen = self.add([*exact, *_on_landmarks(name, (kernels, relevances), LANDMARKS[0])], 0.3, always=bool(given))
+        lacks_means = self._unbounded and not any(member.takes_means for member in self.members)
+        if self._frugal or not recipes.relations or (chosen in exact and not lacks_means):
             return
-        paths = {"4 hops": [BOTH] * 4, "2 hops": [BOTH] * 2}
-        if FORWARD in self.memory.ways:
-            paths["shared sources"] = there_and_back([FORWARD, BOTH])
-            paths["shared targets"] = there_and_back([BACKWARD, BOTH])
+        paths = {"4 hops": [ALL_EDGES] * 4, "2 hops": [ALL_EDGES] * 2}
+        if FORWARD in recipes.relations:
+            paths["shared sources"] = there_and_back([FORWARD, ALL_EDGES])
+            paths["shared targets"] = there_and_back([BACKWARD, ALL_EDGES])
+        divisors: list[Divisor] = ["none", "length"] if training.coding.link == "softmax" else ["none"]
         for title, path in paths.items():
-            walk = ResidualWalk(f"residuals, {title}", path, averaging=self._unbounded)
-            self.add([replace(walk, steps=steps) for steps in (12, 6, 3)], 0.15)
+            kernel = DegreeScaled(Metapath(path)) if self._unbounded else Metapath(path)
+            self.add([StoppedRP(kernel, f"residuals, {title}", steps, divisors) for steps in (12, 6, 3)], 0.15)
+
+    def _check(self, kernel: Kernel) -> None:
+        """Refuse a given kernel that a Gaussian process cannot take."""
+        training, cure = self.training, "Give it to an RP among the members instead."
+        name = f"The kernel {type(kernel).__name__}"
+        require(
+            len(training) <= GIVEN_KERNEL_LABELS,
+            f"{name} can join the sum up to {GIVEN_KERNEL_LABELS:,} labels. {cure}",
+        )
+        view = training.view_of(training.unlabelled).part(slice(CHECKED_LABELS))
+        try:
+            gram = kernel.bind(view, view).dense(training.targets).double().cpu()
+        except NoLabelsError as error:
+            raise GdynError(f"{name} reads labels, and a kernel in the sum is shown none. {cure}") from error
+        tolerance = 1e-3 * float(gram.abs().max())
+        is_sound = torch.allclose(gram, gram.T, 0, tolerance) and torch.linalg.eigvalsh(gram)[0] >= -tolerance
+        require(is_sound, f"{name} is not symmetric and positive semi-definite, as one in the sum must be. {cure}")
 
 
-def _on_landmarks(name: str, terms: list[Term], most: int) -> list[Member]:
+def _on_landmarks(name: str, recipe: tuple[list[Kernel], list[int]], most: int, labels: bool = False) -> list[Member]:
     """A sum of kernels on ever fewer landmarks."""
-    return [KernelSum(name, terms, count, most_rows=64 * count) for count in LANDMARKS if terms and count <= most]
+    kernels, relevances = recipe
+    counts = [count for count in LANDMARKS if kernels and count <= most]
+    return [KernelRidge(kernels, name, count, 64 * count, relevances, labels) for count in counts]

@@ -8,10 +8,11 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.errors import require
+from lightning_gdyn.features import NodeFeatures
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.hops import power
 from lightning_gdyn.graph.operators import Operator
-from lightning_gdyn.kernels.features import FeatureKernel, NodeFeatures
+from lightning_gdyn.kernels.features import FeatureKernel
 from lightning_gdyn.kernels.infinite.inputs import checked_inputs, one_hot, require_one_graph
 from lightning_gdyn.kernels.infinite.networks import CURE
 from lightning_gdyn.kernels.infinite.relu import relu_expectations

@@ -8,9 +8,9 @@ import torch
 from scipy.sparse import csr_array, eye_array
 
 from lightning_gdyn.errors import require
+from lightning_gdyn.features import NodeFeatures
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
-from lightning_gdyn.kernels.features import NodeFeatures
 from lightning_gdyn.runtime.memory import require_memory
 from lightning_gdyn.settings import cache_key
 

@@ -7,10 +7,10 @@ from typing import Any, get_args
 from torch import Tensor
 
 from lightning_gdyn.errors import require
+from lightning_gdyn.features import NodeFeatures
 from lightning_gdyn.graph import Adjacency, Graph, View
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.graph.operators import Dense, Operator
-from lightning_gdyn.kernels.features import NodeFeatures
 from lightning_gdyn.kernels.infinite.inputs import (
     Inputs,
     checked_inputs,

@@ -12,12 +12,12 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators.migration import earlier_descriptions
 from lightning_gdyn.models import GraphModel
 from lightning_gdyn.runs.command import Command
 from lightning_gdyn.runs.trainer import quiet_lightning
 from lightning_gdyn.runtime import slurm
 from lightning_gdyn.runtime.folders import folder_name
+from lightning_gdyn.stored.migration import earlier_descriptions
 from lightning_gdyn.workflows.sweep.api import search
 from lightning_gdyn.workflows.sweep.grid import TRAINING, Point, combinations, digest, numbers, text
 

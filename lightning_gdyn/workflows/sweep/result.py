@@ -13,6 +13,7 @@ import yaml
 from torch.utils.tensorboard import SummaryWriter
 
 from lightning_gdyn.runtime.output import write_table, write_text
+from lightning_gdyn.stored.migration import stamped
 from lightning_gdyn.workflows.sweep.grid import Point, Run
 from lightning_gdyn.workflows.sweep.groups import cell, distinctive_settings
 from lightning_gdyn.workflows.sweep.runner import Record
@@ -87,7 +88,9 @@ class SweepResult:
         first = next(iter(self.records))
         config = {key: value for key, value in self.best.describe().items() if value is not None}
         config["data"]["init_args"]["split"] = first.split
-        write_text(folder / "best.yaml", yaml.safe_dump(config | {"seed_everything": first.seed}, sort_keys=False))
+        write_text(
+            folder / "best.yaml", yaml.safe_dump(stamped(config) | {"seed_everything": first.seed}, sort_keys=False)
+        )
         write_text(folder / "points.md", self._points_markdown())
         for name in ("groups.csv", "groups.md"):
             (folder / name).unlink(missing_ok=True)

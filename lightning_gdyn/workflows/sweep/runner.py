@@ -14,7 +14,6 @@ from typing import Any
 
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import GdynError, WriteError
-from lightning_gdyn.estimators.migration import earlier_descriptions
 from lightning_gdyn.models import RP
 from lightning_gdyn.runs import fit
 from lightning_gdyn.runtime.failures import plain_failures
@@ -23,6 +22,7 @@ from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.settings import describe
 from lightning_gdyn.sources import Dataset
 from lightning_gdyn.sources.fingerprint import checksum, directions_checksum, features_checksum, training_checksum
+from lightning_gdyn.stored.migration import earlier_descriptions
 from lightning_gdyn.workflows.sweep.grid import Point, Run, digest, text
 
 Record = dict[str, Any]

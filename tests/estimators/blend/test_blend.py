@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from lightning_gdyn import GdynError
+from lightning_gdyn import Dense, Gaussian, GdynError, Kernel, NeighborLabels, Predictor
 from lightning_gdyn.estimators import BoostedTrees, KernelBlend, LabelPropagation, ResidualPropagation
 from lightning_gdyn.estimators.blend import plan
 from lightning_gdyn.graph import Edges, Placement
@@ -198,3 +198,41 @@ def test_trees_leave_rp_the_residuals_of_held_out_scores():
     trees = BoostedTrees().fit(problem)
     assert torch.equal(trees.scores(problem.train), trees.held_out.scores)
     assert hidden_score(ResidualPropagation(steps=5, start=BoostedTrees()), problem) >= trees.score(problem.test) > 0.7
+
+
+class SameRemainder(Kernel):
+    """Whether two nodes' numbers leave the same remainder."""
+
+    def __init__(self, divisor: int, sign: float = 1.0):
+        self.divisor, self.sign = divisor, sign
+
+    def bind(self, rows, columns):
+        return Dense(
+            rows.graph.placement.tensor(self.sign * (rows.ids[:, None] % self.divisor == columns.ids % self.divisor))
+        )
+
+
+@pytest.mark.parametrize("methods", [None, ["LP"]])
+def test_a_kernel_of_one_method_gets_a_learned_weight_in_the_sum_and_scores_new_nodes(methods):
+    pairs, labels, _ = communities(120, homophily=0)
+    problem = problem_of(pairs, labels)
+    telling, useless = (KernelBlend(methods, kernels=[SameRemainder(divisor)]).fit(problem) for divisor in (3, 7))
+    assert telling.score(problem.test) == 1
+    assert telling.sources["SameRemainder"] > 0.5 > useless.sources.get("SameRemainder", 0)
+    assert Predictor.from_state(telling.state()).predict_new(None, [], count=3).scores.argmax(1).tolist() == [0, 1, 2]
+    assert not telling.replays
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [(SameRemainder(3, -1), "semi-definite"), (Gaussian(hops=0, features=NeighborLabels()), "reads labels")],
+)
+def test_a_kernel_that_cannot_join_the_sum_is_refused(kernel, cause):
+    with pytest.raises(GdynError, match=cause):
+        KernelBlend(kernels=[kernel]).fit(problem_of(*communities(60)))
+
+
+def test_a_rare_class_that_no_stopping_label_has_does_not_end_a_members_fit():
+    pairs, _, features = communities(100)
+    problem = problem_of(pairs, 1 * np.isin(np.arange(100), [0, 1, 2, 70]), features)
+    assert KernelBlend(members=[LabelPropagation()]).fit(problem).known_scores.isfinite().all()

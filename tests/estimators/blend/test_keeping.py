@@ -1,46 +1,22 @@
 """A fitted blend that is saved, explained, given new nodes and refitted."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
-from scipy.sparse import csr_array, hstack
 
 from lightning_gdyn import GdynError
-from lightning_gdyn.estimators import KernelBlend, LabelPropagation, ResidualPropagation
-from lightning_gdyn.estimators.blend import Predictor
-from lightning_gdyn.estimators.blend.fitted import predictor_of
-from lightning_gdyn.estimators.blend.residuals import ResidualWalk, ResidualWords
-from lightning_gdyn.estimators.blend.scope import BOTH
-from lightning_gdyn.estimators.blend.stacking import Stack
-from lightning_gdyn.estimators.blend.study import Study
-from lightning_gdyn.graph import Edges
-from lightning_gdyn.sources import FeatureBlock
-from tests.estimators.blend.problems import communities, problem_of
+from lightning_gdyn.estimators import KernelBlend, LabelPropagation, Predictor, ResidualPropagation
+from tests.estimators.blend.problems import Tables, communities, problem_of
 
 COUNT, KNOWN = 240, 220
-PAIRS, LABELS, NUMBERS = communities(COUNT, 2, degree=8, homophily=0.4)
-RNG = np.random.default_rng(0)
-WORDS = RNG.random((COUNT, 30)) < 0.1 + 0.1 * (np.arange(30) % 2 == LABELS[:, None])
-FEATURES = hstack([csr_array(each * 1.0) for each in (NUMBERS, np.eye(3)[RNG.integers(3, size=COUNT)], WORDS)], "csr")
-BLOCKS = [
-    FeatureBlock(kind, kind, slice(*span)) for kind, span in (("number", (4,)), ("category", (4, 7)), ("text", (7, 37)))
-]
-WEIGHTS, TYPES = RNG.uniform(100, 300, PAIRS.shape[1]), RNG.choice(["a", "b"], PAIRS.shape[1])
-OLD = (PAIRS < KNOWN).all(0)
-
-
-def tables(count, labelled=120):
-    """The first `count` nodes, with every kind of column, and directed, weighted edges of two types."""
-    kept = (count > PAIRS).all(0)
-    typed = {name: kept & (name == TYPES) for name in "ab"}
-    relations = {name: Edges.from_pairs(PAIRS[:, mask], count, WEIGHTS[mask]) for name, mask in typed.items()}
-    parts = PAIRS[:, kept], LABELS[:count], FEATURES[:count], np.arange(labelled), WEIGHTS[kept]
-    return problem_of(*parts, feature_blocks=BLOCKS, relations=relations)
+TABLES = Tables(COUNT)
 
 
 @pytest.fixture(scope="module")
 def fitted():
-    return KernelBlend().fit(tables(KNOWN))
+    return KernelBlend().fit(TABLES.problem(KNOWN))
 
 
 @pytest.fixture
@@ -50,28 +26,20 @@ def saved(fitted):
 
 
 def test_the_saved_state_alone_scores_new_nodes_nearly_as_a_refit_does(fitted, saved):
-    arguments = FEATURES[KNOWN:], PAIRS[:, ~OLD], WEIGHTS[~OLD], TYPES[~OLD]
-    new = Predictor.from_state(saved).predict_new(*arguments)
-    assert torch.equal(new.scores, fitted.predictor.predict_new(*arguments).scores)
-    refitted = KernelBlend().refit(tables(COUNT), saved)
+    new = Predictor.from_state(saved).predict_new(*TABLES.later(KNOWN))
+    assert torch.equal(new.scores, fitted.predict_new(*TABLES.later(KNOWN)).scores)
+    refitted = KernelBlend().refit(TABLES.problem(COUNT), saved)
     assert (new.scores - refitted.known_scores[KNOWN:]).abs().mean() < 0.05
     assert refitted.members == fitted.members
 
 
-def test_every_member_scores_a_new_copy_of_a_node_as_it_scores_the_node():
-    study, node = Study(tables(KNOWN), 0), 200
-    candidates = [*KernelBlend().plan(study).members, ResidualWalk("residuals", [BOTH] * 4), ResidualWords("words")]
-    candidates.append(ResidualWalk("averaged", [BOTH] * 2, averaging=True))
-    members = [member for candidate in candidates for member, _ in candidate.validate(study)]
-    count = len(members)
-    stack = Stack(torch.ones(count), torch.zeros(1), torch.zeros(count, 1), torch.ones(count))
-    predictor, _ = predictor_of(study, [member.fit(study) for member in members], stack)
-    own = OLD & (node == PAIRS).any(0) & (PAIRS[0] != PAIRS[1])
-    pairs = np.where(PAIRS[:, own] == node, KNOWN, PAIRS[:, own])
-    scope = predictor.new_nodes(FEATURES[[node]], pairs, WEIGHTS[own], TYPES[own])
-    for member in predictor.members:
-        known = member.scores(study.scope)
-        assert abs(member.scores(scope) - known[node]) < 0.5 * known[120:].std(), member.name
+def test_the_state_holds_the_graph_and_not_its_messages():
+    pairs, labels, features = communities(3000, 10, degree=10, homophily=0.4, columns=16)
+    torch.save(
+        KernelBlend(["RP", "LP"]).fit(problem_of(pairs, labels, features.astype(np.float32), np.arange(300))).state(),
+        "blend.pt",
+    )
+    assert Path("blend.pt").stat().st_size < 400 * 3000
 
 
 def test_new_nodes_may_have_no_edge_or_only_each_other():
@@ -85,11 +53,11 @@ def test_new_nodes_may_have_no_edge_or_only_each_other():
 
 def test_bad_new_nodes_and_other_columns_are_refused(fitted, saved):
     with pytest.raises(GdynError, match="does not exist"):
-        fitted.predictor.predict_new(FEATURES[:1], [[0], [KNOWN + 1]])
+        fitted.predictor.predict_new(TABLES.features[:1], [[0], [KNOWN + 1]])
     with pytest.raises(GdynError, match="37 columns"):
-        fitted.predictor.predict_new(FEATURES[:1, :5], [])
+        fitted.predictor.predict_new(TABLES.features[:1, :5], [])
     with pytest.raises(GdynError, match="Fit afresh"):
-        KernelBlend().refit(problem_of(PAIRS, LABELS, NUMBERS), saved)
+        KernelBlend().refit(problem_of(*communities(60, 2)), saved)
 
 
 @pytest.mark.parametrize("column", [0, 1])

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from lightning_gdyn import LP, Tables
-from lightning_gdyn.estimators.migration import as_in_format_2
 from lightning_gdyn.settings import describe
 from lightning_gdyn.sources.tables.encoder import Encoder
+from lightning_gdyn.stored.migration import earlier_descriptions
 from tests.sources.tables.files import path_of
 
 
@@ -27,7 +27,7 @@ def test_a_stored_config_that_names_it_still_opens(gdyn, legacy, classes):
 
 
 def test_a_sweep_on_tables_keeps_the_description_that_names_its_folder():
-    settings = as_in_format_2(describe(Tables("edges.csv", "nodes.csv")))["init_args"]
+    settings = earlier_descriptions(describe(Tables("edges.csv", "nodes.csv")))[0]["init_args"]
     assert (settings["legacy"], "reading" in settings) == (False, False)
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from lightning_gdyn.sources.source import BlockKind
+from lightning_gdyn.graph.graph import BlockKind
 from lightning_gdyn.sources.tables.cells.dates import read_dates
 from lightning_gdyn.sources.tables.encode import values as read
 from lightning_gdyn.sources.tables.encode.nodes import Rows

@@ -1,0 +1,115 @@
+"""The member that carries labels along the edges."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from lightning_gdyn.estimators.fitted import State
+from lightning_gdyn.estimators.folds import PARTS, Fold
+from lightning_gdyn.estimators.members.expansions import DAMPING, Divisor, KernelMember, side_by_side
+from lightning_gdyn.estimators.members.member import hop_cost
+from lightning_gdyn.estimators.stack.member import FittedMember, Trial
+from lightning_gdyn.estimators.training_set import TrainingSet
+from lightning_gdyn.features.descriptor import NEAR_LABELS
+from lightning_gdyn.graph import Adjacency
+from lightning_gdyn.graph.nodes import ALL_EDGES
+from lightning_gdyn.kernels import Metapath
+from lightning_gdyn.kernels.expansion import Expansion
+
+# Beyond this many hops, a walk doubles in length only while that reaches or explains this much more.
+ALWAYS_HOPS, LEAST_GROWTH = 8, 1.05
+
+
+class LabelSpreading(KernelMember):
+    """Label propagation: F = S · Y for the centred labels Y, where S hops along a path. It costs O(hops · edges · w).
+
+    Its folds are further columns of one product.
+
+    Args:
+        name: What reports call it.
+        path: The hops.
+        repeats: How many times they are taken.
+        most_hops: The repeats are doubled, up to a walk of this length, and each length is tried.
+        divisors: What to try dividing each row by. It scores with the first.
+        damping: What is added to that divisor.
+        folds: The number of folds, which must divide twelve.
+    """
+
+    family, replays = "LP", True
+
+    def __init__(
+        self,
+        name: str = "labels",
+        path: Sequence[Adjacency] = (ALL_EDGES,),
+        repeats: int = 1,
+        most_hops: int = 0,
+        divisors: Sequence[Divisor] = ("mass", "none"),
+        damping: float = 1.0,
+        folds: int = PARTS,
+    ) -> None:
+        self.path, self.repeats, self.most_hops, self.folds = path, repeats, most_hops, folds
+        self.kernel, self.step = Metapath([*path] * repeats), len(path) * repeats
+        self.divisors, self.divisor, self.damping = divisors, divisors[0], damping
+        self.takes_means = self.divisor == "mass"
+
+    def cost(self, training: TrainingSet) -> float:
+        hops = max(self.most_hops, len(self.path) * self.repeats)
+        return hops * hop_cost(training, (self.folds + 2) * (training.width + 1))
+
+    def cross_validate(self, training: TrainingSet) -> Iterator[Trial]:
+        folds, repeats = training.folds.split(self.folds), [self.repeats]
+        while 2 * repeats[-1] * len(self.path) <= self.most_hops:
+            repeats.append(2 * repeats[-1])
+        walks = [self._walked(training, group, repeats) for group in side_by_side(training, folds)]
+        if self.most_hops <= ALWAYS_HOPS:  # No walk is cut short, so the groups can take turns in memory.
+            walks = [iter(list(walk)) for walk in walks]
+        held, last_gain, last_reach = torch.cat([fold.hidden for fold in folds]).sort().values, 0.0, 0.0
+        for count, *parts in zip(repeats, *walks, strict=True):
+            received = training.folds.gathered(folds, [part for group in parts for part in group])
+            trials = [self._variant(training, count, divisor, received, folds) for divisor in self.divisors]
+            measures = training.gain(trials[0].outputs, held), (received[:, -1] > 0).to(received).mean()
+            gain, reach = torch.stack(measures).tolist()
+            yield from trials
+            if count * len(self.path) >= ALWAYS_HOPS and gain <= last_gain and 0 < reach <= LEAST_GROWTH * last_reach:
+                return
+            last_gain, last_reach = gain, reach
+
+    def learn(self, training: TrainingSet) -> State:
+        return {}
+
+    def expansion(self, fitted: FittedMember) -> Expansion:
+        def labels() -> Tensor:
+            return torch.nn.functional.pad(fitted.training.targets, (0, 1), value=1)
+
+        # Variants that differ only in their divisor share their messages.
+        return Expansion(lambda: fitted.training.view, labels, ("labels along", *self.path, self.repeats))
+
+    def divided(self, values: Tensor, received: Tensor, damping: Tensor | float) -> Tensor:
+        return super().divided(values[:, :-1], received, damping)
+
+    def sizes(self, received: Tensor) -> Tensor:
+        return received[:, -1:] if self.divisor == "mass" else super().sizes(received[:, :-1])
+
+    def _variant(
+        self, training: TrainingSet, repeats: int, divisor: Divisor, received: Tensor, folds: list[Fold]
+    ) -> Trial:
+        hops = repeats * len(self.path)
+        name = (
+            self.name
+            + f", {hops} hop{'s' * (hops > 1)}" * bool(self.most_hops)
+            + f", by {divisor}" * (divisor != "none")
+        )
+        variant = self.with_settings(name=name, repeats=repeats, most_hops=0, divisors=[divisor])
+        damping, outputs = variant.damped(training, received, folds, DAMPING * min(1, ALWAYS_HOPS / hops) ** 2)
+        return Trial(variant.with_settings(damping=damping), outputs, {NEAR_LABELS: 1.0})
+
+    def _walked(self, training: TrainingSet, folds: list[Fold], repeats: list[int]) -> Iterator[list[Tensor]]:
+        """After each number of `repeats`, what the nodes of each fold have received from the other labels."""
+        x, done = torch.cat([training.without(fold).nodes.labels for fold in folds], 1), 0
+        rows = [training.view_of(training.nodes, fold).index for fold in folds]
+        for count in repeats:
+            for adjacency in [*self.path] * (count - done):
+                x = training.nodes.matrix(adjacency).multiply(x)
+            done = count
+            yield [part[index] for index, part in zip(rows, x.split(training.width + 1, 1), strict=True)]

@@ -1,0 +1,1 @@
+"""Stacking: weighting members by their held-out scores, and the fitted model that this gives."""

@@ -1,0 +1,70 @@
+"""The labels that members are judged and weighted by."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators.folds import Folds
+from lightning_gdyn.estimators.stack.member import Trial
+from lightning_gdyn.estimators.stack.report import MemberReport
+from lightning_gdyn.estimators.training_set import TrainingSet
+from lightning_gdyn.sources import Problem
+
+# Up to this many outputs of a member are weighed on the host. A GPU would spend longer waiting for the optimiser.
+HOST_ENTRIES = 1 << 16
+
+
+class HeldOutSet:
+    """Labelled `nodes` [h] that the members predict without having seen their `labels`.
+
+    Attributes:
+        encoded: The labels in the members' columns: [h, w].
+        groups: Places among the nodes, for weights that are fitted without them.
+        device: Where these and the `coding` are.
+    """
+
+    def __init__(self, training: TrainingSet, nodes: np.ndarray, labels: Tensor, groups: list[np.ndarray]) -> None:
+        self.device = torch.device("cpu") if len(nodes) * training.width <= HOST_ENTRIES else labels.device
+        self.nodes, self.labels, self.groups, self.task = nodes, labels.to(self.device), groups, training.task
+        self.coding, self._mean, self._scale = (
+            training.coding.to(self.device),
+            training.mean.to(self.device),
+            training.scale,
+        )
+        self.encoded = self.coding.encode(self.task.encode(self.labels, training.placement.dtype))
+
+    @classmethod
+    def of_folds(cls, training: TrainingSet) -> "HeldOutSet":
+        held = training.folds.held
+        return cls(training, training.view.rows[held], training.labels[held], training.folds.groups())
+
+    @classmethod
+    def of_validation(cls, training: TrainingSet, problem: Problem) -> "HeldOutSet":
+        val = problem.val
+        require(
+            len(val) and val.graph is problem.train.graph,
+            "Weighing on validation needs validation nodes in the training graph. Set weigh_on to folds.",
+        )
+        shuffle = np.argsort(np.argsort(training.nodes.order)[val.rows])
+        groups = Folds.stratified(np.zeros(len(val)), training.placement).groups()
+        return cls(training, val.rows[shuffle], val.labels[shuffle], groups)
+
+    def report(self, name: str, trial: Trial) -> MemberReport:
+        """A member's report from its outputs for these nodes, as yet with no weight."""
+        member, outputs, targets = trial.member, trial.outputs, (self.encoded - self._mean).nan_to_num()
+        # The evidence is Σ aᵢ / √Σ aᵢ², where aᵢ is the inner product of a node's centred outputs and targets.
+        agreements = ((outputs - outputs.mean(0)) * (targets - targets.mean(0))).sum(1).double()
+        evidence = float(agreements.sum() / agreements.norm().clamp(min=1e-300))
+        if member.gives_logits(self.coding.link):
+            scores = self.coding.decode(outputs)
+        else:  # They are first scaled by their least-squares slope.
+            slope = (outputs * targets).sum() / outputs.square().sum().clamp(min=1e-30)
+            scores = self.coding.inverse(self._mean + slope.where(slope > 0, self._scale) * outputs)
+        try:
+            score = self.task.score(scores, self.labels)
+        except GdynError:
+            score = math.nan
+        return MemberReport(name, member.family, score, trial.step or member.step, 0.0, trial.sources, evidence)

@@ -1,0 +1,119 @@
+"""The labels that a blend's members learn from."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_gdyn.estimators.folds import Fold, Folds
+from lightning_gdyn.graph import Graph, KnownNodes, NodeView, View
+from lightning_gdyn.graph.recording import Recording
+from lightning_gdyn.tasks import Task
+from lightning_gdyn.tasks.coding import Coding
+
+
+class TrainingSet:
+    """The labels of a training view, in an order and in folds that follow from the data. It holds no other label.
+
+    Args:
+        train: The view.
+        task: What its labels mean.
+        seed: The seed of the folds and of the random vectors.
+        coding: That of an earlier fit, to keep.
+        recording: What to keep of an earlier fit's.
+
+    Attributes:
+        nodes: Every node of the graph, with these labels.
+        unlabelled: The same nodes without them.
+        view: The labelled nodes, shuffled. Their `rows` are their numbers.
+        places: Each one's place in `train`.
+        labels: Their labels.
+        encoded: The same in the members' columns, NaN where unknown: [m, w].
+        targets: Those less their `mean` and over their `scale`, and 0 where unknown.
+        width: w.
+    """
+
+    def __init__(
+        self, train: View, task: Task, seed: int = 0, coding: Coding | None = None, recording: Recording | None = None
+    ) -> None:
+        graph, self.task, self.seed = _renumbered(train.graph), task, seed
+        self.placement, marks = graph.placement, np.zeros(graph.num_nodes, np.int64)
+        marks[train.rows] = _label_marks(train.labels.numpy(force=True))
+        self.unlabelled = KnownNodes(graph, recording, seed, marks)
+        self.places = np.argsort(np.argsort(self.unlabelled.order)[train.rows])
+        self.labels = train.labels[self.places]
+        targets = task.encode(self.labels, self.placement.dtype)
+        self.coding = coding or Coding.of(task, targets)
+        self.encoded = self.coding.encode(targets)
+        self.mean = self.encoded.nanmean(0).nan_to_num()
+        centred = (self.encoded - self.mean).nan_to_num()
+        self.scale = float(centred.square().mean().sqrt()) or 1.0
+        self.targets, self.width = centred / self.scale, centred.shape[1]
+        self.folds = Folds.stratified(self.strata, self.placement)
+        self._label(train.rows[self.places])
+
+    def __len__(self) -> int:
+        return len(self.view)
+
+    @property
+    def strata(self) -> np.ndarray:
+        """What the folds each get an even share of: the class, or the first column's value, [m]."""
+        return (self.targets.argmax(1) if self.coding.link == "softmax" else self.targets[:, 0]).numpy(force=True)
+
+    def subset(self, mask: np.ndarray) -> View:
+        """The labelled nodes in a `mask` [m] with their labels, ascending, as an estimator takes them."""
+        places = np.flatnonzero(mask)[np.argsort(self.view.rows[mask])]
+        return View(self.nodes.graph, self.view.rows[places], self.labels[places])
+
+    def without(self, fold: Fold) -> "TrainingSet":
+        """The other labels, on the same scale, for a fit that is judged on `fold`.
+
+        Where the folds are separable, each node of the fold is described by every label but its own, as a node that is
+        predicted will be. No other node hears of their labels.
+        """
+        other = copy.copy(self)
+        other.labels, other.encoded = self.labels[fold.shown], self.encoded[fold.shown]
+        other.targets, other.places = self.targets[fold.shown], self.places[~fold.mask]
+        other.folds = Folds(self.folds.parts[~fold.mask], self.placement)
+        other._label(self.view.rows[~fold.mask], self._index[fold.shown])
+        other.nodes.fuller = (self._index[fold.hidden], self.nodes) if self.folds.separable else None
+        return other
+
+    def view_of(self, nodes: KnownNodes, fold: Fold | None = None) -> NodeView:
+        """All these labelled nodes, or those that a `fold` hides, as some of other `nodes` of the same graph."""
+        view = nodes.view(self.view.rows[fold.mask if fold else slice(None)])
+        view.index = self._index[fold.hidden] if fold else self._index
+        return view
+
+    def gain(self, scores: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
+        """The share of the squared targets at `rows` that the best positive multiple of their `scores` explains."""
+        targets = self.targets[rows]
+        if self.coding.link == "softmax":  # Only the direction of a row decides its class.
+            scores = torch.nn.functional.normalize(scores, eps=1e-30)
+        agreement = (scores * targets).sum().clamp(min=0)
+        return agreement.square() / (scores.square().sum() * targets.square().sum()).clamp(min=1e-30)
+
+    def _label(self, rows: np.ndarray, index: Tensor | None = None) -> None:
+        """Only the whole training set, which comes without an `index`, records what its labels send."""
+        unlabelled, targets, places = (
+            self.unlabelled,
+            self.targets,
+            self.placement.tensor(rows) if index is None else index,
+        )
+        self.nodes = unlabelled.with_labels(lambda: unlabelled.labelled(places, targets), records=index is None)
+        self.view, self._index = self.nodes.view(rows), places
+        self.view.index = places
+
+
+def _renumbered(graph: Graph) -> Graph:
+    """The same graph as one of its own, and not as a part of a larger one."""
+    if graph.ids[-1] == graph.num_nodes - 1:
+        return graph
+    return Graph(graph.edges, graph.load_features, blocks=graph.blocks).to(graph.placement)
+
+
+def _label_marks(labels: np.ndarray) -> np.ndarray:
+    """A positive number for each label that depends neither on the classes' names nor on a quantity's unit."""
+    _, kinds, counts = np.unique(np.nan_to_num(labels), axis=0, return_inverse=True, return_counts=True)
+    return counts[kinds.ravel()]

@@ -1,0 +1,76 @@
+"""A node's own numbers and categories, in forms that depend on neither their units nor their order."""
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from lightning_gdyn.features.descriptor import Descriptor, sample
+from lightning_gdyn.features.kinds import Kind, columns_by_kind, columns_of
+from lightning_gdyn.graph import KnownNodes, Nodes
+
+QUANTILES = 1024
+
+
+class Standardized(Descriptor):
+    """The columns of one `kind`, each with the mean 0 and variance 1: [n, d]."""
+
+    def __init__(self, kind: Kind = "number") -> None:
+        self.kind = kind
+
+    def width(self, nodes: KnownNodes) -> int:
+        return len(columns_by_kind(nodes).get(self.kind, ()))
+
+    def compute(self, nodes: Nodes) -> Tensor:
+        return self.standardized(nodes, _dense(nodes, self.kind), least_scale=1e-30)
+
+
+class NormalScores(Descriptor):
+    """The numbers [n, d], each replaced by the Gaussian quantile of its rank and then standardised."""
+
+    def width(self, nodes: KnownNodes) -> int:
+        return Standardized().width(nodes)
+
+    def compute(self, nodes: Nodes) -> Tensor:
+        numbers = _dense(nodes, "number").T.contiguous()
+
+        def learn(known: KnownNodes) -> Tensor:
+            ordered = numbers[:, sample(known).index].sort().values
+            return ordered[:, torch.linspace(0, ordered.shape[1] - 1, QUANTILES).round().long()].contiguous()
+
+        quantiles = nodes.statistic((self, "quantiles"), learn)
+        ranks = torch.searchsorted(quantiles, numbers, out_int32=True)
+        ranks += torch.searchsorted(quantiles, numbers, out_int32=True, right=True)
+        scores = torch.special.ndtri((ranks.T.to(numbers.dtype) + 0.5) / (2 * quantiles.shape[1] + 1))
+        scores = self.standardized(nodes, scores, least_scale=0.3)
+        return scores[:, nodes.statistic((self, "order"), lambda known: (known.random(1)[:, 0] @ scores).argsort())]
+
+
+class CommonCategories(Descriptor):
+    """Indicators of the `count` most common categories: [n, at most count]."""
+
+    def __init__(self, count: int = 32) -> None:
+        self.count = count
+
+    def width(self, nodes: KnownNodes) -> int:
+        return self.count
+
+    def compute(self, nodes: Nodes) -> Tensor:
+        indicators = csr_array(columns_of(nodes, "category") > 0, dtype=np.float32)
+
+        def commonest(known: KnownNodes) -> Tensor:
+            signatures = known.random(1)[:, 0].numpy(force=True) @ indicators
+            return torch.from_numpy(np.lexsort((signatures, -indicators.sum(0)))[: self.count])
+
+        chosen = nodes.statistic((self, "columns"), commonest).numpy(force=True)
+        return nodes.placement.tensor(indicators[:, chosen].toarray())
+
+
+def _dense(nodes: Nodes, kind: Kind) -> Tensor:
+    """A large offset, as timestamps have, is removed before float32 can round the differences away."""
+    host = columns_of(nodes, kind)
+    host = host.toarray() if isinstance(host, csr_array) else host
+    origin = nodes.statistic(
+        (kind, "origin"), lambda known: nodes.placement.tensor(np.median(host[sample(known).rows], 0))
+    )
+    return nodes.placement.tensor(host - origin.numpy(force=True))
