@@ -18,17 +18,17 @@ from lightning_gdyn import OGB, SAGE, Source
 from lightning_gdyn.networks.sampled import SampledField
 from lightning_gdyn.runs.trainer import quiet_lightning
 
-# Each with its epochs when sampled and in full batches, which make about as many steps.
+# Each with its epochs when sampled and in full batches.
 GRAPHS = {
-    "physics": ("--data Coauthor --data.name Physics", 5, 70),
-    "computers": ("--data Amazon --data.name Computers", 50, 300),
+    "physics": ("--data Coauthor --data.name Physics", 3, 70),
+    "computers": ("--data Amazon --data.name Computers", 70, 300),
 }
 PLUGIN_OPTIONS = shlex.quote("{hidden_channels: 64, num_layers: 2, heads: 4}")
 MODELS = {
-    "sage": "--model SAGE",
+    "sage": "--model SAGE --model.lr 0.003",  # At 0.01 it is slow and erratic on Computers, sampled or not.
     "plugin": f"--model Plugin --model.network torch_geometric.nn.GAT --model.options {PLUGIN_OPTIONS}",
 }
-SAMPLED = "--data.batch_size 2048 --data.neighbors '[15, 10]'"
+SAMPLED = "--data.batch_size 1024 --data.neighbors '[15, 10]'"
 SPLITS = 3
 PRODUCTS_FEATURES = 100
 
