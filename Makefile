@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test wheel test-oldest gpu benchmark reproduce
+.PHONY: demo test wheel gpu benchmark reproduce
 
 demo: $(READY)
 	$(BIN)/python scripts/demo.py
@@ -17,17 +17,11 @@ test: $(READY)
 wheel: $(READY)
 	scripts/check_wheel.sh
 
-# The tests again, in another environment, on the lowest version of each dependency that pyproject.toml declares.
-test-oldest:
-	$(PYTHON) -m venv .venv-oldest
-	sed -nE 's/^    "([a-z0-9-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > .venv-oldest/constraints.txt
-	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/constraints.txt --editable '.[dev]'
-	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -n 2
-
 gpu: $(READY)
 	$(BIN)/python scripts/check_gpu.py
 
 benchmark: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
 	$(BIN)/python scripts/benchmark.py
 
 reproduce: $(READY)

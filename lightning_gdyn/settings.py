@@ -15,11 +15,9 @@ from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import accumulate
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from lightning_gdyn.errors import GdynError, require
-
-T = TypeVar("T")
 
 PACKAGE = "lightning_gdyn"
 UNSAVED = re.compile(r"<Python object (\S+)>")
@@ -107,7 +105,7 @@ class Configurable(metaclass=_FrozenOnceBuilt):
 def _with_seed(value: Any, seed: int) -> Any:
     if isinstance(value, list | tuple):
         items = [_with_seed(item, seed) for item in value]
-        return value if all(map(operator.is_, items, value)) else items
+        return value if all(map(operator.is_, items, value, strict=True)) else items
     return value.with_seed(seed) if isinstance(value, Configurable) else value
 
 
@@ -258,7 +256,7 @@ def _require_imported(path: str) -> None:
     )
 
 
-def import_class(path: str, base: type[T] | tuple[type[T], ...]) -> type[T]:
+def import_class[T](path: str, base: type[T] | tuple[type[T], ...]) -> type[T]:
     """The class that `path` names, if it is a subclass of `base`."""
     if not _may_import.get():
         _require_imported(path)
@@ -273,7 +271,7 @@ def import_class(path: str, base: type[T] | tuple[type[T], ...]) -> type[T]:
     return found
 
 
-def build(description: dict[str, Any], base: type[T]) -> T:
+def build[T](description: dict[str, Any], base: type[T]) -> T:
     """The object that `describe` wrote. It must be a `base`, and whatever it holds must be `Configurable`."""
 
     def argument(value: Any) -> Any:

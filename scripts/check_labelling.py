@@ -44,7 +44,7 @@ class Case:
     truth: pd.Series
 
     @classmethod
-    def read(cls, name: str) -> "Case":
+    def read(cls, name: str) -> Case:
         task = json.loads((SUITE / name / "task.json").read_text())
         edges, nodes, hidden = (
             pd.read_parquet(SUITE / name / f"{part}.parquet") for part in ("edges", "nodes", "hidden")
@@ -58,13 +58,13 @@ class Case:
             self.edges, self.nodes, directed=self.directed, **{"save": "default_root_dir" in options} | options
         )
 
-    def without(self, ids: pd.Series) -> "Case":
+    def without(self, ids: pd.Series) -> Case:
         return replace(self, edges=self.edges[~self.touching(ids)], nodes=self.nodes[~self.nodes["id"].isin(ids)])
 
     def touching(self, ids: pd.Series) -> pd.Series:
         return self.edges["source"].isin(ids) | self.edges["target"].isin(ids)
 
-    def giving(self, ids: Any) -> "Case":
+    def giving(self, ids: Any) -> Case:
         """The same with the labels of `ids` and no others."""
         return replace(self, nodes=self.nodes.assign(label=self.nodes["id"].map(self.truth[ids])))
 

@@ -29,7 +29,7 @@ class Alignments(NamedTuple):
     homophily: Estimate
 
     @classmethod
-    def of(cls, sketch: Sketch, kernel: KernelMatrix, graph: KernelMatrix, target: KernelMatrix) -> "Alignments":
+    def of(cls, sketch: Sketch, kernel: KernelMatrix, graph: KernelMatrix, target: KernelMatrix) -> Alignments:
         return cls(sketch.alignment(kernel, target), sketch.alignment(kernel, graph), sketch.alignment(graph, target))
 
 

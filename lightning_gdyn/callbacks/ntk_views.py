@@ -1,7 +1,5 @@
 """The nodes and graphs that a kernel is measured on."""
 
-from typing import TypeAlias
-
 import numpy as np
 import torch
 
@@ -10,7 +8,7 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Edges, View
 from lightning_gdyn.sources.labels import labelled
 
-OtherGraph: TypeAlias = Perturbation | GraphData | Edges
+type OtherGraph = Perturbation | GraphData | Edges
 
 
 def seen_nodes(data: GraphData) -> View:

@@ -48,7 +48,7 @@ class Fitted(ABC):
         unreached: A mask [n] of the nodes that no label reached in the graph that was last predicted, if known.
     """
 
-    def __init__(self, estimator: "Estimator", problem: Problem, step: int = 1) -> None:
+    def __init__(self, estimator: Estimator, problem: Problem, step: int = 1) -> None:
         self.estimator, self.problem, self.task, self.step = estimator, problem, problem.task, step
         self.curve: dict[int, float] = {}
         self.seconds = 0.0

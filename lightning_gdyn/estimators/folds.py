@@ -34,7 +34,7 @@ class HeldOut(NamedTuple):
     scores: Tensor
     unreached: np.ndarray
 
-    def at(self, rows: np.ndarray | slice) -> "HeldOut":
+    def at(self, rows: np.ndarray | slice) -> HeldOut:
         return HeldOut(self.nodes[rows], self.labels[rows], self.scores[rows], self.unreached[rows])
 
     def decoded(self, task: Task) -> Scores:
@@ -70,11 +70,11 @@ class Folds:
         self._cache = Cache()
 
     @classmethod
-    def stratified(cls, strata: np.ndarray, placement: Placement) -> "Folds":
+    def stratified(cls, strata: np.ndarray, placement: Placement) -> Folds:
         """For shuffled labels. They are sorted by their `strata` [m] and dealt out in turn."""
         return cls(np.argsort(np.argsort(strata, kind="stable")) % PARTS, placement)
 
-    def holding_out(self, chosen: np.ndarray) -> "Folds":
+    def holding_out(self, chosen: np.ndarray) -> Folds:
         """One fold, of the labels in the mask `chosen`, which are predicted from the others alone."""
         require(0 < chosen.sum() < len(chosen), "Hold out some of the labelled nodes, but not all of them.")
         return Folds(self.parts, self.placement, chosen)

@@ -60,7 +60,7 @@ class History:
         return {"progress": asdict(self.progress), "best": self.best.state() if self.best else {}, "training": training}
 
     @classmethod
-    def resumed(cls, saved: State, last: State) -> "History":
+    def resumed(cls, saved: State, last: State) -> History:
         progress, training = Progress(**saved["progress"]), saved["training"]
         history = cls(progress, diverged=training.get("diverged", False), training=training)
         if progress.step:

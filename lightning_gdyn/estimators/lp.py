@@ -70,7 +70,7 @@ class LabelPropagation(IterativeEstimator):
     def reads(self) -> frozenset[str]:
         return self.adjacency.reads
 
-    def restore(self, problem: Problem, state: State) -> "FittedLP":
+    def restore(self, problem: Problem, state: State) -> FittedLP:
         return FittedLP(LabelWalk(self, problem, "averaged" in state), int(state["steps"]))
 
     def scored_steps(self, problem: Problem, history: History, max_epochs: int) -> Iterator[ScoredSteps]:

@@ -47,7 +47,7 @@ class RPForm:
         self.one_column = self.shift is not None and isinstance(problem.task, MultiClass) and problem.task.width == 2
 
     @classmethod
-    def restored(cls, rp: "ResidualPropagation", problem: Problem, state: State) -> "RPForm":
+    def restored(cls, rp: ResidualPropagation, problem: Problem, state: State) -> RPForm:
         require(("start" in state) == bool(rp.start), "A fitted RP cannot gain or lose its start. Drop --model.start.")
         start = rp.start.from_checkpoint(problem, state["start"]) if rp.start else None
         mean = state["mean"].to(problem.placement.device) if "mean" in state else None
@@ -122,7 +122,7 @@ class FittedRP(Fitted):
 
     def __init__(
         self,
-        rp: "ResidualPropagation",
+        rp: ResidualPropagation,
         form: RPForm,
         step: int,
         coefficients: Callable[[], Tensor],

@@ -45,7 +45,7 @@ class Trajectory:
 
     def __init__(
         self,
-        rp: "ResidualPropagation",
+        rp: ResidualPropagation,
         form: RPForm,
         exact: System,
         system: System,

@@ -66,7 +66,7 @@ class TrainingSet:
         places = np.flatnonzero(mask)[np.argsort(self.view.rows[mask])]
         return View(self.nodes.graph, self.view.rows[places], self.labels[places])
 
-    def without(self, fold: Fold) -> "TrainingSet":
+    def without(self, fold: Fold) -> TrainingSet:
         """The other labels, on the same scale, for a fit that is judged on `fold`.
 
         Where the folds are separable, each node of the fold is described by every label but its own, as a node that is

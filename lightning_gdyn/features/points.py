@@ -27,12 +27,12 @@ class Frame:
     unit: float
 
     @classmethod
-    def of_lengths(cls, features: HostFeatures) -> "Frame":
+    def of_lengths(cls, features: HostFeatures) -> Frame:
         """The unit is the typical ‖x‖."""
         return cls(None, _typical_length(_samples(features)[0]))
 
     @classmethod
-    def of_distances(cls, features: HostFeatures) -> "Frame":
+    def of_distances(cls, features: HostFeatures) -> Frame:
         """The unit is the typical ‖x − x′‖. Dense features are centred, so that an offset costs no precision."""
         one, other = _samples(features)
         return cls(None if isinstance(one, csr_array) else np.median(one, 0), _typical_length(one - other))
@@ -58,7 +58,7 @@ class Points:
         self.of_nodes = np.arange(len(self)) if of_nodes is None else of_nodes
 
     @classmethod
-    def distinct(cls, features: HostFeatures, placement: Placement) -> "Points":
+    def distinct(cls, features: HostFeatures, placement: Placement) -> Points:
         """Sparse features are seldom repeated, and are not searched."""
         if isinstance(features, csr_array) or not features.size:
             return cls(features, placement)
@@ -69,7 +69,7 @@ class Points:
     def __len__(self) -> int:
         return self.vectors.shape[0]
 
-    def __getitem__(self, points: np.ndarray) -> "Points":
+    def __getitem__(self, points: np.ndarray) -> Points:
         return Points(self.vectors[points], self.placement)
 
     @cached_property
@@ -82,7 +82,7 @@ class Points:
         """‖x‖², [u]."""
         return self.placement.tensor((self.vectors * self.vectors).sum(1, dtype=np.float64))
 
-    def products(self, rows: slice, other: "Points", columns: slice) -> Tensor:
+    def products(self, rows: slice, other: Points, columns: slice) -> Tensor:
         """x · x′ for some of these points and some of `other`, as a new tensor [rows, columns]."""
         if isinstance(other.vectors, csr_array):
             return self.placement.sparse(other.vectors[columns]).multiply(self._dense(rows).T).T

@@ -54,12 +54,12 @@ class Adjacency(Value):
         return frozenset() if self.direction == "both" else frozenset({"directions"})
 
     @cached_property
-    def mean(self) -> "Adjacency":
+    def mean(self) -> Adjacency:
         """The mean over a node's neighbours along the same edges, without the node itself."""
         return Adjacency("row", self_loops=False, direction=self.direction, edge_type=self.edge_type)
 
     @cached_property
-    def reversed(self) -> "Adjacency":
+    def reversed(self) -> Adjacency:
         """The adjacency whose matrix is the transpose of this one's."""
         opposites = {"forward": "backward", "backward": "forward", "row": "column", "column": "row"}
         return self.with_settings(

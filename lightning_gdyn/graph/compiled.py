@@ -208,7 +208,7 @@ def _compiled(width: int, large_matrix: bool, large_x: bool) -> Code | None:
         from llvmlite import binding
 
         binding.check_jit_execution()  # Where memory may not be executable, the loop is a segmentation fault.
-    except (ImportError, OSError):
+    except ImportError, OSError:
         return None
     if binding.llvm_version_info < OLDEST_LLVM:
         return None

@@ -32,7 +32,7 @@ class Edges:
     @classmethod
     def from_pairs(
         cls, pairs: ArrayLike, num_nodes: int, weights: ArrayLike | None = None, types: ArrayLike | None = None
-    ) -> "Edges":
+    ) -> Edges:
         """From (source, target) ids [2, e], and any weights and names of types [e].
 
         Of an edge that is repeated, the largest weight counts.
@@ -66,7 +66,7 @@ class Edges:
         return edges
 
     @classmethod
-    def symmetric(cls, matrix: csr_array) -> "Edges":
+    def symmetric(cls, matrix: csr_array) -> Edges:
         """From a clean matrix that is its own transpose."""
         return cls(matrix, matrix)
 
@@ -83,11 +83,11 @@ class Edges:
     def outgoing(self) -> csr_array:
         return self.incoming.T.tocsr()
 
-    def of_type(self, name: str) -> "Edges":
+    def of_type(self, name: str) -> Edges:
         """The edges of one type, of which there may be none."""
         return self.types.get(name) or Edges.symmetric(csr_array(self.incoming.shape, dtype=self.incoming.dtype))
 
-    def with_types(self, types: Mapping[str, "Edges"]) -> "Edges":
+    def with_types(self, types: Mapping[str, Edges]) -> Edges:
         """The same edges, which are known to be made of those `types`."""
         if types == self.types:
             return self
@@ -120,7 +120,7 @@ class Edges:
     def median_weight(self) -> float | None:
         return float(np.median(self.undirected.data)) if self.weighted and self.incoming.nnz else None
 
-    def in_unit(self, unit: float | None = None) -> "Edges":
+    def in_unit(self, unit: float | None = None) -> Edges:
         """The same edges with their weights divided by `unit`, by default the median weight."""
         unit = unit or self.median_weight
         if unit in (1, None) or not self.weighted:
@@ -132,7 +132,7 @@ class Edges:
         types = {name: edges.in_unit(unit) for name, edges in self.types.items()}
         return Edges(divided(self.incoming), divided(self.undirected)).with_types(types)
 
-    def among(self, nodes: np.ndarray) -> "Edges":
+    def among(self, nodes: np.ndarray) -> Edges:
         """The edges between `nodes`, renumbered in their order."""
         types = {name: edges.among(nodes) for name, edges in self.types.items()}
         return Edges(self.incoming[nodes][:, nodes]).with_types(types)

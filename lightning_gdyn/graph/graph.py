@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,7 +16,7 @@ from lightning_gdyn.graph.placement import Placement
 from lightning_gdyn.graph.sparse import SparseMatrix
 from lightning_gdyn.runtime.cache import Cache
 
-HostFeatures: TypeAlias = np.ndarray | csr_array
+type HostFeatures = np.ndarray | csr_array
 Features = Tensor | SparseMatrix
 BlockKind = Literal["number", "category", "text", "vector"]
 
@@ -69,7 +69,7 @@ class Graph:
         return self.load_features()
 
     @property
-    def origin(self) -> "Graph":
+    def origin(self) -> Graph:
         """The graph that `to` made this one from, or else itself."""
         return self._origin or self
 
@@ -77,7 +77,7 @@ class Graph:
     def partition(self) -> Partition:
         return Partition(self.edges, self.placement)
 
-    def to(self, placement: Placement) -> "Graph":
+    def to(self, placement: Placement) -> Graph:
         def move() -> Graph:
             moved = Graph(self.edges, self.load_features, self.ids, placement, self.blocks)
             moved._origin = self.origin
@@ -98,25 +98,25 @@ class Graph:
         features = self.host_features() if nodes is None else self.host_features()[nodes]
         return self.placement.sparse(features) if isinstance(features, csr_array) else self.placement.tensor(features)
 
-    def subgraph(self, nodes: np.ndarray) -> "Graph":
+    def subgraph(self, nodes: np.ndarray) -> Graph:
         """`nodes` (ascending), the edges between them and their features. It holds nothing of any other node."""
         load = self.load_features
         features = (lambda: load()[nodes]) if load else None
         return Graph(self.edges.among(nodes), features, self.ids[nodes], self.placement, self.blocks)
 
-    def with_edges(self, edges: Edges) -> "Graph":
+    def with_edges(self, edges: Edges) -> Graph:
         return Graph(edges, self.load_features, self.ids, self.placement, self.blocks)
 
-    def with_features(self, features: HostFeatures) -> "Graph":
+    def with_features(self, features: HostFeatures) -> Graph:
         return Graph(self.edges, lambda: features, self.ids, self.placement)
 
-    def in_unit(self, unit: float | None = None) -> "Graph":
+    def in_unit(self, unit: float | None = None) -> Graph:
         """The same graph with its edge weights divided by `unit`, by default the median weight."""
         if not self.edges.weighted:
             return self
         return self.cache.get("in unit", lambda: self.with_edges(self.edges.in_unit(unit)), unit)
 
-    def without_edges(self) -> "Graph":
+    def without_edges(self) -> Graph:
         """The same nodes with message passing off."""
         return self.cache.get("edgeless", lambda: self.with_edges(NoEdges(self.num_nodes)))
 

@@ -54,7 +54,7 @@ class Growth:
         weights: ArrayLike | None = None,
         relations: ArrayLike | None = None,
         count: int | None = None,
-    ) -> "Growth":
+    ) -> Growth:
         """From the arguments of `Fitted.predict_new`, for the `known` graph with this `shape` of nodes and columns."""
         (size, columns), pairs = shape, np.asarray(pairs, np.int64).reshape(2, -1)
         count = count if features is None else features.shape[0]
@@ -72,7 +72,7 @@ class Growth:
         return cls(features, neighbors, edges, lambda: _joined(known(), features, neighbors, edges))
 
     @classmethod
-    def within(cls, graph: Graph, known: np.ndarray, new: np.ndarray, ids: np.ndarray) -> "Growth":
+    def within(cls, graph: Graph, known: np.ndarray, new: np.ndarray, ids: np.ndarray) -> Growth:
         """The nodes `new` of a `graph` that holds the known nodes, which had these `ids`, at the places `known`.
 
         A node may be in both. It then hears as a new node does, and sends what it sent.

@@ -93,7 +93,7 @@ class Hops(Operator):
         return sum(sparse_cost(entries, width) for entries in self._entries)
 
     @property
-    def T(self) -> "Hops":
+    def T(self) -> Hops:
         other = copy.copy(self)
         other.matrices, other.shape = [matrix.T for matrix in reversed(self.matrices)], self.shape[::-1]
         return other

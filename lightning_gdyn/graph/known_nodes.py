@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +18,6 @@ from lightning_gdyn.graph.sparse import SparseMatrix
 from lightning_gdyn.graph.view import NoLabelsError, View
 from lightning_gdyn.runtime.cache import Cache
 
-T = TypeVar("T")
 ORDER = ("order",)
 
 
@@ -47,7 +45,7 @@ class KnownNodes(Nodes):
         self.fuller: tuple[Tensor, KnownNodes] | None = None
 
     @staticmethod
-    def of(train: View) -> "KnownNodes":
+    def of(train: View) -> KnownNodes:
         """The nodes of the graph of a training view, with its labels. Every call for one view gives the same."""
         if isinstance(nodes := getattr(train, "nodes", None), KnownNodes):
             return nodes
@@ -61,13 +59,13 @@ class KnownNodes(Nodes):
 
         return train.cache.get("known nodes", build)
 
-    def with_labels(self, labels: Callable[[], Tensor], records: bool = True) -> "KnownNodes":
+    def with_labels(self, labels: Callable[[], Tensor], records: bool = True) -> KnownNodes:
         """The same nodes, whose `labels` that function gives. They share all that reads none."""
         other = copy.copy(self)
         other._labels, other.label_cache, other._records = labels, Cache(), records
         return other
 
-    def unrecorded(self) -> "KnownNodes":
+    def unrecorded(self) -> KnownNodes:
         """The same nodes, statistics and labels, with none of their messages sent yet."""
         other = copy.copy(self)
         other.recording, other.cache, other.label_cache = replace(self.recording, messages={}), Cache(), Cache()
@@ -139,18 +137,18 @@ class KnownNodes(Nodes):
 
         return self.recorded((adjacency.mean, "degrees"), count)
 
-    def statistic(self, key: Key, learn: Callable[["KnownNodes"], T]) -> T:
+    def statistic[T](self, key: Key, learn: Callable[[KnownNodes], T]) -> T:
         if key not in self.recording.statistics:
             self.recording.statistics[key] = learn(self)
         return self.recording.statistics[key]
 
-    def recorded(self, key: Key, compute: Callable[["KnownNodes"], Tensor]) -> Tensor:
+    def recorded(self, key: Key, compute: Callable[[KnownNodes], Tensor]) -> Tensor:
         if (value := self.recording.message(key)) is None:
             value = self.recording.messages[key] = compute(self)
         return value
 
     def state(
-        self, key: Key, compute: Callable[["KnownNodes"], Tensor], fill: float | None = None, original: bool = False
+        self, key: Key, compute: Callable[[KnownNodes], Tensor], fill: float | None = None, original: bool = False
     ) -> Tensor:
         self.degrees(ALL_EDGES)  # New nodes will weigh their neighbours by them.
         if original and key not in self.recording.originals:

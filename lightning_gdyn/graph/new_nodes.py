@@ -1,7 +1,7 @@
 """Nodes that a model was not fitted on."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from lightning_gdyn.graph.nodes import ALL_EDGES, Nodes
 from lightning_gdyn.graph.placement import Placement
 from lightning_gdyn.graph.recording import Key, Recording
 from lightning_gdyn.graph.sparse import SparseMatrix
-
-T = TypeVar("T")
 
 
 class NewNodes(Nodes):
@@ -73,7 +71,7 @@ class NewNodes(Nodes):
             (adjacency.mean, "degrees"), lambda: self.placement.tensor(self._links(adjacency).sum(1))[:, None]
         )
 
-    def statistic(self, key: Key, learn: Callable[[Any], T]) -> T:
+    def statistic[T](self, key: Key, learn: Callable[[Any], T]) -> T:
         self.used.add(key)
         return self.recording.statistics[key]
 

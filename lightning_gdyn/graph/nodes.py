@@ -7,7 +7,7 @@ scoring a new node costs as much as its own edges.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ from lightning_gdyn.graph.sparse import SparseMatrix
 from lightning_gdyn.graph.view import View
 from lightning_gdyn.runtime.cache import Cache
 
-T = TypeVar("T")
 ALL_EDGES = Adjacency()
 
 
@@ -73,7 +72,7 @@ class Nodes(ABC):
         """The weight of the edges that each node hears from, without a self-loop: [size, 1]."""
 
     @abstractmethod
-    def statistic(self, key: Key, learn: Callable[[Any], T]) -> T:
+    def statistic[T](self, key: Key, learn: Callable[[Any], T]) -> T:
         """What `learn` makes of the first `KnownNodes`. Any other nodes use it as it is."""
 
     @abstractmethod
@@ -121,11 +120,11 @@ class Nodes(ABC):
         signed = torch.cat([sent, -sent], 1)
         return embedding_bag(links.indices, signed, links.offsets, mode="max", include_last_offset=True)
 
-    def kept(self, key: Hashable, build: Callable[[], T], reads_labels: bool = False) -> T:
+    def kept[T](self, key: Hashable, build: Callable[[], T], reads_labels: bool = False) -> T:
         """What `build` returns, built once for these nodes."""
         return (self.label_cache if reads_labels else self.cache).get(key, build)
 
-    def view(self, chosen: np.ndarray | slice = slice(None)) -> "NodeView":
+    def view(self, chosen: np.ndarray | slice = slice(None)) -> NodeView:
         return NodeView(self, chosen)
 
 
@@ -155,7 +154,7 @@ class NodeView(View):
         """What picks these rows from a tensor that has one for each of the `nodes`."""
         return self.chosen if isinstance(self.chosen, slice) else self.nodes.placement.tensor(self.chosen)
 
-    def part(self, places: slice) -> "NodeView":
+    def part(self, places: slice) -> NodeView:
         """A run of these rows."""
         if isinstance(self.chosen, slice):
             span = range(self.nodes.size)[self.chosen][places]
@@ -165,7 +164,7 @@ class NodeView(View):
         part.index = self.index[places]
         return part
 
-    def split(self, size: int) -> list["NodeView"]:
+    def split(self, size: int) -> list[NodeView]:
         """These rows in runs of `size`."""
         return [self.part(slice(start, start + size)) for start in range(0, len(self), size)]
 

@@ -34,7 +34,7 @@ class Operator(ABC):
         return self.shape[0]
 
     @property
-    def T(self) -> "Operator":
+    def T(self) -> Operator:
         """The transpose. Unless a subclass knows better, each of its products forms the matrix."""
         return _DenseTranspose(self)
 
@@ -86,7 +86,7 @@ class Dense(Operator):
         return self.matrix @ x
 
     @property
-    def T(self) -> "Dense":
+    def T(self) -> Dense:
         return Dense(self.matrix.T)
 
     def dense_cost(self) -> float:
@@ -107,7 +107,7 @@ class Identity(Operator):
         return self.shape[0] * width
 
     @property
-    def T(self) -> "Identity":
+    def T(self) -> Identity:
         return self
 
 
@@ -124,7 +124,7 @@ class Diagonal(Operator):
         return CALL_COST + self.shape[0] * width
 
     @property
-    def T(self) -> "Diagonal":
+    def T(self) -> Diagonal:
         return self
 
 
@@ -143,7 +143,7 @@ class Chain(Operator):
         return sum(factor.cost(width) for factor in self.factors)
 
     @property
-    def T(self) -> "Chain":
+    def T(self) -> Chain:
         return Chain([factor.T for factor in reversed(self.factors)])
 
 
@@ -178,7 +178,7 @@ class WeightedSum(Operator):
         return sum(term.cost(width) for term in self.terms)
 
     @property
-    def T(self) -> "WeightedSum":
+    def T(self) -> WeightedSum:
         return WeightedSum([term.T for term in self.terms], self.weights)
 
 

@@ -32,5 +32,5 @@ class _Walks(Operator):
         return self.hops * self.whole.cost(width)
 
     @property
-    def T(self) -> "_Walks":
+    def T(self) -> _Walks:
         return _Walks(self.hop.T, self.alpha, self.hops, self.whole)

@@ -39,13 +39,13 @@ class Partition:
         """Those of `nodes` that are this process's, in their order."""
         return nodes[(nodes >= self.span.start) & (nodes < self.span.stop)] if self.by_rows else nodes
 
-    def share(self, nodes: np.ndarray) -> "Share":
+    def share(self, nodes: np.ndarray) -> Share:
         """How a tensor with a row for each of `nodes` is divided."""
         if self.group.size == 1:
             return Share()
         return RowShare(self.owners(nodes), self.placement) if self.by_rows else ColumnShare(self.group)
 
-    def divide(self, block: csr_array, columns: np.ndarray) -> "SplitMatrix":
+    def divide(self, block: csr_array, columns: np.ndarray) -> SplitMatrix:
         """From this process's rows of a matrix whose columns stand for the nodes `columns`."""
         group, sparse, tensor = self.group, self.placement.sparse, self.placement.tensor
         owners = self.owners(columns)
@@ -88,12 +88,12 @@ class SplitMatrix(Operator):
         arrived = self.group.exchange(self.before.multiply(x), self.sent, self.received)
         return self.after.multiply(arrived, self.inner.multiply(x, out), add=True)
 
-    def scaled(self, factor: float) -> "SplitMatrix":
+    def scaled(self, factor: float) -> SplitMatrix:
         inner, after = self.inner.scaled(factor), self.after.scaled(factor)
         return SplitMatrix(inner, self.before, after, self.group, self.sent, self.received)
 
     @cached_property
-    def T(self) -> "SplitMatrix":
+    def T(self) -> SplitMatrix:
         return SplitMatrix(self.inner.T, self.after.T, self.before.T, self.group, self.received, self.sent)
 
 
@@ -149,7 +149,7 @@ class Divided(Operator):
     So solvers, metrics and checkpoints are the same on any number of devices.
     """
 
-    def __init__(self, part: Operator, shape: tuple[int, int], rows: "Share", columns: "Share") -> None:
+    def __init__(self, part: Operator, shape: tuple[int, int], rows: Share, columns: Share) -> None:
         self.part, self.shape, self.rows, self.columns = part, shape, rows, columns
 
     def __matmul__(self, x: Tensor) -> Tensor:
@@ -159,7 +159,7 @@ class Divided(Operator):
         return self.part.cost(width)
 
     @property
-    def T(self) -> "Divided":
+    def T(self) -> Divided:
         return Divided(self.part.T, self.shape[::-1], self.columns, self.rows)
 
 

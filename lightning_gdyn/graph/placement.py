@@ -19,7 +19,7 @@ class Placement:
     dtype: torch.dtype = torch.float32
     group: ProcessGroup = ProcessGroup()  # noqa: RUF009
 
-    def alone(self) -> "Placement":
+    def alone(self) -> Placement:
         """The same device, for work that this process does without the others."""
         return Placement(self.device, self.dtype)
 

@@ -32,7 +32,7 @@ class Recording:
     def message(self, key: Key) -> Tensor | None:
         return self.originals.get(key) if key in self.originals else self.messages.get(key)
 
-    def only(self, keys: set[Key]) -> "Recording":
+    def only(self, keys: set[Key]) -> Recording:
         parts = (self.statistics, self.messages, self.originals)
         return Recording(*({key: value for key, value in part.items() if key in keys} for part in parts))
 
@@ -42,7 +42,7 @@ class Recording:
         return {name: [[describe(key), value] for key, value in part.items()] for name, part in parts.items()}
 
     @classmethod
-    def from_state(cls, state: dict[str, list[list[Any]]], placement: Placement) -> "Recording":
+    def from_state(cls, state: dict[str, list[list[Any]]], placement: Placement) -> Recording:
         def placed(value: Tensor) -> Tensor:
             return value.to(placement.device) if value.dtype == torch.bfloat16 else placement.tensor(value)
 

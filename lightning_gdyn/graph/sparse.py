@@ -108,17 +108,17 @@ class SparseMatrix(Operator):
             return torch.sparse_csr_tensor(self.offsets, self.indices, self.values, self.shape, check_invariants=False)
 
     @property
-    def T(self) -> "SparseMatrix":
+    def T(self) -> SparseMatrix:
         """The transpose, built once in O(nnz)."""
         return self if self.symmetric and self._pattern is None else self._transpose
 
     @cached_property
-    def _transpose(self) -> "SparseMatrix":
+    def _transpose(self) -> SparseMatrix:
         if self._pattern is not None:
             return self._pattern.T.with_values(self.values.index_select(0, self._pattern._transposed_order))
         return SparseMatrix(self.host.T.tocsr(), self.values.dtype, self.values.device)
 
-    def scaled(self, factor: float) -> "SparseMatrix":
+    def scaled(self, factor: float) -> SparseMatrix:
         """The matrix times `factor`."""
         return self.with_values(self.values * factor)
 
@@ -127,7 +127,7 @@ class SparseMatrix(Operator):
         state = {name: value for name, value in vars(self).items() if name not in ("csr", "_transpose", "_by_length")}
         return state | {"_loops": {}, "_narrow_products": 0}
 
-    def with_values(self, values: Tensor) -> "SparseMatrix":
+    def with_values(self, values: Tensor) -> SparseMatrix:
         """The same pattern with other values [nnz], as dropout needs. Its `host` gives the pattern only."""
         other = copy.copy(self)
         other.values, other._row_blocks = values.to(self.values).contiguous(), self._row_blocks

@@ -52,14 +52,14 @@ class View:
         """What picks the rows from a tensor on the graph's device."""
         return self.graph.placement.tensor(self.rows)
 
-    def to(self, placement: Placement) -> "View":
+    def to(self, placement: Placement) -> View:
         def move() -> View:
             labels = None if self._labels is None else self._labels.to(placement.device)
             return View(self.graph.to(placement), self.rows, labels)
 
         return self if placement == self.graph.placement else self.cache.get(placement, move)
 
-    def alone(self) -> "View":
+    def alone(self) -> View:
         """The same rows (ascending) and labels, with no edge and no other node."""
 
         def isolate() -> View:
@@ -82,10 +82,10 @@ class SampledView(View):
         super().__init__(graph, rows, labels)
         self.neighbors, self.seed = neighbors, seed
 
-    def to(self, placement: Placement) -> "SampledView":
+    def to(self, placement: Placement) -> SampledView:
         return SampledView(
             self.graph.to(placement), self.rows, super().to(placement)._labels, self.neighbors, self.seed
         )
 
-    def alone(self) -> "SampledView":
+    def alone(self) -> SampledView:
         return SampledView(self.graph.without_edges(), self.rows, self._labels, self.neighbors, self.seed)

@@ -26,10 +26,10 @@ class Expansion(NamedTuple):
         """C at the training nodes and 0 elsewhere: [n, c]."""
         return self.train().scattered(self.coefficients())
 
-    def term(self, number: int) -> "Expansion":
+    def term(self, number: int) -> Expansion:
         """The same coefficients under one of the kernels of a sum."""
         return self._replace(key=(*self.key, number))
 
-    def scaled(self, scales: Callable[[NodeView], Tensor]) -> "Expansion":
+    def scaled(self, scales: Callable[[NodeView], Tensor]) -> Expansion:
         """The same with each training node's coefficients times its row of `scales` [m, 1]."""
         return self._replace(coefficients=lambda: self.coefficients() * scales(self.train()))

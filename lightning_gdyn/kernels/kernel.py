@@ -34,7 +34,7 @@ class Kernel(Configurable, ABC):
         """Whether `expand` scores new nodes from a recording, in a time that does not grow with the graph."""
         return False
 
-    def averaging(self) -> "Kernel":
+    def averaging(self) -> Kernel:
         """The form of S whose hops take means, so that a node's score does not grow with its degree."""
         return self
 

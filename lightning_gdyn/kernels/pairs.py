@@ -49,7 +49,7 @@ class Pairs(Operator):
         return CALL_COST + self.shape[0] * self.shape[1] * (self.left.shape[1] + ENTRY_COST)
 
     @property
-    def T(self) -> "Pairs":
+    def T(self) -> Pairs:
         return Pairs(self.similarity, self.right, self.left)
 
     def _entries(self, left: Tensor, right: Tensor, right_squares: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import weakref
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,8 +25,6 @@ from lightning_gdyn.kernels.pairs import ENTRY_COST, Pairs, tile_rows
 from lightning_gdyn.kernels.tiled import Entries, TiledMatrix, stored_bytes
 from lightning_gdyn.runtime.memory import empty, total_bytes
 from lightning_gdyn.settings import cache_key
-
-T = TypeVar("T")
 
 # A block with more than this share of a graph's pairs is taken from the whole matrix, which runs then share.
 WHOLE_MATRIX_SHARE = 0.25
@@ -181,7 +179,7 @@ class PairwiseKernel(FeatureKernel):
         """All that K depends on."""
         return cache_key(vars(self) | dict.fromkeys(["hops", "adjacency", "init_args"]))
 
-    def _cached(self, name: str, graph: Graph, build: Callable[[], T], version: Any = None) -> T:
+    def _cached[T](self, name: str, graph: Graph, build: Callable[[], T], version: Any = None) -> T:
         return graph.cache.get((type(self), name), build, version)
 
 

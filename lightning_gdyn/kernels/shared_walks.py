@@ -83,5 +83,5 @@ class _Cosines(Operator):
         return self.walks.cost(width)
 
     @property
-    def T(self) -> "_Cosines":
+    def T(self) -> _Cosines:
         return _Cosines(self.right, self.walks.T, self.left)

@@ -38,11 +38,11 @@ class ExpectedScore(NamedTuple):
     def summary(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if name != "beats_guessing"}
 
-    def without_interval(self) -> "ExpectedScore":
+    def without_interval(self) -> ExpectedScore:
         is_better = self.score < self.baseline if self.is_error else self.score > self.baseline
         return self._replace(low=None, high=None, beats_guessing=is_better)
 
-    def widened(self, gain: float, to_baseline: bool) -> "ExpectedScore":
+    def widened(self, gain: float, to_baseline: bool) -> ExpectedScore:
         """The same with room for a `gain`, as a share of the error or of the lead over the baseline if that is less.
 
         With `to_baseline` the interval also reaches the baseline.

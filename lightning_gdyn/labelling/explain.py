@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Hashable, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from lightning_gdyn.runs import Result
 
 
-Run: TypeAlias = "Result | str | PathLike"
+type Run = Result | str | PathLike
 
 
 @isolated()

@@ -28,7 +28,7 @@ def typed(texts: Any, arrow_type: str | None) -> np.ndarray:
     cells = pa.chunked_array([texts], pa.string())
     try:
         values = cells.cast(arrow_type)
-    except (pa.ArrowException, ValueError):
+    except pa.ArrowException, ValueError:
         return texts
     is_exact = not len(texts) or pc.utf8_lower(sheet.as_text(values)).equals(pc.utf8_lower(cells))
     return np.array(values) if is_exact else texts

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Estimator, KernelBlend
@@ -12,8 +12,6 @@ from lightning_gdyn.estimators.blend.estimator import BUILT_IN, DEFAULT_BUDGET
 from lightning_gdyn.runtime.isolation import require_seed
 from lightning_gdyn.settings import build, describe, importing_only
 from lightning_gdyn.tasks import Metric
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 METHODS = (*BUILT_IN, "GCN", "APPNP", "PMLP", "SAGE", "MLP", "SGC", "GCNII", "JKNet")
 # The options of every data set that have no place here: labelling makes its own splits, on the whole graph.
@@ -103,7 +101,7 @@ class LabelSettings(LabelOptions):
         return replace(self, **{name: value for name, value in then.items() if name not in anew})
 
 
-def taking_options(function: Function) -> Function:
+def taking_options[Function: Callable[..., Any]](function: Function) -> Function:
     """Show the options in the signature and the docstring of a function that takes them among its `**` arguments."""
     signature = inspect.signature(function)
     *own, rest = signature.parameters.values()

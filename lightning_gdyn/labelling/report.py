@@ -92,7 +92,7 @@ def _thresholds(outcome: Outcome) -> Section:
     curve, cut_offs = outcome.assessment.curve, pd.DataFrame(outcome.summary["cut_offs"])
     assert curve
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         every = slice(None, None, 1 + len(curve.taken) // CURVE_POINTS)
         axes.step(curve.recall[every], curve.precision[every])
         axes.axhline(curve.precision[-1], color="C3", linestyle="--", linewidth=1)
@@ -112,7 +112,7 @@ def _calibration(held_out: Assessment) -> Section:
         return Section("Calibration", [text])
     counts, claimed, right = reliability(confidence, correctness)
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], color="C3", linestyle="--", linewidth=1)
         axes.scatter(claimed, right, 12 + 300 * counts / counts.sum(), clip_on=False, zorder=3)
         axes.set(xlabel="confidence", ylabel="share right", xlim=(0, 1), ylim=(0, 1))

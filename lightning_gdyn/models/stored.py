@@ -203,7 +203,7 @@ class StoredModel(Estimator, LightningModule):
         self.prepare()
         self.to(dtype)
 
-    def can_load(self, other: type["StoredModel"]) -> bool:
+    def can_load(self, other: type[StoredModel]) -> bool:
         """Whether a model of the `other` class has the same kind of state."""
         return issubclass(other, type(self)) or isinstance(self, other)
 

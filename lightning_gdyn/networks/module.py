@@ -61,7 +61,7 @@ class _GivenFeatures(Field):
 
     _x: Tensor
 
-    def given(self, x: Tensor) -> "_GivenFeatures":
+    def given(self, x: Tensor) -> _GivenFeatures:
         field = copy.copy(self)  # It shares the matrices.
         field._x = x
         return field

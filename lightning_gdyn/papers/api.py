@@ -34,7 +34,7 @@ def reproduce(
     root: str | None = None,
     download: bool = False,
     devices: int = 1,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Run the papers' tables on the graphs at hand, and return the rows of the cells that were asked for.
 
     The report in `out` covers every cell, those of earlier calls too, and is rewritten as each one ends.
@@ -55,7 +55,7 @@ def reproduce(
     graphs = {cell.graph: cell.benchmark(root) for cell in cells}
     at_hand = {name for name, graph in graphs.items() if graph.is_in(graph.folder)}
 
-    def report() -> "pd.DataFrame":
+    def report() -> pd.DataFrame:
         return write_report(cells, [_reason(cell, cell.graph in at_hand, out) for cell in cells], out)
 
     rows = report()

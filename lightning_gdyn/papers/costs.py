@@ -69,7 +69,7 @@ def step_cost(arguments: list[str], steps: int) -> dict[str, Any]:
 class _PeakMemory(threading.Thread):
     """Samples how much resident memory a block adds. The system's own peak would include the parent process's."""
 
-    def __enter__(self) -> "_PeakMemory":
+    def __enter__(self) -> _PeakMemory:
         self.process, self.done = psutil.Process(), threading.Event()
         self.before, self.added = self.process.memory_info().rss, 0
         self.start()

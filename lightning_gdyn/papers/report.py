@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 LEGEND = "Each cell gives our mean ± deviation, then in brackets the published mean and our difference from it."
 
 
-def write_report(cells: list[Cell], reasons: list[str], out: Path) -> "pd.DataFrame":
+def write_report(cells: list[Cell], reasons: list[str], out: Path) -> pd.DataFrame:
     """Write `results.csv` and `results.md`. `reasons` say why each cell would have no number."""
     import pandas as pd  # Slow to import, and other commands do without.
 
@@ -28,7 +28,7 @@ def write_report(cells: list[Cell], reasons: list[str], out: Path) -> "pd.DataFr
     return table
 
 
-def markdown(table: "pd.DataFrame") -> str:
+def markdown(table: pd.DataFrame) -> str:
     """One table's rows as methods by graphs, with its notes below."""
     notes = list(dict.fromkeys(note for note in table.note if note))
     lines: dict[str, list[str]] = {}

@@ -47,7 +47,7 @@ class StepBlock:
     residual_norms: Tensor
     coefficients: Callable[[int], Tensor]
     state: dict[str, Any]
-    at: "Callable[[range], StepBlock] | None" = None
+    at: Callable[[range], StepBlock] | None = None
 
 
 class Solver(Configurable, ABC):

@@ -77,7 +77,7 @@ class System:
             values.add_(coefficients, alpha=sign * self.ridge)
         return values if self.unknown is None else values.masked_fill_(self.unknown, 0)
 
-    def stored(self) -> "System":
+    def stored(self) -> System:
         """The same system with the columns of S formed once."""
         if isinstance(self.operator, Dense):
             return self

@@ -39,6 +39,7 @@ class _Parser(OneLineParser, LightningArgumentParser):
     """Lightning's parser, with one-line errors."""
 
     migrated = staticmethod(migrated_config)
+    instantiate_classes = OneLineParser.instantiate  # Lightning calls it by the name that it had in jsonargparse 4.
 
 
 class Command(LightningCLI):

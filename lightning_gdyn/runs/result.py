@@ -59,7 +59,7 @@ class Result:
         """Every node's class number [n], or its labels or quantities [n, c]."""
         return self.model.task.decide(self.scores)[0]
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """One row per node: `id`, `prediction`, an uncalibrated `confidence`, and the node's `split`."""
         import pandas as pd  # Slow to import, and a fit does without.
 

@@ -1,9 +1,7 @@
 """Keeping what is costly to rebuild."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Cache:
@@ -12,7 +10,7 @@ class Cache:
     def __init__(self) -> None:
         self._slots: dict[Hashable, tuple[Any, Any]] = {}
 
-    def get(self, slot: Hashable, build: Callable[[], T], version: Any = None) -> T:
+    def get[T](self, slot: Hashable, build: Callable[[], T], version: Any = None) -> T:
         if slot not in self._slots or self._slots[slot][0] != version:
             self._slots.pop(slot, None)
             self._slots[slot] = (version, build())

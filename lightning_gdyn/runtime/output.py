@@ -38,7 +38,7 @@ def write_text(path: str | PathLike, text: str) -> None:
         draft.write_text(text, encoding="utf-8", errors="replace")
 
 
-def write_table(table: "pd.DataFrame", path: str | PathLike) -> None:
+def write_table(table: pd.DataFrame, path: str | PathLike) -> None:
     """Write atomically: Parquet exactly; else CSV or TSV, with a `'` before text that looks like a formula."""
     suffixes = [suffix.lower() for suffix in Path(path).suffixes]
     with replacing(Path(path)) as draft:
@@ -54,7 +54,7 @@ def write_table(table: "pd.DataFrame", path: str | PathLike) -> None:
         safe.rename(columns=_inert).to_csv(draft, index=False, sep=separator, lineterminator=ending)
 
 
-def as_lines(table: "pd.DataFrame") -> str:
+def as_lines(table: pd.DataFrame) -> str:
     """For a terminal, where a user's control characters must stay text."""
 
     def cell(value: object) -> str:

@@ -45,7 +45,7 @@ class Table:
 class Plot:
     """A figure, which `draw` puts on Matplotlib axes when the page is written. Its `height` is in inches."""
 
-    draw: Callable[["Axes"], object]
+    draw: Callable[[Axes], object]
     caption: str
     height: float = 2.8
 

@@ -19,26 +19,20 @@ from lightning_gdyn.errors import GdynError
 # jsonargparse parses each nested class with a parser of its own, so a message may hold an inner one of ours.
 KEY = re.compile(r'^(?:Parser key "([\w.]+)"[^:]*|--([\w.]+)): ?')
 INNER_HINT = re.compile(r" See .* --\S*help( NAME)?\.$")
-UNKNOWN_CLASS = re.compile(r"Expected a dot import path string: (\w+)")
+UNKNOWN_CLASS = "Expected a dot import path"
+GIVEN = re.compile(r"Got value: (\w+)$", re.MULTILINE)
+# A value that fits none of several types gets a heading, and then a reason after the name of each type.
+HEADING = re.compile(r"Expected type: .*\n\s*Subtype errors:")
+TYPE_NAME = re.compile(r"^\s*- (?:(?!Parser|Expected|--)[\w\[\]|,. ]+: )?")
 LIST_OF_FORMS = re.compile(r"Subclass types expect one of:.*?\(implicit class_path\)", re.DOTALL)
-NOISE = (
-    "Subtypes:",
-    "Errors:",
-    "Given value type:",
-    "Given value: Namespace(",
-    "Given value: [Namespace(",
-    "Given value: NestedArg(",
-    "Does not validate against",
-    "Expected a <class 'NoneType",
-    "Expected a path but",
-)
+NOISE = ("Known subclasses:", "Expected a path but")
 # Reasons that start so say nothing to a user.
 REWORDED = {
     ("Expected an instantiatable class", "Not a valid subclass of", "argument of type 'NoneType'"): (
         "Name a class before its options: in YAML as `class_path`, with the options under `init_args`"
     ),
-    ("Expected a <class 'dict'>",): "Give a mapping, as in '{key: value}'",
-    ("Unexpected config:",): "A config must be a YAML mapping, with keys such as `model` and `data`",
+    ("Expected type: dict",): "Give a mapping, as in '{key: value}'",
+    ("Expected config to be a mapping",): "A config must be a YAML mapping, with keys such as `model` and `data`",
 }
 
 
@@ -50,8 +44,8 @@ class OneLineParser(ArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         keys: list[str] = []
         reasons = []
-        for line in LIST_OF_FORMS.sub("", message).splitlines():
-            line = INNER_HINT.sub("", line.strip().removeprefix("- "))
+        for line in HEADING.sub("", LIST_OF_FORMS.sub("", message)).splitlines():
+            line = INNER_HINT.sub("", TYPE_NAME.sub("", line).strip())
             while key := KEY.match(line):
                 keys += (key[1] or key[2]).split(".")
                 line = line[key.end() :]
@@ -60,8 +54,9 @@ class OneLineParser(ArgumentParser):
         keys = [key for key in dict.fromkeys(keys) if key != "init_args"]
         reason = " ".join(dict.fromkeys(reasons)).rstrip(".")
         reason = next((better for starts, better in REWORDED.items() if reason.startswith(starts)), reason)
-        if unknown := UNKNOWN_CLASS.search(reason):
-            reason = f"No class is named {unknown[1]}. Give an import path{self._choices(keys)}"
+        if unknown := reason.startswith(UNKNOWN_CLASS):
+            given = GIVEN.search(message)
+            reason = f"No class is named {given[1] if given else 'so'}. Give an import path{self._choices(keys)}"
         flag = f"--{'.'.join(keys)}: " if keys else ""
         has_own_help = keys and not unknown and f"--{keys[0]}.help" in self._option_string_actions
         hint = f"--{keys[0]}.help NAME" if has_own_help else "--help"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import platformdirs
@@ -17,8 +17,6 @@ from tqdm import tqdm
 from lightning_gdyn.errors import GdynError, WriteError, require
 from lightning_gdyn.files import making, replacing
 from lightning_gdyn.sources.dataset import Dataset
-
-T = TypeVar("T")
 
 DAMAGE = (OSError, EOFError, ValueError, KeyError, IndexError, pickle.UnpicklingError, zipfile.BadZipFile, zlib.error)
 
@@ -91,7 +89,7 @@ def download(url: str, path: Path) -> None:
         ) from error
 
 
-def parse(path: Path, reader: Callable[[Path], T], to_delete: object = "it") -> T:
+def parse[T](path: Path, reader: Callable[[Path], T], to_delete: object = "it") -> T:
     """`reader(path)`, with any sign of a damaged file turned into one clear error that names what `to_delete`."""
     try:
         return reader(path)

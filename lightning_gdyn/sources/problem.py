@@ -51,29 +51,29 @@ class Problem:
     @classmethod
     def of_labels(
         cls, graph: Graph, task: Task, split: Split, labels: np.ndarray, ids: np.ndarray | None = None
-    ) -> "Problem":
+    ) -> Problem:
         """A whole `graph`, where it is placed, with the `labels` of the split's nodes in their order and no others."""
         everyone = np.full((graph.num_nodes, *labels.shape[1:]), -1 if labels.ndim == 1 else np.nan, labels.dtype)
         everyone[np.concatenate(split)] = labels
         source = Source(graph.edges, everyone, graph.load_features, ids=ids, feature_blocks=graph.blocks)
         return cls(source, graph.origin, task, everyone, split).to(graph.placement)
 
-    def with_split(self, split: Split) -> "Problem":
+    def with_split(self, split: Split) -> Problem:
         """The same graph and classes under another split. Quantities are standardised by the new training nodes."""
         task = self.task
         if isinstance(task, Regression):
             task = task.with_settings(**standardization(self.labels[self.perturbation.training_nodes(split.train)]))
         return replace(self, split=split, task=task)
 
-    def with_graph(self, graph: Graph) -> "Problem":
+    def with_graph(self, graph: Graph) -> Problem:
         """The same nodes and labels with other edges or features."""
         return replace(self, graph=graph)
 
-    def with_task(self, task: Task) -> "Problem":
+    def with_task(self, task: Task) -> Problem:
         """The same labels under another metric or encoding."""
         return replace(self, task=task)
 
-    def to(self, placement: Placement) -> "Problem":
+    def to(self, placement: Placement) -> Problem:
         """The same problem with its views on a device."""
 
         def move() -> Problem:

@@ -35,6 +35,7 @@ class Source:
         feature_blocks: What the features' columns mean, where the source knows it.
         relations: The edges of each type, by its name, where there are several. `edges` holds them all.
         times: Each node's time [n], NaN where blank: the number given, or seconds since 1970 for a date.
+        audited: A mask [n] of the nodes that were drawn at random to be labelled, if the user has marked them.
     """
 
     scaled_by_nodes: ClassVar[bool] = False
@@ -50,6 +51,7 @@ class Source:
     feature_blocks: Sequence[FeatureBlock] = ()
     relations: Mapping[str, Edges] = field(default_factory=dict)
     times: np.ndarray | None = None
+    audited: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         nodes = self.edges.num_nodes
@@ -77,7 +79,7 @@ class Source:
         return self.edges.with_types(self.relations) if self.relations else self.edges
 
     @cached_property
-    def _loader(self) -> "_FeatureLoader | None":
+    def _loader(self) -> _FeatureLoader | None:
         return _FeatureLoader(self.features, self.edges.num_nodes) if self.features else None
 
 

@@ -17,7 +17,7 @@ class Split(NamedTuple):
     test: np.ndarray
 
     @classmethod
-    def of(cls, num_nodes: int, *parts: ArrayLike) -> "Split":
+    def of(cls, num_nodes: int, *parts: ArrayLike) -> Split:
         """From a mask or a list of node numbers for each part. Parts that overlap are refused."""
         split = cls(*(_nodes(np.asarray(part), name, num_nodes) for name, part in zip(cls._fields, parts, strict=True)))
         for (first, one), (second, other) in combinations(split._asdict().items(), 2):

@@ -10,7 +10,7 @@ from lightning_gdyn.tasks import Regression, Task
 
 MOVED = {f"kernels.{name}": f"features.{name}" for name in ("NodeFeatures", "Neighborhoods", "Smoothed")}
 # Settings that came later, and change nothing while they are `None`.
-NEWER_SETTINGS = {"graph.Adjacency": "edge_type", "models.Blend": "kernels"}
+NEWER_SETTINGS = {"graph.Adjacency": ["edge_type"], "models.Blend": ["kernels"], "data.Tables": ["audit"]}
 
 
 def migrate(checkpoint: State) -> None:
@@ -52,7 +52,7 @@ def described(config: Any, task: Task | None) -> Any:
             adjacency["normalization"] = "symmetric"
         if name == "data.Tables" and settings.get("reading") in (None, {"version": 1}, {"version": 2}):
             settings["legacy"] = settings.pop("reading", None) == {"version": 1}
-        for newer in ("neighbors", NEWER_SETTINGS.get(name, "")):
+        for newer in ("neighbors", *NEWER_SETTINGS.get(name, ())):
             if settings.get(newer, ...) is None:
                 del settings[newer]
         return {new: old for old, new in MOVED.items()}.get(name)

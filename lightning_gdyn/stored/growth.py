@@ -1,6 +1,6 @@
 """Using a fitted model on a graph that has gained nodes or edges since, which is the papers' inductive setting."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from lightning_gdyn.sources.fingerprint import edges_checksum, features_checksum
 from lightning_gdyn.sources.labels import canonical, in_columns, labelled
 from lightning_gdyn.tasks import Task
 
-AnyDataset = TypeVar("AnyDataset", bound=Dataset)
-
 SILENCE = 100
 
 
-def read_alike(dataset: AnyDataset, record: State) -> AnyDataset:
+def read_alike[AnyDataset: Dataset](dataset: AnyDataset, record: State) -> AnyDataset:
     """Tables that are read into the features and classes of the recorded fit; other data as it is."""
     if not (record["encoder"] and isinstance(dataset, Tables)):
         return dataset

@@ -1,7 +1,7 @@
 """Bringing what earlier releases stored up to date, so that it gives the scores that it gave."""
 
 import logging
-from typing import Any, TypeVar
+from typing import Any
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.fitted import State
@@ -13,8 +13,6 @@ log = logging.getLogger(__name__)
 
 FORMAT = 3
 MIGRATIONS = {1: format_1.migrate, 2: format_2.migrate}
-
-AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
 
 def require_known(written: Any, path: Any) -> None:
@@ -63,7 +61,7 @@ def earlier_descriptions(config: Any, task: Task | None = None) -> list[Any]:
     return [second, format_1.described(second, task)]
 
 
-def with_stored_reading(data: AnyDataset, checkpoint: State) -> AnyDataset:
+def with_stored_reading[AnyDataset: Dataset](data: AnyDataset, checkpoint: State) -> AnyDataset:
     """Data that is given again for an earlier release's checkpoint, read as it was then; other data as it is."""
     saved = checkpoint["gdyn"]
     reading = saved["config"]["data"].get("init_args", {}).get("reading")

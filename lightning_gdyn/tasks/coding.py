@@ -28,7 +28,7 @@ class Coding:
     complement: bool
 
     @staticmethod
-    def of(task: Task, targets: Tensor) -> "Coding":
+    def of(task: Task, targets: Tensor) -> Coding:
         """From targets [m, c] whose rows are in an order that the classes' names did not influence."""
         if isinstance(task, Regression):
             return Quantities.of_amounts(targets, torch.from_numpy(np.divide(task.mean, task.scale)).to(targets))
@@ -40,11 +40,11 @@ class Coding:
         return Coding("softmax" if isinstance(task, MultiClass) else "sigmoid", order, False)
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Coding":
+    def from_state(state: dict[str, Any]) -> Coding:
         """From the `vars` of one."""
         return (Quantities if state["link"] == "identity" else Coding)(**state)
 
-    def to(self, device: torch.device) -> "Coding":
+    def to(self, device: torch.device) -> Coding:
         return self.from_state(
             {name: each.to(device) if torch.is_tensor(each) else each for name, each in vars(self).items()}
         )
@@ -92,7 +92,7 @@ class Quantities(Coding):
     smearing: Tensor
 
     @classmethod
-    def of_amounts(cls, targets: Tensor, offset: Tensor) -> "Quantities":
+    def of_amounts(cls, targets: Tensor, offset: Tensor) -> Quantities:
         amounts = targets + offset
         amounts = amounts.where(amounts.abs() > 1e-6 * offset.abs(), amounts * 0)  # Zeros survive the rounding.
         least = amounts.nan_to_num(torch.inf).amin(0).nan_to_num(posinf=-1)

@@ -36,14 +36,14 @@ class TorchMetric(Metric):
         self.ranks = getattr(metric, "thresholds", ()) is None  # A curve that is taken at every score.
 
     @classmethod
-    def of(cls, metric: Any) -> "TorchMetric":
+    def of(cls, metric: Any) -> TorchMetric:
         """From an instance. Where its attributes give back its arguments, it is saved as those."""
         names = inspect.signature(type(metric).__init__).parameters
         settings, path = _settings(metric), class_path(type(metric))
         options = {name: value for name, value in settings.items() if name in names}
         try:
             same = _settings(pkgutil.resolve_name(path)(**options)) == settings
-        except (AttributeError, TypeError, ValueError):
+        except AttributeError, TypeError, ValueError:
             same = False
         return cls(path, options) if same else cls(metric)
 

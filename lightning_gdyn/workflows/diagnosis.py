@@ -196,7 +196,7 @@ class Diagnosis:
 
     # Plots
 
-    def _draw_scores(self, axes: "Axes") -> None:
+    def _draw_scores(self, axes: Axes) -> None:
         names = [name for name in MODELS if name in self.scores]
         colors = ["C3" if name == "neither" else "C0" for name in names]
         bars = axes.barh([MODELS[name] for name in names], [self.scores[name] for name in names], color=colors)
@@ -205,7 +205,7 @@ class Diagnosis:
         axes.set(xticks=[], xlabel=self._metric + ("" if self.task.metric.higher_is_better else " (lower is better)"))
         axes.invert_yaxis()
 
-    def _draw_homophily(self, axes: "Axes") -> None:
+    def _draw_homophily(self, axes: Axes) -> None:
         hops = range(1, len(self.homophily) + 1)
         bars = axes.bar(hops, np.nan_to_num(self.homophily), width=0.6)
         axes.bar_label(
@@ -215,7 +215,7 @@ class Diagnosis:
         lowest = np.nanmin([0, *self.homophily])
         axes.set(xticks=hops, xlabel="hops", ylabel="correlation", ylim=(lowest and lowest - 0.2, 1.15))
 
-    def _draw_reach(self, axes: "Axes") -> None:
+    def _draw_reach(self, axes: Axes) -> None:
         shares = [100 * share for share in self.reach.values()]
         bars = axes.bar([f"{hops:g}" if math.isfinite(hops) else "any" for hops in self.reach], shares, width=0.6)
         axes.bar_label(bars, fmt="{:.1f}%", padding=3)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from lightning_gdyn.estimators.checkpoint import open_checkpoint, read_checkpoint
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import LambdaCallback, ModelCheckpoint, StochasticWeightAveraging, WeightAveraging
 from torch_geometric.nn import GCNConv
@@ -28,6 +27,7 @@ from lightning_gdyn import (
 )
 from lightning_gdyn.graph.view import SampledView
 from lightning_gdyn.networks import sampled
+from lightning_gdyn.stored.checkpoint import open_checkpoint, read_checkpoint
 from tests.cases import KINDS, MODELS, assert_same_state, data_for, quick_fit
 from tests.reference import random_data
 

@@ -21,7 +21,7 @@ RP, GCN = (f"fit --data SBM --data.nodes 100 --model {model}" for model in ("RP"
         ("test --ckpt_path absent.ckpt", "no checkpoint at absent.ckpt"),
         (f"{RP} --model.hops 3", "--model: Option 'hops' is not accepted. See gdyn fit --model.help NAME."),
         (f"{RP} --model.kernel Gausian", "--model.kernel: No class is named Gausian"),
-        (f"{RP} --model.kernel.hops x", "--model.kernel.hops: Expected a <class 'int'>"),
+        (f"{RP} --model.kernel.hops x", "--model.kernel.hops: Expected type: int"),
         (f"{RP} --model.kernel.hops -1", "error: hops cannot be negative, and is -1."),
         (f"{RP} --model.kernel.adjacency.laziness 2", "error: laziness must lie between 0 and 1"),
         (f"{RP} --data.train_fraction 0", "no labelled training nodes"),

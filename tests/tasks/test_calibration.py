@@ -20,7 +20,7 @@ def two_classes(chances):
 def test_the_logistic_regression_is_scikit_learns():
     rng = np.random.default_rng(0)
     design, outcomes = rng.normal(size=(80, 3)), rng.random(80) < 0.3
-    reference = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-10).fit(design, outcomes)
+    reference = LogisticRegression(alpha=2, fit_intercept=False, tol=1e-10).fit(design, outcomes)
     np.testing.assert_allclose(logistic_regression(design, outcomes, 2), reference.coef_[0], atol=1e-4)
 
 

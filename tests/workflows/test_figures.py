@@ -103,7 +103,7 @@ def test_on_the_sbm_the_kernel_follows_the_labels_only_where_the_graph_does(figu
 def test_a_picture_is_drawn_from_its_table_alone():
     figure = Extrapolation(points=3)
     picture, values = figure.save("first")
-    again, _ = figure.save("second", pd.read_csv(values, float_precision="round_trip"))
+    again, _ = figure.save("second", pd.read_csv(values))
     assert picture.read_bytes() == again.read_bytes()
 
 

@@ -41,11 +41,11 @@ class Jacobian(ABC):
         """J · changes as [rows, k]: how each change to the weights moves the outputs."""
 
     @abstractmethod
-    def gram(self, other: "Jacobian") -> Tensor:
+    def gram(self, other: Jacobian) -> Tensor:
         """J · J′ᵀ for another of the same class, as a new tensor [rows, rows′]."""
 
     @abstractmethod
-    def gram_needs(self, other: "Jacobian") -> tuple[float, int]:
+    def gram_needs(self, other: Jacobian) -> tuple[float, int]:
         """The multiply-adds of `gram`, and the numbers that it holds."""
 
 
@@ -144,4 +144,4 @@ def _backward(outputs: list[Tensor], inputs: list, cotangents: list[Tensor]) -> 
         try:
             return torch.vmap(gradients)(*cotangents)
         except RuntimeError:  # Not every layer can be batched; PyTorch's own sparse product cannot.
-            return tuple(map(torch.stack, zip(*map(gradients, *cotangents), strict=True)))
+            return tuple(map(torch.stack, zip(*map(gradients, *cotangents, strict=True), strict=True)))

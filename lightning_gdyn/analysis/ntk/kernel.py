@@ -74,7 +74,7 @@ class EmpiricalNTK(Kernel):
         """
         return self._operator(rows, columns, "full")
 
-    def per_layer(self) -> dict[str, "EmpiricalNTK"]:
+    def per_layer(self) -> dict[str, EmpiricalNTK]:
         """The kernel of each layer that has parameters, by the layer's name. They add up to this one."""
         require(self._built, "This network has no layers yet. Call its `build`, or fit it, first.")
         layers: dict[str, list[str]] = {}

@@ -46,7 +46,7 @@ class LayerInputs(ABC):
     def jvp(self, changes: Tensor, gradient: Tensor) -> Tensor:
         """For each change W in changes [a, k · b], the row sums of (X · W) ⊙ G: [u, k]."""
 
-    def gram(self, other: "LayerInputs") -> Tensor:
+    def gram(self, other: LayerInputs) -> Tensor:
         """X · X′ᵀ as [u, u′]."""
         return self.times(other.dense().T)
 

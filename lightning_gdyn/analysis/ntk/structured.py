@@ -76,7 +76,7 @@ class ForwardPass:
         """P · H for the last layer's inputs H."""
         return self.spread(self.inputs[-1].dense())
 
-    def input_gram(self, layer: int, other: "ForwardPass") -> Tensor:
+    def input_gram(self, layer: int, other: ForwardPass) -> Tensor:
         """X · X′ᵀ [u, u′] for a layer's inputs. The first layer's does not depend on the weights, and is kept."""
         build = partial(self.inputs[layer].gram, other.inputs[layer])
         version = (self.before, other.before, other.field)  # Networks that hop at different places share a field.
@@ -150,7 +150,7 @@ class StructuredJacobian(Jacobian):
         assert matrix is not None
         return matrix
 
-    def _weights_gram(self, other: "StructuredJacobian") -> Tensor:
+    def _weights_gram(self, other: StructuredJacobian) -> Tensor:
         """P · Σ (X · X′ᵀ ⊙ G · G′ᵀ) · P′ᵀ. The sum is formed a strip at a time, and spread at once."""
         left, right = self.layers, other.layers
         layers = [

@@ -99,7 +99,7 @@ class Boosting(Member):
         return self._learned([bag], start)
 
     def outputs(self, fitted: FittedMember, rows: NodeView) -> Tensor:
-        def load() -> list[list["Booster"]]:
+        def load() -> list[list[Booster]]:
             return [[lightgbm().Booster(model_str=unpacked(model)) for model in bag] for bag in fitted.learned["bags"]]
 
         bags, tables = fitted.cache.get("boosters", load), map(self._table, rows.split(PREDICTED_ROWS))
@@ -110,13 +110,13 @@ class Boosting(Member):
         """Rounding keeps sums that differ only by their order in one bin."""
         return self.features.rows(rows).numpy(force=True).round(3)
 
-    def _learned(self, bags: list[list["Booster"]], start: Tensor) -> State:
+    def _learned(self, bags: list[list[Booster]], start: Tensor) -> State:
         """`bags` holds the models of each kept fold, and `start` the outputs before any tree."""
         return {"bags": [[packed(each.model_to_string(self.rounds)) for each in bag] for bag in bags], "start": start}
 
     def _boosters(
         self, training: TrainingSet, table: np.ndarray, encoded: np.ndarray, rows: np.ndarray, start: np.ndarray
-    ) -> list["Booster"]:
+    ) -> list[Booster]:
         """Boosters without a tree yet, for the labels at `rows`. Labels and quantities take one for each column."""
         link, rows = training.coding.link, rows[: self.most_rows]
         settings: dict[str, Any] = {
@@ -159,7 +159,7 @@ def unpacked(model: Tensor) -> str:
     return zlib.decompress(model.numpy(force=True).tobytes()).decode()
 
 
-def _grown(bag: list["Booster"], table: np.ndarray, rounds: int) -> np.ndarray:
+def _grown(bag: list[Booster], table: np.ndarray, rounds: int) -> np.ndarray:
     """Boost for more `rounds`, and return what the new trees add to the outputs for `table`."""
     parts = []
     for booster in bag:
@@ -170,6 +170,6 @@ def _grown(bag: list["Booster"], table: np.ndarray, rounds: int) -> np.ndarray:
     return np.hstack(parts)
 
 
-def _outputs(bag: list["Booster"], table: np.ndarray, first_round: int = 0) -> np.ndarray:
+def _outputs(bag: list[Booster], table: np.ndarray, first_round: int = 0) -> np.ndarray:
     parts = (each.predict(table, first_round, raw_score=True, num_threads=tree_threads()) for each in bag)
     return np.hstack([np.reshape(part, (len(table), -1)) for part in parts])

@@ -47,7 +47,7 @@ class Weighting(NamedTuple):
     log_scales: dict[int, np.ndarray]
 
     @classmethod
-    def mean(cls, parts: Sequence["Weighting"]) -> "Weighting":
+    def mean(cls, parts: Sequence[Weighting]) -> Weighting:
         weights, shares, noises, scales = zip(*parts, strict=True)
         log_scales = {number: np.mean([each[number] for each in scales], 0) for number in scales[0]}
         return cls(np.mean(weights, 0), np.mean(shares, 0), float(np.mean(noises)), log_scales)

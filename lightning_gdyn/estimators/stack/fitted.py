@@ -54,7 +54,7 @@ class FittedBlend(Fitted):
     @classmethod
     def from_state(
         cls, estimator: Estimator, problem: Problem, state: State, members: list[State] | None = None
-    ) -> "FittedBlend":
+    ) -> FittedBlend:
         """`members` stand in for those of the state, where they hold objects that no state can."""
         placement, held = problem.placement, state["held_out"]
         nodes, unreached = (

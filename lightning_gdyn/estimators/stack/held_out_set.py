@@ -37,12 +37,12 @@ class HeldOutSet:
         self.encoded = self.coding.encode(self.task.encode(self.labels, training.placement.dtype))
 
     @classmethod
-    def of_folds(cls, training: TrainingSet) -> "HeldOutSet":
+    def of_folds(cls, training: TrainingSet) -> HeldOutSet:
         held = training.folds.held
         return cls(training, training.view.rows[held], training.labels[held], training.folds.groups())
 
     @classmethod
-    def of_validation(cls, training: TrainingSet, problem: Problem) -> "HeldOutSet":
+    def of_validation(cls, training: TrainingSet, problem: Problem) -> HeldOutSet:
         val = problem.val
         require(
             len(val) and val.graph is problem.train.graph,

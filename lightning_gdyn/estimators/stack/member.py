@@ -43,7 +43,7 @@ class Stackable(Estimator):
         return False
 
     @abstractmethod
-    def cross_validate(self, training: TrainingSet) -> Iterator["Trial"]:
+    def cross_validate(self, training: TrainingSet) -> Iterator[Trial]:
         """Make its choices. It gives itself or its variants, each with outputs for labels that it has not seen."""
 
     @abstractmethod
@@ -51,10 +51,10 @@ class Stackable(Estimator):
         """What it learns from every label under those choices, as tensors and plain values."""
 
     @abstractmethod
-    def outputs(self, fitted: "FittedMember", rows: NodeView) -> Tensor:
+    def outputs(self, fitted: FittedMember, rows: NodeView) -> Tensor:
         """The outputs [rows, w] of known nodes or of new ones."""
 
-    def influence(self, fitted: "FittedMember", node: int, column: int) -> Tensor | None:
+    def influence(self, fitted: FittedMember, node: int, column: int) -> Tensor | None:
         """Each labelled node's part [m] of one output of `node`, if that is a sum over labelled nodes."""
         return None
 

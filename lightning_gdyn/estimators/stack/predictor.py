@@ -72,7 +72,7 @@ class Predictor:
         self.members = [replace(member, load_training=self._load_training) for member in self.members]
 
     @classmethod
-    def of(cls, members: list[FittedMember], stack: Stack, training: TrainingSet, problem: Problem) -> "Predictor":
+    def of(cls, members: list[FittedMember], stack: Stack, training: TrainingSet, problem: Problem) -> Predictor:
         """At the end of a fit. Of all that was recorded, it keeps what a new node reads."""
         nodes, train = training.nodes, problem.train
         columns = nodes.features.shape[1] if nodes.graph.has_features else 0
@@ -92,7 +92,7 @@ class Predictor:
         return replace(predictor, recording=nodes.recording.only(new.used | {ORDER}))
 
     @classmethod
-    def from_state(cls, state: State, placement: Placement = Placement(), train: View | None = None) -> "Predictor":
+    def from_state(cls, state: State, placement: Placement = Placement(), train: View | None = None) -> Predictor:
         """The predictor in the `state()` of a fitted blend. With the `train` view of the fit, it shares that graph."""
         require("stack" in state, "This is not the state of a blend of this release. Open its checkpoint instead.")
 

@@ -37,7 +37,7 @@ class Stack:
     centres: Tensor
     spreads: Tensor
 
-    def only(self, members: list[int], device: torch.device) -> "Stack":
+    def only(self, members: list[int], device: torch.device) -> Stack:
         parts = self.weights[members], self.bias, self.centres[members], self.spreads[members]
         return Stack(*(part.to(device) for part in parts))
 

@@ -142,7 +142,7 @@ class _PlusConstant(Operator):
         return self.matrix.cost(width) + sum(self.shape) * width
 
     @property
-    def T(self) -> "_PlusConstant":
+    def T(self) -> _PlusConstant:
         return _PlusConstant(self.matrix.T, self.constant)
 
 

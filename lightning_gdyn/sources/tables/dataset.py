@@ -60,12 +60,13 @@ class Tables(Dataset):
         bipartite: Whether the two ends are two kinds of node, whose equal ids are not the same node.
         time: The column of dates or numbers that says when each node came. It is not a feature.
         day_first: Whether 01/02/2024 is in February, where the dates leave it open.
+        audit: The column that marks, with 1, true or yes, the nodes that were drawn at random to be labelled.
         reading: What an earlier run inferred, as its `label.yaml` or `source.reading` holds it, so that nothing is
             guessed again. It counts only for the same options and for files of the same names.
     """
 
-    source: "TableSource"
-    _encoder: "Encoder | None" = None
+    source: TableSource
+    _encoder: Encoder | None = None
 
     def __init__(
         self,
@@ -90,6 +91,7 @@ class Tables(Dataset):
         bipartite: bool | None = None,
         time: str | int | None = None,
         day_first: bool | None = None,
+        audit: str | int | None = None,
         reading: dict | None = None,
         **kwargs: Any,
     ) -> None:
@@ -118,6 +120,7 @@ class Tables(Dataset):
             weight=weight,
             edge_type=edge_type,
             time=time,
+            audit=audit,
             split_column=split_column,
             directed=directed,
             bipartite=bipartite,
@@ -134,7 +137,7 @@ class Tables(Dataset):
             version=(reading or {}).get("version", VERSION),
         )
 
-    def with_encoder(self, encoder: "Encoder") -> Self:
+    def with_encoder(self, encoder: Encoder) -> Self:
         """The same tables, read as `encoder` read earlier ones: into the same features, relations and classes.
 
         New classes are numbered after the others, and there need be no labels. An option that is given here wins.
@@ -189,7 +192,7 @@ class Tables(Dataset):
         return replace(super().problem, source=self._scaled)
 
     @cached_property
-    def _scaled(self) -> "TableSource":
+    def _scaled(self) -> TableSource:
         """In an inductive run, features take their scales, categories and words from the training nodes alone."""
         if not self.inductive or self.features != "given":
             return self.source

@@ -76,7 +76,7 @@ class Encoder:
         return _fields(self) | {"options": asdict(self.options), "features": features}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Encoder":
+    def from_state(cls, state: dict[str, Any]) -> Encoder:
         features = [FEATURES[settings.pop("type")](**settings) for settings in map(dict, state["features"])]
         options = dict(state["options"])
         if "legacy" in options:  # Release 0.2.0 wrote this in place of the version.

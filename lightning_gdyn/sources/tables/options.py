@@ -3,14 +3,13 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from lightning_gdyn.tasks.task import TaskKind
 
-T = TypeVar("T")
-Choice: TypeAlias = str | int | None
+type Choice = str | int | None
 # Every choice that was inferred, by name, as plain data. `label.yaml` holds it.
-Reading: TypeAlias = dict[str, Any]
+type Reading = dict[str, Any]
 
 # Of the rules of reading. What release 0.1.0 stored is read by version 1, and what 0.2.0 stored by version 2.
 VERSION = 3
@@ -27,6 +26,7 @@ class Options:
     weight: Choice = None
     edge_type: Choice = None
     time: Choice = None
+    audit: Choice = None
     split_column: Choice = None
     directed: bool = False
     bipartite: bool | None = None
@@ -60,7 +60,7 @@ def reading_for(options: Options, files: list[str | None], recorded: Reading | N
     return {"version": options.version, "given": given}
 
 
-def settled(reading: Reading, name: str, infer: Callable[..., T], *evidence: Any) -> T:
+def settled[T](reading: Reading, name: str, infer: Callable[..., T], *evidence: Any) -> T:
     """The choice that `reading` holds under `name`. Only if it holds none is one inferred, and it then holds that."""
     if name not in reading:
         reading[name] = infer(*evidence)

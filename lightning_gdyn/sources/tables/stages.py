@@ -7,7 +7,7 @@ through `settled`, so a reading that holds them all leaves nothing to infer.
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ from lightning_gdyn.sources.tables.encode.legacy import legacy_columns, legacy_m
 from lightning_gdyn.sources.tables.encode.matching import drop_open_edges, listed_ids, match_tables, with_row_numbers
 from lightning_gdyn.sources.tables.encode.nodes import Nodes
 from lightning_gdyn.sources.tables.encode.selection import features_line, select_features
-from lightning_gdyn.sources.tables.encode.splits import read_split, read_times
+from lightning_gdyn.sources.tables.encode.splits import read_audit, read_split, read_times
 from lightning_gdyn.sources.tables.encode.targets import Targets, no_targets, read_flags, read_targets
 from lightning_gdyn.sources.tables.encode.values import Values
 from lightning_gdyn.sources.tables.encoder import Encoder
@@ -36,7 +36,7 @@ from lightning_gdyn.sources.tables.options import Choice, Options, Reading, sett
 from lightning_gdyn.sources.tables.read.loading import open_tables, unpack
 
 # From the nodes whose values may set the scales, to the encoder and what loads the features.
-Fit: TypeAlias = Callable[[np.ndarray], tuple[Encoder | None, Callable[[], HostFeatures] | None]]
+type Fit = Callable[[np.ndarray], tuple[Encoder | None, Callable[[], HostFeatures] | None]]
 
 
 @dataclass
@@ -59,7 +59,7 @@ class TableSource(Source):
     summary: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def scaled_by(self, seen: np.ndarray) -> "TableSource":
+    def scaled_by(self, seen: np.ndarray) -> TableSource:
         """The same, with the features' scales, categories and words taken from the nodes `seen` alone."""
         assert self.fit_features
         encoder, features = self.fit_features(seen)
@@ -94,7 +94,8 @@ def read_tables(
     test[splits[0].test if splits else []] = True
     if (time := _column(sheet, options.time, "--time")) is not None:
         times, reading["day_first"] = read_times(nodes, time, reading.get("day_first", options.day_first))
-    others = [column for column in range(len(sheet.columns)) if column not in (nodes.key, split, time)]
+    audit = _column(sheet, options.audit, "--audit")
+    others = [column for column in range(len(sheet.columns)) if column not in (nodes.key, split, time, audit)]
 
     if earlier:
         reading["label"] = replace(earlier, options=options).label_columns(sheet)
@@ -104,7 +105,8 @@ def read_tables(
     known = labelled(targets.labels, targets.kind)
     others = [column for column in others if column not in label_columns]
 
-    node_names = {"id": nodes.key, "label": label_columns[0] if len(label_columns) == 1 else None, "time": time}
+    node_names = {"id": nodes.key, "label": label_columns[0] if len(label_columns) == 1 else None}
+    node_names |= {"time": time, "audit": audit}
     edge_names = {"source": ends[0], "target": ends[1], "weight": weight, "edge_type": edge_type}
     chosen: dict[str, Any] = {role: sheet.name(at) for role, at in node_names.items() if at is not None}
     chosen |= {role: edge_sheet.name(at) for role, at in edge_names.items() if at is not None}
@@ -117,6 +119,7 @@ def read_tables(
 
     source = TableSource(edges, targets.labels, None, splits, targets.kind, targets.columns, nodes.ids)
     source.relations, source.times, source.fit_features = relations, times, fit
+    source.audited = None if audit is None else read_audit(nodes, audit)
     source.reading, source.notes = None if earlier else reading, sheet.notes + edge_sheet.notes
     source.summary = [
         f"Nodes: {len(nodes):,}, named by {sheet.name(nodes.key)} of {sheet.title}"

@@ -1,6 +1,6 @@
 """Weighing what the labels' histogram says against what the graph says."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,7 +9,7 @@ from lightning_gdyn.sources.labels import MAX_CLASSES
 from lightning_gdyn.sources.whole_numbers.histogram import FEW_VALUES, log_odds_of_quantity
 from lightning_gdyn.sources.whole_numbers.neighbours import are_close, are_equal, nearby_labels
 
-Meaning: TypeAlias = Literal["classes", "quantity", "unclear"]
+type Meaning = Literal["classes", "quantity", "unclear"]
 
 # So few values are classes even if they are ordered, as grades and ratings are.
 GRADES = 5

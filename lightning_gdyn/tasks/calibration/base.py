@@ -18,7 +18,7 @@ class Scores(NamedTuple):
     values: np.ndarray
     unreached: np.ndarray
 
-    def at(self, rows: np.ndarray | slice) -> "Scores":
+    def at(self, rows: np.ndarray | slice) -> Scores:
         return Scores(self.values[rows], self.unreached[rows])
 
 

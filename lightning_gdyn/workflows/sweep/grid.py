@@ -37,7 +37,7 @@ class Point:
     config: dict[str, Any] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def changed(self, settings: dict[str, Any]) -> "Point":
+    def changed(self, settings: dict[str, Any]) -> Point:
         """With new values under dotted keys, such as `model.kernel.hops`."""
         sections = {section: getattr(self, section) for section in SECTIONS}
         plain = describe(settings, repr)

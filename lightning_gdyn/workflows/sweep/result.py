@@ -61,15 +61,15 @@ class SweepResult:
         groups = {name: self._outcome(winner) for name, (winner, _) in self.groups.items()}
         return {"metric": metric, **self._outcome(self.winner)} | ({"groups": groups} if groups else {})
 
-    def comparison(self) -> "pd.DataFrame":
+    def comparison(self) -> pd.DataFrame:
         """One row per group, in the grid's order: the settings that were `chosen` within it, and their scores."""
         return _frame(self._group_rows())
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """One row per point, best first."""
         return _frame(self._columns(point) | summary for point, summary in self._summaries.items())
 
-    def runs(self) -> "pd.DataFrame":
+    def runs(self) -> pd.DataFrame:
         """One row per run."""
         return _frame(self._columns(run.point) | run._asdict() | record for run, record in self.records.items())
 
@@ -170,7 +170,7 @@ def _score(summary: dict[str, Any], stage: str, metric: str) -> str:
     return " ± ".join(f"{100 * value:.2f}" if metric in SHARES else f"{value:.4g}" for value in values)
 
 
-def _frame(rows: Iterable[dict[str, Any]]) -> "pd.DataFrame":
+def _frame(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
     import pandas as pd  # Slow to import, and other commands do without.
 
     return pd.DataFrame(rows)

@@ -5,7 +5,7 @@ import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from lightning_gdyn.errors import GdynError, require
 
-Column: TypeAlias = pa.ChunkedArray
+type Column = pa.ChunkedArray
 
 
 @dataclass
@@ -195,7 +195,7 @@ def in_order(codes: np.ndarray, values: pa.Array) -> tuple[np.ndarray, pa.Array]
 
 def renumbered(codes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """`numbers[codes]`, where −1 stays −1."""
-    return np.append(numbers, -1).astype(np.int32)[codes]
+    return np.r_[numbers, -1].astype(np.int32)[codes]
 
 
 def folded(text: str) -> str:

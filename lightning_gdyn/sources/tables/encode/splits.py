@@ -1,4 +1,4 @@
-"""The columns that say in which part of the split each node is, and when it came."""
+"""The columns that say in which part of the split each node is, when it came, and whether it was audited."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ from lightning_gdyn.sources.tables.cells.names import PARTS
 from lightning_gdyn.sources.tables.cells.numbers import read_numbers, require_numbers
 from lightning_gdyn.sources.tables.cells.sheet import Sheet, encoded, folded
 from lightning_gdyn.sources.tables.encode.nodes import Nodes
+from lightning_gdyn.sources.tables.encode.values import numbers_or_flags
 
 
 def parts_of_rows(sheet: Sheet, column: int) -> np.ndarray:
@@ -39,3 +40,13 @@ def read_times(nodes: Nodes, column: int, day_first: bool | None) -> tuple[np.nd
     else:
         require_numbers(sheet, column, times, words, "--time needs a number, a date or a blank in each row.")
     return nodes.gather(column, times), day_first
+
+
+def read_audit(nodes: Nodes, column: int) -> np.ndarray:
+    """A mask [n] of the nodes that were drawn at random. A blank says no."""
+    sheet = nodes.sheet
+    values, words, _ = numbers_or_flags(sheet, column)
+    if (bad := words | ~(np.isnan(values) | np.isin(values, (0, 1)))).any():
+        row = int(bad.argmax())
+        sheet.refuse(row, f"--audit needs yes, no or a blank in each row, and finds {sheet.cell(row, column)}.")
+    return nodes.gather(column, values) == 1

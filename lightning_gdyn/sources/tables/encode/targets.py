@@ -1,7 +1,7 @@
 """The column of labels."""
 
 import re
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +37,7 @@ from lightning_gdyn.tasks.task import TaskKind
 BYTES_PER_SCORE = 32
 
 # The task and the classes of an earlier reading of the tables.
-Former: TypeAlias = tuple[TaskKind, list[str]] | None
+type Former = tuple[TaskKind, list[str]] | None
 
 
 class Targets(NamedTuple):

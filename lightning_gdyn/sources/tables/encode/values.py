@@ -47,13 +47,13 @@ class Values:
     counts: csr_array | None = None
 
     @classmethod
-    def of(cls, rows: Rows, column: int, by_row: np.ndarray) -> "Values":
+    def of(cls, rows: Rows, column: int, by_row: np.ndarray) -> Values:
         """From numbers [rows] or [rows, k]."""
         by_node = rows.gather(column, by_row[:, None] if by_row.ndim == 1 else by_row)
         return cls(by_node, np.isnan(by_node).any(1) & rows.listed)
 
     @classmethod
-    def of_codes(cls, rows: Rows, column: int, codes: np.ndarray, names: Sequence[str]) -> "Values":
+    def of_codes(cls, rows: Rows, column: int, codes: np.ndarray, names: Sequence[str]) -> Values:
         """From each row's place among distinct cells, −1 where blank."""
         return replace(cls.of(rows, column, np.where(codes < 0, np.nan, codes)), names=names)
 
@@ -63,7 +63,7 @@ class Values:
         places = np.flatnonzero(~np.isnan(codes)).astype(np.int32)
         return places, codes[places].astype(np.int32)
 
-    def as_categories(self) -> "Values":
+    def as_categories(self) -> Values:
         """Each distinct number as a category."""
         distinct = np.unique(self.by_node[~np.isnan(self.by_node)])
         codes = np.where(np.isnan(self.by_node), np.nan, np.searchsorted(distinct, self.by_node))

@@ -34,7 +34,7 @@ class Overlap:
     is_unfit: bool
 
     @classmethod
-    def of(cls, column: int, cells: Column, ids: pa.Array) -> "Overlap":
+    def of(cls, column: int, cells: Column, ids: pa.Array) -> Overlap:
         distinct = cells.unique().drop_null()
         held = pc.is_in(ids, distinct).to_numpy(zero_copy_only=False)
         shared, either = held.sum(), len(distinct) + len(ids) - held.sum()

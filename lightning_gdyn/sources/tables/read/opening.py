@@ -128,7 +128,7 @@ def _column(values: pd.Series) -> Column:
         array = pa.array(values, from_pandas=True)
         kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
         as_text = isinstance(kind, pa.BaseExtensionType) and not pa.types.is_integer(kind.storage_type)  # As UUIDs.
-    except (pa.ArrowException, OverflowError):  # Cells of several types, or numbers past 64 bits.
+    except pa.ArrowException, OverflowError:  # Cells of several types, or numbers past 64 bits.
         as_text = True
     if as_text:
         array = pa.array(values.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
