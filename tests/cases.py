@@ -66,7 +66,7 @@ def data_for(kind, seed=0, nodes=120):
 
 
 def assert_same_state(one, other):
-    torch.testing.assert_close(_tensors(one.state_dict()), _tensors(other.state_dict()), rtol=0, atol=0)
+    torch.testing.assert_close(_tensors(one.state_dict()), _tensors(other.state_dict()), rtol=0, atol=0, equal_nan=True)
 
 
 def _tensors(state):

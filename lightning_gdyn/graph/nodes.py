@@ -146,7 +146,7 @@ class NodeView(View):
         return self.nodes.graph
 
     @cached_property
-    def rows(self) -> np.ndarray:  # type: ignore[override]
+    def rows(self) -> np.ndarray:
         return self.nodes.rows[self.chosen]
 
     @cached_property

@@ -58,15 +58,21 @@ class SparseMatrix(Operator):
         """The product in O(nnz · c). With `add` it is added to what `out` holds."""
         if x.requires_grad or x.dtype != self.values.dtype or not x.is_contiguous():
             x = x.detach().to(self.values.dtype).contiguous()
-        if self._is_32_bit_on_cpu and not add and not is_traced():  # A tracer cannot see a write through a pointer.
+        if is_traced():  # A tracer cannot see a write through a pointer, nor replay `embedding_bag`.
+            rows = torch.arange(len(self), device=x.device).repeat_interleave(
+                self.offsets.diff(), output_size=self.host.nnz
+            )
+            sums = x.new_zeros(len(self), x.shape[1]).index_add(0, rows, x[self.indices] * self.values[:, None])
+            return sums if out is None else out.add_(sums) if add else out.copy_(sums)
+        if self._is_32_bit_on_cpu and not add:
             try:
                 if loop := self._loop(x.shape[1]):
                     return loop(x, out)
             except RuntimeError:
                 pass  # The routes below take any tensor, or say what is wrong with it.
         # MKL has the faster product in float64, but PyTorch's stand-in for it is twenty times slower.
-        bagged = x.is_cpu and (x.dtype == torch.float32 or not torch.backends.mkl.is_available() or is_traced())
-        if bagged and out is None and self.host.nnz and x.numel() and (len(self) <= BAG_BLOCK_ROWS or is_traced()):
+        bagged = x.is_cpu and (x.dtype == torch.float32 or not torch.backends.mkl.is_available())
+        if bagged and out is None and self.host.nnz and x.numel() and len(self) <= BAG_BLOCK_ROWS:
             return _weighted_sums(x, self.indices, self.offsets, self.values)
         out = empty((len(self), x.shape[1]), x) if out is None else out
         if self.host.nnz == 0 or x.numel() == 0:

@@ -39,6 +39,7 @@ class EdgeIndexModule(nn.Module):
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         require(x.shape[1:] == (self.inputs,), f"x needs the shape [nodes, {self.inputs}], and has {list(x.shape)}.")
         require(edge_index.layout == torch.strided, "edge_index must be a dense tensor [2, edges].")
+        x = x if x.layout == torch.strided else x.to_dense()  # On a dense x, PyTorch gives it no forward derivative.
         like = next(self.network.parameters())
         placement = Placement(like.device, like.dtype)
         with outside_transforms():
@@ -52,7 +53,7 @@ class EdgeIndexModule(nn.Module):
 
         contents = [None if each is None else (each.dtype, each.tobytes()) for each in (pairs, weights)]
         version = (len(x), placement, torch.is_inference_mode_enabled(), contents)
-        field = self._cache.get("field", build, version).given(x.to_dense().to(like))
+        field = self._cache.get("field", build, version).given(x.to(like))
         return self.decode(self.network.by_class(self.network(field))).to(like.dtype)
 
 

@@ -9,9 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NoReturn
+from unittest.mock import patch
 
 import yaml
-from jsonargparse import ArgumentParser, Namespace
+from jsonargparse import ArgumentParser, Namespace, _typehints
+from jsonargparse._typehints import discard_prior_init_args
 from jsonargparse.typing import Path_fr
 
 from lightning_gdyn.errors import GdynError
@@ -65,12 +67,13 @@ class OneLineParser(ArgumentParser):
     def parse_args(self, args: Any = None, *others: Any, **kwargs: Any) -> Any:
         if "namespace" in kwargs and args:  # jsonargparse hands a nested class's parser `null` as Python spells it.
             args = [re.sub(r"^([^=]*)=None$", r"\1=null", arg) for arg in args]
-        return super().parse_args(args, *others, **kwargs)
+        with patch.object(_typehints, "discard_prior_init_args", _keeping_options):
+            return super().parse_args(args, *others, **kwargs)
 
-    def parse_object(self, given: Any, *args: Any, **kwargs: Any) -> Any:
-        self._given = given
+    def parse_object(self, obj: Any, *args: Any, **kwargs: Any) -> Any:
+        self._given = obj
         try:
-            return super().parse_object(given, *args, **kwargs)
+            return super().parse_object(obj, *args, **kwargs)
         finally:
             self._given = {}
 
@@ -120,6 +123,13 @@ class OneLineParser(ArgumentParser):
         known = getattr(action, "extra_help", str)()
         names = re.findall(r"lightning_gdyn\.(?:\w+\.)*(\w+)", known)
         return f", or one of: {', '.join(sorted(names))}" if names else ""
+
+
+def _keeping_options(parser: Any, earlier: Any, named: Any, mode: str | None = None) -> None:
+    """A class that replaces another keeps the chosen options that it has too. jsonargparse has no such default."""
+    if not mode and earlier and earlier["class_path"] != named["class_path"]:
+        earlier = Namespace(class_path=None, init_args=earlier.get("init_args"))  # As if they came without a class.
+    discard_prior_init_args(parser, earlier, named, mode)
 
 
 def _class_path(value: Any) -> str | None:

@@ -43,7 +43,7 @@ class ProcessGroup:
         pieces[self.rank].copy_(part.detach())
         with _together():
             for sending in [dist.broadcast(piece, rank, async_op=True) for rank, piece in enumerate(pieces)]:
-                sending.wait()
+                sending.wait()  # type: ignore[union-attr]
         return whole
 
     def first(self, own: Tensor) -> Tensor:

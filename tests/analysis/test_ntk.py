@@ -73,7 +73,7 @@ def assert_all_forms(network, route, rows, columns, left, right, **options):
     assert_is(pseudo.full(rows, columns), full.flatten(0, 1).flatten(1), **options)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*(_eval_type|torch.jit.script)")
 @pytest.mark.parametrize("name", STRUCTURED | OTHERS)
 def test_every_route_gives_the_explicit_jacobians_kernel(name):
     network, graph = built((STRUCTURED | OTHERS)[name]), as_graph(DATA)

@@ -42,11 +42,14 @@ ESTIMATORS = {
 def test_new_nodes_score_as_in_the_grown_graph_exactly_or_by_replay(name):
     (estimator, replays), problem = ESTIMATORS[name], TABLES.problem(KNOWN)
     fitted = estimator.fit(problem)
-    grown = TABLES.problem(240).source.graph.in_unit(problem.weight_unit)
-    expected, found = fitted.predict(grown), fitted.predict_new(*TABLES.later(KNOWN))
+    if replays:  # The known nodes do not hear of a new one, so a copy of one of them scores nearly as it does.
+        expected, found = fitted.predict(problem.graph)[[200]], fitted.predict_new(*TABLES.copy_of(200, KNOWN))
+    else:
+        grown = TABLES.problem(240).source.graph.in_unit(problem.weight_unit)
+        expected, found = fitted.predict(grown)[KNOWN:], fitted.predict_new(*TABLES.later(KNOWN))
     assert fitted.replays == replays
     assert not found.unreached[:2].any()
-    assert abs(found.scores - expected[KNOWN:]).max() <= (0.35 if replays else 1e-4) * expected[120:, 0].std()
+    assert abs(found.scores - expected).max() < (5e-3 if replays else 1e-5) < abs(expected - 0.5).max() / 5
 
 
 @pytest.mark.parametrize("name", ["RP", "LP", "LP by sums", "clipped LP"])

@@ -73,7 +73,7 @@ def test_many_labels_and_one_column_of_two_categories(seed, caplog):
     kind = rng.random(1600) < 0.4
     truth = np.where(kind ^ (rng.random(1600) < 0.02), "a", "b")
     nodes = pd.DataFrame({"id": range(1600), "kind": np.where(kind, "x", "y"), "label": [*truth[:1500], *[None] * 100]})
-    table = label(None, nodes, methods="RP", budget=0.6, save=False)
+    table = label(None, nodes, methods="RP", save=False)
     assert "residuals, category" in table.attrs["validation"]
     assert (table["prediction"] == truth)[1500:].mean() > 0.9
     assert "not finite" not in caplog.text

@@ -27,7 +27,7 @@ def edit(path, change):
 def test_checkpoints_are_plain_versioned_and_hold_no_copy_of_the_graph(model):
     few, many = (checkpoint(model(), SBM(nodes=500, degree=degree)) for degree in (2, 100))
     for name in ("best", "last"):
-        assert torch.load(many.with_stem(name), weights_only=True)["gdyn"]["format"] == 2
+        assert torch.load(many.with_stem(name), weights_only=True)["gdyn"]["format"] == 3
         assert many.with_stem(name).stat().st_size < few.with_stem(name).stat().st_size + 30_000
 
 
@@ -96,8 +96,8 @@ CANARY = {"class_path": f"{__name__}.Canary"}
 
 def test_a_damaged_foreign_or_newer_file_is_refused(refusal):
     path = checkpoint(LP())
-    edit(path, lambda header: header.update(format=3))
-    assert "format 3, and this release reads formats up to 2" in refusal(f"test --ckpt_path {path}")
+    edit(path, lambda header: header.update(format=4))
+    assert "format 4, and this release reads formats up to 3" in refusal(f"test --ckpt_path {path}")
     path.write_bytes(path.read_bytes()[:500])
     assert "damaged" in refusal(f"test --ckpt_path {path}")
     for content in ({"state_dict": {}}, {"gdyn": {"format": 1, "config": Canary()}}):

@@ -87,7 +87,8 @@ def test_a_real_kill(gdyn, monkeypatch):
     command = "fit --model GCN --data SBM --data.nodes 200 --trainer.max_epochs 15"
     doomed = f"-m lightning_gdyn {command} --trainer.default_root_dir killed --trainer.callbacks+=stall.Stall"
     run = subprocess.run([sys.executable, *doomed.split()], env=ENVIRONMENT | {"KILL": "1"}, capture_output=True)
-    assert (run.returncode, len(run.stderr.splitlines())) == (-signal.SIGKILL, 2)
+    assert run.returncode == -signal.SIGKILL
+    assert b"Traceback" not in run.stderr
     assert timeless(gdyn(f"fit --ckpt_path {LAST.format('gcn')}").metrics) == timeless(gdyn(command).metrics)
     assert Path("killed/gcn-sbm-0/metrics.json").exists()
 

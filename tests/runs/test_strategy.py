@@ -78,7 +78,7 @@ def test_two_and_three_processes_give_what_one_gives(gdyn):
     for devices, nodes in ((2, 2), (3, 1)):
         script, port = ["-m", "tests.runs.several_devices", str(devices // nodes), str(nodes)], free_port()
         _, err = finish(*(python(*script, NODE_RANK=str(node), MASTER_PORT=port) for node in range(nodes)))
-        assert "Warning" not in err, err
+        assert "Warning" not in err.replace("FutureWarning: `torch.jit.script`", ""), err  # PyG's, on import.
         first, *others = (torch.load(f"{devices}/rank-{rank}.pt") for rank in range(devices))
         for name in SAMPLED:
             outcome = first[f"sampled {name}"]
@@ -158,7 +158,7 @@ def test_when_a_process_is_killed_the_other_stops_and_the_run_resumes(gdyn):
         while not checkpoint.exists():
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.1)
-        psutil.Process(process.pid).children()[0].kill()
+        next(each for each in psutil.Process(process.pid).children() if "fit" in each.cmdline()).kill()
         assert "Traceback" not in process.communicate(timeout=60)[1]
     finally:
         kill(process)

@@ -171,7 +171,8 @@ class Plan:
         divisors: list[Divisor] = ["none", "length"] if training.coding.link == "softmax" else ["none"]
         for title, path in paths.items():
             kernel = DegreeScaled(Metapath(path)) if self._unbounded else Metapath(path)
-            self.add([StoppedRP(kernel, f"residuals, {title}", steps, divisors) for steps in (12, 6, 3)], 0.15)
+            options = [StoppedRP(kernel, f"residuals, {title}", steps, divisors) for steps in (12, 6, 3)]
+            self.add(options, 0.15, always=lacks_means and title == "4 hops")
 
     def _check(self, kernel: Kernel) -> None:
         """Refuse a given kernel that a Gaussian process cannot take."""

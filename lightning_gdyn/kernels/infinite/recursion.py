@@ -15,7 +15,7 @@ from lightning_gdyn.kernels.infinite.relu import relu_expectations
 from lightning_gdyn.runtime.memory import empty
 
 Kind = Literal["ntk", "nngp", "first_layer"]
-Nodes = slice | np.ndarray
+type Nodes = slice | np.ndarray
 
 # The elementwise work runs on slabs of about this many entries, which stay in the cache, and at least this many rows.
 SLAB_ENTRIES = 1 << 19
