@@ -56,28 +56,56 @@ class Folds:
     Args:
         parts: Each label's part, [m].
         placement: Where the labels are.
+        groups: Each label's group [m], if labels lie closer together than other nodes do. No part divides one.
         together: A mask [m]. If it is given, only these labels are hidden, and all of them at once.
 
     Attributes:
         held: The places of the h labels that are ever hidden.
+        is_complete: Whether those are all the labels.
         separable: Whether a hidden label may be predicted from the rest of its own fold, by leave-one-out.
     """
 
-    def __init__(self, parts: np.ndarray, placement: Placement, together: np.ndarray | None = None) -> None:
-        self.parts, self.placement, self.together = parts, placement, together
-        self.separable = together is None
+    def __init__(
+        self,
+        parts: np.ndarray,
+        placement: Placement,
+        groups: np.ndarray | None = None,
+        together: np.ndarray | None = None,
+    ) -> None:
+        self.parts, self.placement, self.groups, self.together = parts, placement, groups, together
+        self.is_complete, self.separable = together is None, together is None and groups is None
         self.held = np.arange(len(parts)) if together is None else np.flatnonzero(together)
         self._cache = Cache()
 
     @classmethod
-    def stratified(cls, strata: np.ndarray, placement: Placement) -> Folds:
-        """For shuffled labels. They are sorted by their `strata` [m] and dealt out in turn."""
-        return cls(np.argsort(np.argsort(strata, kind="stable")) % PARTS, placement)
+    def stratified(cls, strata: np.ndarray, placement: Placement, groups: np.ndarray | None = None) -> Folds:
+        """For shuffled labels. They are sorted by their `strata` [m] and dealt out in turn.
+
+        Of `groups`, the largest are dealt out first, each to the part that has the fewest labels.
+        """
+        if groups is None:
+            return cls(np.argsort(np.argsort(strata, kind="stable")) % PARTS, placement)
+        _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
+        parts, loads = np.empty(len(sizes), int), [0] * PARTS
+        for group in np.lexsort((firsts, strata[firsts], -sizes)).tolist():
+            parts[group] = part = loads.index(min(loads))
+            loads[part] += sizes[group]
+        return cls(parts[groups], placement, groups)
 
     def holding_out(self, chosen: np.ndarray) -> Folds:
-        """One fold, of the labels in the mask `chosen`, which are predicted from the others alone."""
+        """One fold, of the labels in the mask `chosen`, which are predicted from the others alone.
+
+        A group goes where its first label does, unless that would leave either side with under half of its labels.
+        """
         require(0 < chosen.sum() < len(chosen), "Hold out some of the labelled nodes, but not all of them.")
-        return Folds(self.parts, self.placement, chosen)
+        if self.groups is not None:
+            whole = chosen[np.unique(self.groups, return_index=True)[1]][self.groups]
+            chosen = whole if chosen.mean() / 2 < whole.mean() < (1 + chosen.mean()) / 2 else chosen
+        return Folds(self.parts, self.placement, self.groups, chosen)
+
+    def among(self, mask: np.ndarray) -> Folds:
+        """The parts and groups of some of the labels."""
+        return Folds(self.parts[mask], self.placement, None if self.groups is None else self.groups[mask])
 
     def split(self, count: int = FOLDS) -> list[Fold]:
         """Up to `count` folds, which share out the held-out labels. `count` must divide twelve."""
@@ -94,22 +122,22 @@ class Folds:
         """The scores [h, w] of the held-out labels, from those of each fold's."""
         return torch.cat(list(scores))[torch.cat([fold.hidden for fold in folds]).argsort()]
 
-    def groups(self) -> list[np.ndarray]:
-        """The places among the held-out labels of up to four groups, even if they were all hidden at once.
+    def quarters(self) -> list[np.ndarray]:
+        """The places among the held-out labels of up to four sets, even if they were all hidden at once.
 
-        What is chosen by held-out scores is chosen for each group on the others.
+        What is chosen by held-out scores is chosen for each set on the others.
         """
         numbers = self.parts[self.held] % FOLDS
         return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
 
     def best_step(self, history: Sequence[Tensor], gains: np.ndarray) -> tuple[int, Tensor]:
-        """From the held-out scores [h, w] of each step, and their `gains` [steps, groups].
+        """From the held-out scores [h, w] of each step, and their `gains` [steps, quarters].
 
         Returns:
-            The first best step, and each group's scores at the step that is best on the other groups.
+            The first best step, and each quarter's scores at the step that is best on the others.
         """
         total, scores = gains.sum(1), torch.empty_like(history[0])
-        for group, step in zip(self.groups(), (total[:, None] - gains).argmax(0), strict=True):
+        for group, step in zip(self.quarters(), (total[:, None] - gains).argmax(0), strict=True):
             rows = torch.from_numpy(group).to(scores.device)
             scores[rows] = history[step][rows]
         return int(total.argmax()), scores

@@ -1,16 +1,22 @@
 """The labels that a blend's members learn from."""
 
 import copy
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_gdyn.estimators.folds import Fold, Folds
+from lightning_gdyn.estimators.folds import PARTS, Fold, Folds
+from lightning_gdyn.estimators.grouping import label_groups
+from lightning_gdyn.features import Descriptor
 from lightning_gdyn.graph import Graph, KnownNodes, NodeView, View
 from lightning_gdyn.graph.recording import Recording
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.tasks.coding import Coding
+
+GROUPS = ("groups",)
 
 
 class TrainingSet:
@@ -50,7 +56,10 @@ class TrainingSet:
         centred = (self.encoded - self.mean).nan_to_num()
         self.scale = float(centred.square().mean().sqrt()) or 1.0
         self.targets, self.width = centred / self.scale, centred.shape[1]
-        self.folds = Folds.stratified(self.strata, self.placement)
+        groups = self.unlabelled.recording.originals.get(GROUPS)
+        self.folds = Folds.stratified(
+            self.strata, self.placement, None if groups is None else groups.numpy(force=True).astype(int)
+        )
         self._label(train.rows[self.places])
 
     def __len__(self) -> int:
@@ -61,6 +70,18 @@ class TrainingSet:
         """What the folds each get an even share of: the class, or the first column's value, [m]."""
         return (self.targets.argmax(1) if self.coding.link == "softmax" else self.targets[:, 0]).numpy(force=True)
 
+    def group(self, columns: Sequence[Descriptor], rest: np.ndarray | None = None) -> None:
+        """Hide together the labels that are more alike, by these `columns` or by neighbours, than other nodes are.
+
+        `rest` lists the nodes that are to be predicted. By default they are all those without a label.
+        """
+        nodes, rows = self.unlabelled, self.view.rows
+        is_rest = np.isin(nodes.order, rows, invert=True) if rest is None else np.isin(nodes.order, rest)
+        if (groups := label_groups(nodes, rows, nodes.order[is_rest], columns)) is not None:
+            nodes.recording.originals[GROUPS] = torch.from_numpy(groups.astype(np.int32))
+            self.folds = Folds.stratified(self.strata, self.placement, groups)
+            self._label(rows)
+
     def subset(self, mask: np.ndarray) -> View:
         """The labelled nodes in a `mask` [m] with their labels, ascending, as an estimator takes them."""
         places = np.flatnonzero(mask)[np.argsort(self.view.rows[mask])]
@@ -69,15 +90,16 @@ class TrainingSet:
     def without(self, fold: Fold) -> TrainingSet:
         """The other labels, on the same scale, for a fit that is judged on `fold`.
 
-        Where the folds are separable, each node of the fold is described by every label but its own, as a node that is
-        predicted will be. No other node hears of their labels.
+        Where the folds are complete, the nodes of the fold are described as they are in this set, and so as fully as a
+        node that is predicted will be. No other node hears of their labels.
         """
         other = copy.copy(self)
         other.labels, other.encoded = self.labels[fold.shown], self.encoded[fold.shown]
         other.targets, other.places = self.targets[fold.shown], self.places[~fold.mask]
-        other.folds = Folds(self.folds.parts[~fold.mask], self.placement)
+        other.folds = self.folds.among(~fold.mask)
         other._label(self.view.rows[~fold.mask], self._index[fold.shown])
-        other.nodes.fuller = (self._index[fold.hidden], self.nodes) if self.folds.separable else None
+        if self.folds.is_complete:
+            other.nodes.described_by.append((self._index[fold.hidden], lambda: self.nodes))
         return other
 
     def view_of(self, nodes: KnownNodes, fold: Fold | None = None) -> NodeView:
@@ -104,6 +126,15 @@ class TrainingSet:
         self.nodes = unlabelled.with_labels(lambda: unlabelled.labelled(places, targets), records=index is None)
         self.view, self._index = self.nodes.view(rows), places
         self.view.index = places
+        if self.folds.groups is not None:  # A labelled node hears no label of its own part, and so none of its group.
+            self.nodes.described_by += [
+                (places[part.hidden], partial(_with_some, unlabelled, places, targets, part.shown))
+                for part in self.folds.split(PARTS)
+            ]
+
+
+def _with_some(unlabelled: KnownNodes, places: Tensor, targets: Tensor, shown: Tensor) -> KnownNodes:
+    return unlabelled.with_labels(lambda: unlabelled.labelled(places[shown], targets[shown]), records=False)
 
 
 def _renumbered(graph: Graph) -> Graph:

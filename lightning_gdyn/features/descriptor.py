@@ -47,9 +47,9 @@ class Descriptor(NodeFeatures, Value):
 
         def compute() -> Tensor:
             values = self.compute(nodes)
-            if "labels" in self.reads and isinstance(nodes, KnownNodes) and nodes.fuller:
-                rows, fuller = nodes.fuller
-                values[rows] = self.values(fuller)[rows]
+            if "labels" in self.reads and isinstance(nodes, KnownNodes):
+                for rows, others in nodes.described_by:
+                    values[rows] = self.values(others())[rows]
             return values
 
         return nodes.kept(self, compute, "labels" in self.reads)

@@ -32,7 +32,7 @@ class KnownNodes(Nodes):
 
     Attributes:
         order: The nodes in a shuffled order that does not depend on how they are numbered.
-        fuller: Some of the nodes, and the same graph under more labels, which describe those.
+        described_by: Pairs of some of the nodes, and what gives the same graph under the labels that describe those.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class KnownNodes(Nodes):
         self._graph, self.seed, self._marks = graph, seed, marks
         self._labels: Callable[[], Tensor] | None = None
         self._records = True
-        self.fuller: tuple[Tensor, KnownNodes] | None = None
+        self.described_by: list[tuple[Tensor, Callable[[], KnownNodes]]] = []
 
     @staticmethod
     def of(train: View) -> KnownNodes:
@@ -62,7 +62,7 @@ class KnownNodes(Nodes):
     def with_labels(self, labels: Callable[[], Tensor], records: bool = True) -> KnownNodes:
         """The same nodes, whose `labels` that function gives. They share all that reads none."""
         other = copy.copy(self)
-        other._labels, other.label_cache, other._records = labels, Cache(), records
+        other._labels, other.label_cache, other._records, other.described_by = labels, Cache(), records, []
         return other
 
     def unrecorded(self) -> KnownNodes:

@@ -59,10 +59,10 @@ class SparseMatrix(Operator):
         if x.requires_grad or x.dtype != self.values.dtype or not x.is_contiguous():
             x = x.detach().to(self.values.dtype).contiguous()
         if is_traced():  # A tracer cannot see a write through a pointer, nor replay `embedding_bag`.
-            rows = torch.arange(len(self), device=x.device).repeat_interleave(
+            owners = torch.arange(len(self), device=x.device).repeat_interleave(
                 self.offsets.diff(), output_size=self.host.nnz
             )
-            sums = x.new_zeros(len(self), x.shape[1]).index_add(0, rows, x[self.indices] * self.values[:, None])
+            sums = x.new_zeros(len(self), x.shape[1]).index_add(0, owners, x[self.indices] * self.values[:, None])
             return sums if out is None else out.add_(sums) if add else out.copy_(sums)
         if self._is_32_bit_on_cpu and not add:
             try:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from lightning_gdyn.graph import Operator
 from lightning_gdyn.graph.sparse import differentiable_product
+from lightning_gdyn.runtime.tracing import is_traced
 
 
 class Diffusion(Operator):
@@ -27,7 +29,7 @@ class Diffusion(Operator):
         for matrix in self.matrices:
             z = matrix.multiply(z)
             if self.teleport:
-                z.lerp_(x[: len(z)].to(z.dtype), self.teleport)
+                z = torch.lerp(z, x[: len(z)].to(z.dtype), self.teleport, out=None if is_traced() else z)
         return z if out is None else out.copy_(z)
 
     @property

@@ -11,8 +11,10 @@ import os
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -33,32 +35,70 @@ def timed(work: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, flo
     return work(*args, **kwargs), time.process_time() - start
 
 
+@dataclass
+class Task:
+    """A task's tables, with every label that is known in `nodes`, and the rows of those that it `gives`."""
+
+    kind: str
+    directed: bool
+    edges: pd.DataFrame
+    nodes: pd.DataFrame
+    gives: np.ndarray
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        task = json.loads((folder / "task.json").read_text(encoding="utf-8"))
+        edges, nodes, hidden = (pd.read_parquet(folder / f"{name}.parquet") for name in ("edges", "nodes", "hidden"))
+        truth = nodes["label"].fillna(nodes["id"].map(hidden.set_index("id")["label"]))
+        gives = np.flatnonzero(nodes["label"].notna())
+        return cls(task["task"], task["directed"], edges, nodes.assign(label=truth), gives)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return np.flatnonzero(self.nodes["label"].notna())
+
+    @cached_property
+    def targets(self) -> pd.DataFrame:
+        truth = self.nodes["label"]
+        targets = truth.to_frame() if self.kind == "regression" else truth.str.get_dummies("|")
+        return targets.iloc[:, 1:] if self.kind == "binary" else targets
+
+    @cached_property
+    def links(self) -> csr_array:
+        ids = pd.Index(self.nodes["id"])
+        ends = [ids.get_indexer(self.edges[end]) for end in ("target", "source")]
+        links = (csr_array((1.0 * (ends[0] != ends[1]), ends), (len(ids), len(ids))) > 0).astype(float)
+        return links if self.directed else links.maximum(links.T)
+
+    def labelled(self, given: np.ndarray, **options: Any) -> pd.DataFrame:
+        """What `label` makes of the labels at the rows `given`, in the order of `nodes`."""
+        shown = self.nodes.assign(label=self.nodes["label"].where(np.isin(np.arange(len(self.nodes)), given)))
+        table = label(self.edges, shown, directed=self.directed, save=False, **options)
+        return table.set_index("id").loc[self.nodes["id"]]
+
+    def scores_in(self, table: pd.DataFrame) -> np.ndarray:
+        names = ["prediction"] if self.kind == "regression" else [f"probability_{name}" for name in self.targets]
+        return table.reindex(columns=names, fill_value=0).to_numpy(float)
+
+    def peer(self, name: str, given: np.ndarray) -> np.ndarray:
+        columns = self.nodes.drop(columns=["id", "label"])
+        return PEERS[name](Graph(self.kind, self.links, columns, given, self.targets.to_numpy(float)[given]))
+
+    def hidden_score(self, scores: np.ndarray, given: np.ndarray) -> float:
+        rest = np.setdiff1d(self.known, given)
+        return score(self.kind, self.targets.to_numpy()[rest], scores[rest])
+
+
 def compare(folder: Path, draw: int, methods: str | None, peers: list[str]) -> dict[str, float]:
     """One row of the table. Any `draw` but 0 gives as many labels, picked afresh."""
-    task = json.loads((folder / "task.json").read_text(encoding="utf-8"))
-    edges, nodes, hidden = (pd.read_parquet(folder / f"{name}.parquet") for name in ("edges", "nodes", "hidden"))
-    ids, kind = pd.Index(nodes["id"]), task["task"]
-    truth = nodes["label"].fillna(nodes["id"].map(hidden.set_index("id")["label"]))
-    known, rng = np.flatnonzero(truth.notna()), np.random.default_rng([draw, len(ids)])
-    given = rng.permutation(known if draw else np.flatnonzero(nodes["label"].notna()))[: nodes["label"].count()]
-    rest = np.setdiff1d(known, given)
-    targets = truth.to_frame() if kind == "regression" else truth.str.get_dummies("|")
-    targets = targets.iloc[:, 1:] if kind == "binary" else targets
-
-    shown = nodes.assign(label=truth.where(np.isin(np.arange(len(ids)), given)))
-    table, seconds = timed(label, edges, shown, directed=task["directed"], methods=methods, save=False)
-    table = table.set_index(table["id"].astype(str)).loc[ids.astype(str)]
-    scores = table[["prediction"] if kind == "regression" else [f"probability_{name}" for name in targets]]
-    row = {"ours": score(kind, targets.to_numpy()[rest], scores.to_numpy(float)[rest]), "our seconds": seconds}
-
-    ends = [ids.get_indexer(edges[end]) for end in ("target", "source")]
-    links = (csr_array((1.0 * (ends[0] != ends[1]), ends), (len(ids), len(ids))) > 0).astype(float)
-    links = links if task["directed"] else links.maximum(links.T)
-    graph = Graph(kind, links, nodes.drop(columns=["id", "label"]), given, targets.to_numpy(float)[given])
-    row["peers' seconds"] = 0.0
+    task = Task.read(folder)
+    rng = np.random.default_rng([draw, len(task.nodes)])
+    given = rng.permutation(task.known if draw else task.gives)[: len(task.gives)]
+    table, seconds = timed(task.labelled, given, methods=methods)
+    row = {"ours": task.hidden_score(task.scores_in(table), given), "our seconds": seconds, "peers' seconds": 0.0}
     for name in peers:
-        scores, seconds = timed(PEERS[name], graph)
-        row[name] = score(kind, targets.to_numpy()[rest], scores[rest])
+        scores, seconds = timed(task.peer, name, given)
+        row[name] = task.hidden_score(scores, given)
         row["peers' seconds"] += seconds
     row["best peer"] = max([*(row[name] for name in peers), *published(folder.parent, folder.name) * (not draw)])
     return row | {"lead": row["ours"] - row["best peer"]}

@@ -29,4 +29,4 @@ def test_a_group_has_no_say_in_its_own_step(folds):
     gains[1], gains[2, 0] = 1, 100
     step, scores = folds.best_step(history, gains)
     assert step == 2
-    assert [scores[group].unique().item() for group in folds.groups()] == [1, 2, 2, 2]
+    assert [scores[group].unique().item() for group in folds.quarters()] == [1, 2, 2, 2]

@@ -10,6 +10,7 @@ import numpy as np
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.blend import few_labels
 from lightning_gdyn.estimators.blend.plan import Plan
+from lightning_gdyn.estimators.blend.recipes import Recipes
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.members import CrossFitted, Member
@@ -20,6 +21,7 @@ from lightning_gdyn.estimators.stack.member import FittedMember, Trial
 from lightning_gdyn.estimators.stack.predictor import Predictor
 from lightning_gdyn.estimators.stack.report import MemberReport
 from lightning_gdyn.estimators.training_set import TrainingSet
+from lightning_gdyn.features import Descriptor, NormalScores
 from lightning_gdyn.graph.recording import Recording
 from lightning_gdyn.kernels import Kernel
 from lightning_gdyn.runtime.isolation import full_precision
@@ -73,15 +75,18 @@ class KernelBlend(Estimator):
         self._given()
 
     @full_precision()
-    def fit(self, problem: Problem, held_out: np.ndarray | None = None) -> FittedBlend:
+    def fit(self, problem: Problem, held_out: np.ndarray | None = None, rest: np.ndarray | None = None) -> FittedBlend:
         """Fit on the training labels.
 
         Args:
             problem: The problem.
             held_out: Training nodes to judge the members on, in the place of folds, such as the latest in time. They
                 are predicted from the other labels alone. The final members still learn from every label.
+            rest: The nodes to be predicted, if they are not all those without a training label. Labels that lie closer
+                together than these lie to them are hidden together.
         """
         start, training = time.perf_counter(), TrainingSet(problem.train, problem.task, self.seed)
+        training.group(self._columns(training), None if rest is None else problem.train.graph.positions(rest))
         if held_out is not None:
             training.folds = training.folds.holding_out(np.isin(problem.train.ids[training.places], held_out))
         fit = StackedFit(self, problem, training)
@@ -108,6 +113,7 @@ class KernelBlend(Estimator):
         problem = problem.with_task(earlier.task)  # Quantities keep the scale that the weights were learned on.
         recording = Recording(dict(earlier.recording.statistics))
         training = TrainingSet(problem.train, problem.task, self.seed, earlier.coding, recording)
+        training.group(self._columns(training))
         fitted = StackedFit(self, problem, training).renewed(
             earlier, [MemberReport(**each) for each in state["reports"]]
         )
@@ -132,6 +138,12 @@ class KernelBlend(Estimator):
     def join(self, plan: Plan, name: str) -> bool:
         """Add this estimator to another blend's `plan` as a member of its own kind, if it has one."""
         return False
+
+    def _columns(self, training: TrainingSet) -> list[Descriptor]:
+        """The columns by which its members may find two nodes alike."""
+        recipes = Recipes(training.nodes)
+        reads_any = self.methods != ("LP",) or self.kernels or self.init_args.get("members")
+        return [*recipes.wide, *[NormalScores()] * ("number" in recipes.kinds)] if reads_any else []
 
     def _weighed(self, fit: StackedFit, plan: Plan) -> FittedBlend:
         training = fit.training

@@ -37,7 +37,7 @@ MOST_HOPS, LONG_WALK_WIDTH = 1024, 64
 FEW_LABELS = 0.01
 # Walks take half as many folds beyond this many labels, and have fewer variants beyond this many held-out scores.
 MANY_LABELS, MANY_SCORES = 1 << 15, 1 << 19
-# Each class takes its own trees. With more classes than this they do not pay for their time, unless they are asked for.
+# Each class takes its own trees. Only the commonest so many get them, unless trees were asked for by name.
 MOST_TREE_CLASSES = 32
 # Smaller trees, in turn: the most labels to fit, the folds whose trees are kept, and by what the rounds are divided.
 TREE_SIZES = ((1 << 16, 4, 1), (1 << 16, 1, 1), (1 << 15, 1, 2), (1 << 14, 1, 4), (1 << 13, 1, 8))
@@ -78,8 +78,8 @@ class Plan:
             self._add_main_kernels(kernels)
         elif kernels:
             self.add(_on_landmarks("given kernels", (list(kernels), []), LANDMARKS[0]), always=True)
-        if "Trees" in families and (named or training.width <= MOST_TREE_CLASSES):
-            self.add_trees(0.25 if len(families) > 1 else 1)
+        if "Trees" in families:
+            self.add_trees(0.25 if len(families) > 1 else 1, most_columns=None if named else MOST_TREE_CLASSES)
         if "RP" not in families:
             return
         if recipes.relations:

@@ -37,8 +37,8 @@ class BoostedTrees(KernelBlend):
         require(learning_rate > 0, f"learning_rate must be positive, not {learning_rate}.")
         self.rounds, self.learning_rate, self.leaves = rounds, learning_rate, leaves
 
-    def fit(self, problem: Problem, held_out: np.ndarray | None = None) -> FittedBlend:
-        fitted = super().fit(problem, held_out)
+    def fit(self, problem: Problem, held_out: np.ndarray | None = None, rest: np.ndarray | None = None) -> FittedBlend:
+        fitted = super().fit(problem, held_out, rest)
         rows = problem.train.graph.positions(fitted.held_out.nodes)
         fitted.known_scores[rows] = fitted.held_out.scores.to(fitted.known_scores)
         return fitted

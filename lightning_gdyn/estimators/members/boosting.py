@@ -40,6 +40,7 @@ class Boosting(Member):
         learning_rate: What each tree is multiplied by.
         leaves: The most leaves of a tree.
         most_rows: The most labels that are fitted.
+        most_columns: Only the commonest so many classes or labels get trees. The other classes are fitted as one.
         most_bags: How many of the folds' models are kept for prediction.
     """
 
@@ -54,9 +55,11 @@ class Boosting(Member):
         leaves: int = 12,
         most_rows: int = 1 << 16,
         most_bags: int = FOLDS,
+        most_columns: int | None = None,
     ) -> None:
         self.features, self.rounds, self.step, self.learning_rate = features, rounds, rounds, learning_rate
         self.leaves, self.most_rows, self.most_bags = leaves, most_rows, most_bags
+        self.most_columns = most_columns
 
     def gives_logits(self, link: str) -> bool:
         return True
@@ -64,7 +67,9 @@ class Boosting(Member):
     def cost(self, training: TrainingSet) -> float:
         fitting = FOLDS * min(self.most_rows, len(training)) * self.features.width(training.nodes) * HISTOGRAM_COST
         scoring = (self.most_bags * training.nodes.size + len(training)) * DESCENT_COST
-        return self.rounds * training.width * (fitting + scoring) + FITS * hop_cost(training, 4 * training.width)
+        return self.rounds * min(training.width, self.most_columns or training.width) * (
+            fitting + scoring
+        ) + FITS * hop_cost(training, 4 * training.width)
 
     def cross_validate(self, training: TrainingSet) -> Iterator[Trial]:
         folds, link, encoded = training.folds, training.coding.link, training.encoded.cpu()
@@ -78,9 +83,10 @@ class Boosting(Member):
             outputs[unseen[-1][1]] = starts[-1]
         for done in range(0, self.rounds, STRIDE):
             for bag, (table, places) in zip(bags, unseen, strict=True):
-                outputs[places] += torch.from_numpy(_grown(bag, table, min(STRIDE, self.rounds - done))).to(outputs)
+                added = _grown(bag, table, min(STRIDE, self.rounds - done))
+                outputs[places] += torch.from_numpy(_widened(added, training.width, len(bag))).to(outputs)
             history.append(outputs.clone())
-            gains.append([-float(losses(link, outputs[group], held[group])[0]) for group in folds.groups()])
+            gains.append([-float(losses(link, outputs[group], held[group])[0]) for group in folds.quarters()])
             if done // STRIDE - np.sum(gains, 1).argmax() >= PATIENCE:
                 break
         step, outputs = folds.best_step(history, np.array(gains))
@@ -88,8 +94,8 @@ class Boosting(Member):
         importances = np.sum([each.feature_importance("gain", tuned.rounds) for bag in bags for each in bag], 0)
         sources = self.features.sources(training.nodes, importances + 1e-12)
         start = torch.stack(starts[: self.most_bags]).mean(0)
-        # Between them, separable folds have seen every label.
-        yield Trial(tuned, outputs, sources, tuned._learned(bags, start) if folds.separable else None)
+        # Between them, complete folds have seen every label.
+        yield Trial(tuned, outputs, sources, tuned._learned(bags, start) if folds.is_complete else None)
 
     def learn(self, training: TrainingSet) -> State:
         table, encoded = self._table(training.view), training.encoded.cpu()
@@ -104,7 +110,8 @@ class Boosting(Member):
 
         bags, tables = fitted.cache.get("boosters", load), map(self._table, rows.split(PREDICTED_ROWS))
         parts = [np.mean([_outputs(bag, table) for bag in bags], 0, np.float32) for table in tables]
-        return rows.nodes.placement.tensor(np.concatenate(parts)) + rows.nodes.placement.tensor(fitted.learned["start"])
+        start = rows.nodes.placement.tensor(fitted.learned["start"])
+        return rows.nodes.placement.tensor(_widened(np.concatenate(parts), len(start), len(bags[0]))) + start
 
     def _table(self, rows: NodeView) -> np.ndarray:
         """Rounding keeps sums that differ only by their order in one bin."""
@@ -119,9 +126,10 @@ class Boosting(Member):
     ) -> list[Booster]:
         """Boosters without a tree yet, for the labels at `rows`. Labels and quantities take one for each column."""
         link, rows = training.coding.link, rows[: self.most_rows]
+        width = min(training.width, self.most_columns or training.width)
         settings: dict[str, Any] = {
             "objective": {"softmax": "multiclass", "sigmoid": "cross_entropy", "identity": "l2"}[link],
-            "num_class": training.width if link == "softmax" else 1,
+            "num_class": width if link == "softmax" else 1,
             "learning_rate": self.learning_rate,
             "num_leaves": self.leaves,
             "min_data_in_leaf": int(np.clip(len(rows) // 10, 1, 8)),
@@ -141,11 +149,12 @@ class Boosting(Member):
         }
         library, table, targets = lightgbm(), table[rows], encoded[rows]
         if link == "softmax":
-            labels = [{"label": targets.argmax(1), "init_score": np.tile(start, (len(rows), 1))}]
+            start = np.r_[start[: width - 1], np.logaddexp.reduce(start[width - 1 :])]
+            labels = [{"label": targets.argmax(1).clip(max=width - 1), "init_score": np.tile(start, (len(rows), 1))}]
         else:
             labels = [
                 {"label": np.nan_to_num(y), "weight": np.isfinite(y) + 1e-9, "init_score": np.full(len(y), base)}
-                for y, base in zip(targets.T, start, strict=True)
+                for y, base in zip(targets.T[:width], start[:width], strict=True)
             ]
         return [library.Booster(settings, library.Dataset(table, params=settings, **each)) for each in labels]
 
@@ -168,6 +177,11 @@ def _grown(bag: list[Booster], table: np.ndarray, rounds: int) -> np.ndarray:
             booster.update()
         parts.append(_outputs([booster], table, before) * (booster.current_iteration() > before))
     return np.hstack(parts)
+
+
+def _widened(outputs: np.ndarray, width: int, boosters: int) -> np.ndarray:
+    """[rows, width]. Classes that one booster fitted as one all get its output, and other columns get nothing."""
+    return np.pad(outputs, [(0, 0), (0, width - outputs.shape[1])], "edge" if boosters == 1 else "constant")
 
 
 def _outputs(bag: list[Booster], table: np.ndarray, first_round: int = 0) -> np.ndarray:

@@ -38,25 +38,43 @@ class Weighting(NamedTuple):
         weights: θ [k].
         shares: The variance of the targets that each kernel stands for, [k].
         noise: σ².
+        group_noise: τ².
         log_scales: For each Matérn kernel by its place, the logarithm of the scale of its distances or columns.
     """
 
     weights: np.ndarray
     shares: np.ndarray
     noise: float
+    group_noise: float
     log_scales: dict[int, np.ndarray]
 
     @classmethod
     def mean(cls, parts: Sequence[Weighting]) -> Weighting:
-        weights, shares, noises, scales = zip(*parts, strict=True)
+        weights, shares, noises, group_noises, scales = zip(*parts, strict=True)
         log_scales = {number: np.mean([each[number] for each in scales], 0) for number in scales[0]}
-        return cls(np.mean(weights, 0), np.mean(shares, 0), float(np.mean(noises)), log_scales)
+        return cls(
+            np.mean(weights, 0), np.mean(shares, 0), float(np.mean(noises)), float(np.mean(group_noises)), log_scales
+        )
+
+
+class SameGroup(Operator):
+    """G, which is 1 where two labels are in the same one of the `groups` [m], and else 0."""
+
+    def __init__(self, groups: Tensor) -> None:
+        self.groups, self.shape = groups, (len(groups), len(groups))
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return (self.groups[:, None] == self.groups).to(x) @ x
+
+    def block(self, rows: Tensor, columns: Tensor, like: Tensor) -> Tensor:
+        return (self.groups[rows, None] == self.groups[columns]).to(like)
 
 
 class KernelRidge(KernelMember):
-    """F = K · (K + σ² · I)⁻¹ · Y for K = 1 + Σₖ θₖ · Kₖ. In a sum, each kernel fits what the others leave.
+    """F = K · (K + σ² · I + τ² · G)⁻¹ · Y for K = 1 + Σₖ θₖ · Kₖ. In a sum, each kernel fits what the others leave.
 
-    θ and σ² maximise the marginal likelihood on each half of the labels, and are judged on the other half by
+    G takes up what the labels of one group share and no other node does, so that no kernel is chosen for that.
+    θ, σ² and τ² maximise the marginal likelihood on each half of the labels, and are judged on the other half by
     leave-one-out. The final ones are the mean of the two. It costs O(m · landmarks² + n · landmarks · d).
 
     Args:
@@ -66,8 +84,9 @@ class KernelRidge(KernelMember):
         most_rows: The most labels that are fitted.
         relevances: The places of those Matérn kernels that learn a scale for each column.
         labels: Whether the kernels' descriptors may read labels. They are then judged on four folds.
-        weights: θ, once they have been learned.
+        weights: θ. If they are given, nothing is chosen.
         noise: σ².
+        group_noise: τ².
     """
 
     family = "RP"
@@ -82,10 +101,12 @@ class KernelRidge(KernelMember):
         labels: bool = False,
         weights: Sequence[float] | None = None,
         noise: float = 1.0,
+        group_noise: float = 0.0,
     ) -> None:
         self.kernel: Sum = Sum(list(kernels), None if weights is None else list(weights))
         self.landmarks, self.most_rows, self.relevances, self.labels = landmarks, most_rows, relevances, labels
-        self.noise, self.replays = noise, self.kernel.replays
+        self.noise, self.group_noise, self.replays = noise, group_noise, self.kernel.replays
+        self.is_tuned = weights is not None
 
     def cost(self, training: TrainingSet) -> float:
         basis, rows = min(self.landmarks, len(training)), min(self.most_rows, len(training))
@@ -96,18 +117,18 @@ class KernelRidge(KernelMember):
     def cross_validate(self, training: TrainingSet) -> Iterator[Trial]:
         weightings, folds, outputs = [], [], []
         for half in training.folds.split(2):
-            weightings.append(self._weighting(training.without(half)))
-            tuned = self._under(weightings[-1])
-            # A label reaches its neighbours' descriptors, so leaving out its own row is not enough.
-            for fold in (
-                [each for each in training.folds.split() if half.mask[each.mask].all()] if self.labels else [half]
-            ):
+            weightings += [] if self.is_tuned else [self._weighting(training.without(half))]
+            tuned = self if self.is_tuned else self._under(weightings[-1])
+            # Where a label reaches its neighbours' descriptors, or has a group, leaving out its own row is not enough.
+            is_alone = training.folds.separable and not self.labels
+            for fold in [half] if is_alone else [each for each in training.folds.split() if half.mask[each.mask].all()]:
                 folds.append(fold)
                 outputs.append(tuned._held_out(training, fold) if tuned else 0 * training.targets[fold.hidden])
-        mean = Weighting.mean(weightings)
-        if tuned := self._under(mean):
-            sources = tuned.sources(training.nodes, mean.shares[_kept(mean)])
-            yield Trial(tuned, training.folds.gathered(folds, outputs), sources)
+        unseen = training.folds.gathered(folds, outputs)
+        if self.is_tuned:
+            yield Trial(self, unseen, self.sources(training.nodes, np.array(self.kernel.weights)))
+        elif tuned := self._under(mean := Weighting.mean(weightings)):
+            yield Trial(tuned, unseen, tuned.sources(training.nodes, mean.shares[_kept(mean)]))
 
     def sources(self, nodes: KnownNodes, shares: np.ndarray) -> dict[str, float]:
         """In plain words what it reads, if its kernels stand for these `shares`."""
@@ -118,7 +139,9 @@ class KernelRidge(KernelMember):
 
     def learn(self, training: TrainingSet) -> State:
         rows = torch.arange(min(len(training), self.most_rows), device=training.targets.device)
-        solution = ridge(self._operator(training, training.nodes), self.noise, training.targets, rows, self.landmarks)
+        solution = ridge(
+            self._operator(training, training.nodes), self._noise(len(rows)), training.targets, rows, self.landmarks
+        )
         return {"coefficients": solution.coefficients}
 
     def expansion(self, fitted: FittedMember) -> Expansion:
@@ -145,14 +168,24 @@ class KernelRidge(KernelMember):
         points = {number: descriptor.rows(view) for number, descriptor in descriptors.items()}
         scales = {number: first_scale(vectors) for number, vectors in points.items()}
         points = {number: vectors * scales[number] for number, vectors in points.items()}
-        grams = like.new_empty(len(self.kernel.kernels), len(view), len(view))
-        for number, (kernel, gram) in enumerate(zip(self.kernel.kernels, grams, strict=True)):
+        count, groups = len(self.kernel.kernels), training.folds.groups
+        grams = like.new_empty(count + (groups is not None), len(view), len(view))
+        if groups is not None:
+            first = torch.arange(len(view), device=like.device)
+            grams[count] = SameGroup(training.placement.tensor(groups)).block(first, first, like)
+        for number, (kernel, gram) in enumerate(zip(self.kernel.kernels, grams[:count], strict=True)):
             gram.copy_(Matern.among(points[number]) if number in points else _bound(kernel, view).dense(like))
         found = most_likely(grams, like[: len(view)], {number: points[number] for number in self.relevances})
         scales = {number: (scale * found.relevances.get(number, 1)).flatten().log() for number, scale in scales.items()}
         parts = [found.weights, found.shares, found.noise, *scales.values()]
         weights, shares, noise, *logs = (each.numpy() for each in torch.cat(parts).cpu().split([*map(len, parts)]))
-        return Weighting(weights, shares, noise.item(), dict(zip(scales, logs, strict=True)))
+        return Weighting(
+            weights[:count],
+            shares[:count],
+            noise.item(),
+            float(weights[count:].sum()),
+            dict(zip(scales, logs, strict=True)),
+        )
 
     def _under(self, weighting: Weighting) -> Self | None:
         """Itself with those weights and scales, without the kernels that stand for little; `None` if none is left."""
@@ -163,7 +196,8 @@ class KernelRidge(KernelMember):
                 kernels[number] = kernels[number].with_settings(gamma=1.0, features=features)
             else:
                 kernels[number] = kernels[number].with_settings(gamma=float(np.exp(2 * logs[0])))
-        learned = {"weights": weighting.weights[kept].tolist(), "noise": weighting.noise, "relevances": ()}
+        learned = {"weights": weighting.weights[kept].tolist(), "relevances": ()}
+        learned |= {"noise": weighting.noise, "group_noise": weighting.group_noise}
         return self.with_settings(kernels=[kernels[number] for number in kept], **learned) if len(kept) else None
 
     def _held_out(self, training: TrainingSet, fold: Fold) -> Tensor:
@@ -173,12 +207,21 @@ class KernelRidge(KernelMember):
         if training.folds.separable and not self.labels:
             hidden, shown = (int(mask[: self.most_rows].sum()) for mask in (fold.mask, ~fold.mask))
         rows = torch.cat([fold.shown[:shown], fold.hidden[:hidden]])
-        solution = ridge(operator, self.noise, training.targets, rows, self.landmarks, hidden)
+        solution = ridge(operator, self._noise(len(rows)), training.targets, rows, self.landmarks, hidden)
         return torch.cat([solution.left_out, solution.predict(operator, fold.hidden[hidden:])])
 
     def _operator(self, training: TrainingSet, nodes: KnownNodes) -> Operator:
         view = training.view_of(nodes if self.labels else training.unlabelled)
-        return WeightedSum([_bound(kernel, view) for kernel in self.kernel.kernels], self.kernel.weights)
+        terms, groups = [_bound(kernel, view) for kernel in self.kernel.kernels], training.folds.groups
+        if groups is None:
+            return WeightedSum(terms, self.kernel.weights)
+        return WeightedSum(
+            [*terms, SameGroup(training.placement.tensor(groups))], [*self.kernel.weights, self.group_noise]
+        )
+
+    def _noise(self, labels: int) -> float:
+        """Landmarks cannot take up the share of every group, which then counts as noise."""
+        return self.noise + self.group_noise * (labels > self.landmarks)
 
 
 def first_scale(points: Tensor) -> Tensor:

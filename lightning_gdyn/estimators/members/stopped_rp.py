@@ -57,7 +57,7 @@ class StoppedRP(KernelMember):
             training.folds.gathered(folds, [run[min(step, len(run) - 1)] for run in runs])
             for step in range(max(map(len, runs)))
         ]
-        groups = [training.placement.tensor(np.stack([group, held[group]])) for group in training.folds.groups()]
+        groups = [training.placement.tensor(np.stack([group, held[group]])) for group in training.folds.quarters()]
         gains = torch.stack([training.gain(step[places], rows) for step in history for places, rows in groups])
         step, received = training.folds.best_step(history, gains.view(len(history), -1).numpy(force=True))
         for divisor in self.divisors:

@@ -39,7 +39,7 @@ class HeldOutSet:
     @classmethod
     def of_folds(cls, training: TrainingSet) -> HeldOutSet:
         held = training.folds.held
-        return cls(training, training.view.rows[held], training.labels[held], training.folds.groups())
+        return cls(training, training.view.rows[held], training.labels[held], training.folds.quarters())
 
     @classmethod
     def of_validation(cls, training: TrainingSet, problem: Problem) -> HeldOutSet:
@@ -49,7 +49,7 @@ class HeldOutSet:
             "Weighing on validation needs validation nodes in the training graph. Set weigh_on to folds.",
         )
         shuffle = np.argsort(np.argsort(training.nodes.order)[val.rows])
-        groups = Folds.stratified(np.zeros(len(val)), training.placement).groups()
+        groups = Folds.stratified(np.zeros(len(val)), training.placement).quarters()
         return cls(training, val.rows[shuffle], val.labels[shuffle], groups)
 
     def report(self, name: str, trial: Trial) -> MemberReport:

@@ -16,7 +16,7 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.fitted import NewScores, State
 from lightning_gdyn.estimators.stack.member import FittedMember, Stackable
 from lightning_gdyn.estimators.stack.weights import Stack
-from lightning_gdyn.estimators.training_set import TrainingSet
+from lightning_gdyn.estimators.training_set import GROUPS, TrainingSet
 from lightning_gdyn.graph import Graph, NodeView, Placement, View
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.graph.growth import Growth
@@ -89,7 +89,7 @@ class Predictor:
             return predictor
         new = predictor.new_nodes(predictor.growth(nodes.features[:1] if columns else None, [0, nodes.size], count=1))
         stacked_outputs(members, stack, new.view())
-        return replace(predictor, recording=nodes.recording.only(new.used | {ORDER}))
+        return replace(predictor, recording=nodes.recording.only(new.used | {ORDER, GROUPS}))
 
     @classmethod
     def from_state(cls, state: State, placement: Placement = Placement(), train: View | None = None) -> Predictor:

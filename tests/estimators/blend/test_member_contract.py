@@ -126,7 +126,7 @@ def test_labels_that_are_held_out_together_change_none_of_their_outputs(name):
 def test_in_the_default_blend_a_groups_labels_change_none_of_its_held_out_scores():
     problem, training = tables(3).problem(KNOWN), training_set(3)
     training.folds = training.folds.holding_out(np.arange(len(training)) < 80)
-    group, blend = training.folds.groups()[0], KernelBlend(budget=0.5)
+    group, blend = training.folds.quarters()[0], KernelBlend(budget=0.5)
     plan = blend.plan(training)
     plan.members = [each.with_settings(most_hops=8) if each.name == "labels" else each for each in plan.members]
     assert {member.family for member in plan.members} == {"RP", "LP", "Trees"}
