@@ -35,6 +35,7 @@ class TrainingSet:
         view: The labelled nodes, shuffled. Their `rows` are their numbers.
         places: Each one's place in `train`.
         labels: Their labels.
+        codings: The ways to turn them into the members' columns that are worth trying. `coding` is the one in use.
         encoded: The same in the members' columns, NaN where unknown: [m, w].
         targets: Those less their `mean` and over their `scale`, and 0 where unknown.
         width: w.
@@ -49,13 +50,8 @@ class TrainingSet:
         self.unlabelled = KnownNodes(graph, recording, seed, marks)
         self.places = np.argsort(np.argsort(self.unlabelled.order)[train.rows])
         self.labels = train.labels[self.places]
-        targets = task.encode(self.labels, self.placement.dtype)
-        self.coding = coding or Coding.of(task, targets)
-        self.encoded = self.coding.encode(targets)
-        self.mean = self.encoded.nanmean(0).nan_to_num()
-        centred = (self.encoded - self.mean).nan_to_num()
-        self.scale = float(centred.square().mean().sqrt()) or 1.0
-        self.targets, self.width = centred / self.scale, centred.shape[1]
+        self.codings = [coding] if coding else Coding.candidates(task, task.encode(self.labels, self.placement.dtype))
+        self._encode(self.codings[0])
         groups = self.unlabelled.recording.originals.get(GROUPS)
         self.folds = Folds.stratified(
             self.strata, self.placement, None if groups is None else groups.numpy(force=True).astype(int)
@@ -69,6 +65,23 @@ class TrainingSet:
     def strata(self) -> np.ndarray:
         """What the folds each get an even share of: the class, or the first column's value, [m]."""
         return (self.targets.argmax(1) if self.coding.link == "softmax" else self.targets[:, 0]).numpy(force=True)
+
+    @property
+    def judged(self) -> np.ndarray:
+        """A mask [h] of the held-out labels whose class is still shown while they are hidden. No member can get the
+        others right, so they tell nothing about it."""
+        judged = np.zeros(len(self), bool)
+        classes = self.labels.numpy(force=True) if self.labels.ndim == 1 else np.zeros(len(self), int)
+        for fold in self.folds.split():
+            judged[fold.mask] = np.isin(classes[fold.mask], classes[~fold.mask])
+        return judged[self.folds.held]
+
+    def coded(self, coding: Coding) -> TrainingSet:
+        """The same labels and folds under another coding."""
+        other = copy.copy(self)
+        other._encode(coding)
+        other._label(self.view.rows)
+        return other
 
     def group(self, columns: Sequence[Descriptor], rest: np.ndarray | None = None) -> None:
         """Hide together the labels that are more alike, by these `columns` or by neighbours, than other nodes are.
@@ -115,6 +128,13 @@ class TrainingSet:
             scores = torch.nn.functional.normalize(scores, eps=1e-30)
         agreement = (scores * targets).sum().clamp(min=0)
         return agreement.square() / (scores.square().sum() * targets.square().sum()).clamp(min=1e-30)
+
+    def _encode(self, coding: Coding) -> None:
+        self.coding, self.encoded = coding, coding.encode(self.task.encode(self.labels, self.placement.dtype))
+        self.mean = self.encoded.nanmean(0).nan_to_num()
+        centred = (self.encoded - self.mean).nan_to_num()
+        self.scale = float(centred.square().mean().sqrt()) or 1.0
+        self.targets, self.width = centred / self.scale, centred.shape[1]
 
     def _label(self, rows: np.ndarray, index: Tensor | None = None) -> None:
         """Only the whole training set, which comes without an `index`, records what its labels send."""

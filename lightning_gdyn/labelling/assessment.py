@@ -10,14 +10,12 @@ from lightning_gdyn.analysis import label_distances
 from lightning_gdyn.estimators.stack.fitted import LEAST_EVIDENCE
 from lightning_gdyn.labelling.expectation import ExpectedScore, expected_score, score_of, wilson_interval
 from lightning_gdyn.labelling.model import Labelling
-from lightning_gdyn.labelling.shift import Shift, find_shift, quantiles
+from lightning_gdyn.labelling.representation import MIN_LABELS, Representation
 from lightning_gdyn.sources import Problem
-from lightning_gdyn.tasks import Accuracy, RocAuc
+from lightning_gdyn.tasks import Accuracy, Metric, RocAuc
 from lightning_gdyn.tasks.calibration import Predictions
 from lightning_gdyn.tasks.calibration.thresholds import PrecisionRecall
 
-# With fewer labels, held-out scores say too little to calibrate or to promise anything.
-MIN_LABELS = 20
 # Under cross-validation labels predict each other, so their errors go together and the variance is this much larger.
 DEPENDENCE = 1.5
 # The last fit has up to a third more labels than those that were scored. If the error falls as the cube root of the
@@ -28,52 +26,43 @@ RARE = 0.25
 SHOWN_RECALLS = (0.25, 0.5, 0.75, 0.9)
 # A ranking's recall is given among these percentages of the nodes. The first is its expected score.
 TOP_PERCENTS = (10, 1, 5, 25)
+# It is promised only if so many unlabelled nodes for each score like the better half of the positives.
+LEAST_UNKNOWN = 1.0
 
 
 @dataclass
 class Assessment:
-    """The test nodes of a split column if there are any, and else the labels that the blend held out.
+    """What to expect of a labelling on the nodes in `rest`.
 
     Attributes:
         labelling: The model.
         problem: What it was fitted on.
-        timed: Whether the held-out labels are the latest, which then stand for the future as they are.
+        representation: The test nodes of a split column if there are any, and else labels that the blend held out.
+        rest: The nodes that are predicted.
         shows_skill: Whether the blend's lead over a constant guess is more than the choice among members explains.
-        bipartite: Whether there are two kinds of node. If only one has labels, the score is expected of that one.
-        has_networks: Whether a network has weight. Its fits on folds are less sure than its last, on any nodes.
+        groups: The group of each node's label [n], if labels were held out in groups.
     """
 
     labelling: Labelling
     problem: Problem
-    timed: bool = False
+    representation: Representation
+    rest: np.ndarray
     shows_skill: bool = True
-    bipartite: bool = False
-    has_networks: bool = False
+    groups: np.ndarray | None = None
     has_predictions: ClassVar[bool] = True
+    subject: ClassVar[str] = "the unlabelled nodes"
 
     def __post_init__(self) -> None:
-        model, test = self.labelling, self.problem.split.test
-        self.nodes, self.labels, self.scores = (
-            model.held_out.nodes,
-            model.held_out.labels,
-            model.held_out.decoded(model.task),
-        )
-        if len(test):
-            self.nodes, self.labels, self.scores = test, self.problem.labels[test], model.scores.at(test)
-        self.rest = np.setdiff1d(np.arange(len(model.unreached)), model.given.nodes)
-        other_side = _other_side(self.problem) if self.bipartite else None
-        self.is_one_sided = other_side is not None
-        if other_side is not None:
-            self.rest = np.setdiff1d(self.rest, other_side)
+        held, self.timed = self.representation.held, self.problem.source.times is not None
+        self.nodes, self.labels, self.scores = held.nodes, held.labels, held.decoded(self.labelling.task)
+
+    @property
+    def caveat(self) -> str | None:
+        return self.representation.caveat
 
     @cached_property
     def predictions(self) -> Predictions:
         return self.labelling.calibration(self.scores)
-
-    @property
-    def subject(self) -> str:
-        """The nodes that the expected score is for."""
-        return ("later nodes" if self.timed else "the unlabelled nodes") + " on the labelled side" * self.is_one_sided
 
     @property
     def has_rare_class(self) -> bool:
@@ -81,20 +70,10 @@ class Assessment:
         return positive is not None and bool(in_class(labels, positive).mean() < RARE)
 
     @cached_property
-    def shift(self) -> Shift | None:
-        if self.timed or not len(self.nodes):
-            return None
-        outputs = self._outputs(self.labelling.scores.values)
-        outputs[self.nodes] = self._outputs(self.scores.values)
-        return find_shift(
-            self.problem, self.nodes, self.rest, np.full_like(outputs, 0.5) if self.has_networks else outputs
-        )
-
-    @cached_property
     def expected(self) -> list[ExpectedScore]:
         """In the task's metric; and in accuracy for two common classes, or if that metric is undefined here."""
         task = self.labelling.task
-        if len(self.nodes) < 2:
+        if len(self.nodes) < 2 or not self.representation.weights.any():
             return []
         is_defined = not np.isnan(score_of(task.metric, self.predictions.scored_by(task.metric), self.labels))
         is_even = task.kind == "binary" and not self.has_rare_class
@@ -102,25 +81,49 @@ class Assessment:
         guess = task.decode(self.problem.targets.nanmean(0).cpu()).numpy()
         if task.metric.name == "mae":
             guess = np.median(self.problem.labels[self.problem.split.train], 0)
-        weights = self.shift.weights if self.shift else None
-        is_tested = len(self.problem.split.test) > 0
-        spread = len(self.rest), weights, 1.0 if is_tested else DEPENDENCE
-        expected = [
-            expected_score(metric, self.predictions.scored_by(metric), self.labels, guess, *spread)
-            for metric in {metric.name: metric for metric in metrics}.values()
-        ]
-        if self.shift and weights is None:
-            return [each.without_interval() for each in expected]
-        could_be_chance = not (self.shows_skill or self._ranks_beyond_chance())
-        return expected if is_tested else [each.widened(REFIT_GAIN, could_be_chance) for each in expected]
+        return [self._expected(metric, guess) for metric in {metric.name: metric for metric in metrics}.values()]
+
+    def _expected(self, metric: Metric, guess: np.ndarray) -> ExpectedScore:
+        found, is_tested = self.representation, len(self.problem.split.test) > 0
+        parts = metric, self.predictions.scored_by(metric), self.labels, guess, len(self.rest)
+        if not found.holds:
+            return expected_score(*parts).without_interval()
+        expected = expected_score(*parts, found.weights, 1.0 if is_tested else self._dependence)
+        for weights in found.rivals:
+            expected = expected.covering(expected_score(*parts, weights))
+        if is_tested:
+            return expected
+        return expected.widened(self._refit_gain, not (self.shows_skill or self._ranks_beyond_chance()))
+
+    @cached_property
+    def _dependence(self) -> float:
+        """How many times the variance of independent errors theirs is. Those of one group may go together."""
+        if self.groups is None:
+            return DEPENDENCE
+        errors = 1.0 * self.labelling.calibration.correctness(self.predictions, self.labels)
+        if self.labelling.task.kind == "regression":
+            errors = np.nan_to_num(abs(self.scores.values - self.labels)).sum(1)
+        errors = self.representation.weights * (errors - np.average(errors, weights=self.representation.weights))
+        return max(
+            DEPENDENCE, np.square(np.bincount(self.groups[self.nodes], errors)).sum() / max(errors @ errors, 1e-30)
+        )
+
+    @property
+    def _refit_gain(self) -> float:
+        """To hold out one of a class's few labels is to lose much of what is known of it."""
+        if self.labels.ndim > 1:
+            return REFIT_GAIN
+        counts = np.bincount(self.problem.labels[self.problem.split.train], minlength=self.labels.max() + 1)
+        return max(REFIT_GAIN, float(np.mean(1 / counts[self.labels].clip(min=2))))
 
     @cached_property
     def curve(self) -> PrecisionRecall | None:
-        """Precision and recall of the class of interest, if there is one and these nodes have it."""
-        positive = self.labelling.positive
-        if positive is None or not (is_positive := in_class(self.labels, positive)).any():
+        """Precision and recall of the class of interest, if there is one and these nodes can tell them."""
+        positive, sample = self.labelling.positive, self.representation.sample
+        if positive is None or not self.representation.holds or not (marked := in_class(sample.labels, positive)).any():
             return None
-        return PrecisionRecall.of(self.predictions.details[:, positive], is_positive)
+        chances = self.labelling.calibration(sample.decoded(self.labelling.task)).details
+        return PrecisionRecall.of(chances[:, positive], marked)
 
     def cut_offs(self) -> list[dict[str, float]]:
         """Some thresholds, with their held-out precision and recall, and how many unlabelled nodes pass them."""
@@ -150,18 +153,29 @@ class Assessment:
         variance = (count + 1) / max(12 * ones * (count - ones), 1) * (1.0 if self.timed else DEPENDENCE)
         return bool(area - 0.5 > LEAST_EVIDENCE * variance**0.5)
 
-    def _outputs(self, scores: np.ndarray) -> np.ndarray:
-        """One number between 0 and 1 for each node's scores."""
-        if self.labelling.task.kind == "regression":
-            return quantiles(scores[:, 0], np.sort(self.labels[:, 0]))
-        return (scores[:, 1] if self.labelling.task.kind == "binary" else scores.max(1)).astype(np.float64)
-
 
 class RankingAssessment(Assessment):
     """Nobody labelled the held-out negatives, so all that can be said is where the held-out positives rank."""
 
-    has_predictions, shift, curve = False, None, None
-    subject = "the positives that are not labelled"
+    has_predictions, curve = False, None
+    subject = "the other positives, if the known ones were found at random"
+
+    @cached_property
+    def caveat(self) -> str | None:
+        """Where most nodes that resemble the known positives are known, a search has used up the easy ones."""
+        positives, rivals = self._scores
+        if len(positives) < MIN_LABELS:
+            return None
+        if len(self.rest) * np.mean(rivals >= np.median(positives)) > len(positives) / 2 * LEAST_UNKNOWN:
+            return None
+        return (
+            "Most nodes that resemble the known positives are known already, so the others may be unlike them, and no "
+            "score is promised. To learn it, label a random sample of the nodes, and mark it with --audit."
+        )
+
+    @property
+    def _scores(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.scores.values[self.labels == 1, 1], self.scores.values[self.labels == 0, 1]
 
     @cached_property
     def expected(self) -> list[ExpectedScore]:
@@ -169,7 +183,7 @@ class RankingAssessment(Assessment):
 
         Their rivals are the sampled nodes, which the same fits scored. A positive comes after all that it ties with.
         """
-        positives, rivals = (self.scores.values[self.labels == label, 1] for label in (1, 0))
+        positives, rivals = self._scores
         if len(positives) < MIN_LABELS:
             return []
         ahead, expected = 1 - np.searchsorted(np.sort(rivals), np.nan_to_num(positives)) / len(rivals), []
@@ -177,10 +191,10 @@ class RankingAssessment(Assessment):
             recall, count, chance = float(np.mean(ahead < percent / 100)), len(positives), percent / 100
             low, high = wilson_interval(recall, recall * (1 - recall) / count, count)
             expected.append(ExpectedScore(f"recall_in_top_{percent}%", recall, low, high, chance, low > chance))
-        return expected
+        return [each.without_interval() for each in expected] if self.caveat else expected
 
 
-def _other_side(problem: Problem) -> np.ndarray | None:
+def other_side(problem: Problem) -> np.ndarray | None:
     """The nodes at an odd distance from the labels, if the graph is bipartite and all labels are on one side."""
     is_odd = np.nan_to_num(distances := label_distances(problem.train), posinf=0) % 2 == 1
     links = problem.graph.edges.undirected.tocoo()

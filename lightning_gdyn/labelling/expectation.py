@@ -19,9 +19,10 @@ FEWEST_SCORED = 20
 
 
 class ExpectedScore(NamedTuple):
-    """A metric's expected value, a 95% interval for it unless none can be given, and the value of a constant guess.
+    """A metric's expected value, a 95% interval for it, and the value of a constant guess.
 
-    `beats_guessing` is what the held-out labels show of the model, however few nodes are left to predict.
+    Without an interval, the score holds only for nodes like the labelled ones. `beats_guessing` is what the held-out
+    labels show of the model, however few nodes are left to predict.
     """
 
     metric: str
@@ -36,7 +37,14 @@ class ExpectedScore(NamedTuple):
         return self.metric in ("rmse", "mae")
 
     def summary(self) -> dict[str, Any]:
-        return {name: value for name, value in self._asdict().items() if name != "beats_guessing"}
+        fields = {name: value for name, value in self._asdict().items() if name != "beats_guessing"}
+        return fields | ({"score": None, "on_labelled": self.score} if self.low is None else {})
+
+    def covering(self, other: ExpectedScore) -> ExpectedScore:
+        """The same, with an interval that also holds the `other` score, unless that is undefined."""
+        if self.low is None or self.high is None or math.isnan(other.score):
+            return self
+        return self._replace(low=min(self.low, other.score), high=max(self.high, other.score))
 
     def without_interval(self) -> ExpectedScore:
         is_better = self.score < self.baseline if self.is_error else self.score > self.baseline
@@ -92,9 +100,8 @@ def expected_score(
         dependence: How many times the variance of independent scores theirs is.
     """
     count, rng = len(labels), np.random.default_rng(0)
-    if weights is not None:  # Each node is repeated in proportion to its weight, so any metric can be weighted.
-        count, copies = effective_size(weights), max(count, 20_000)
-        rows = np.searchsorted(weights.cumsum() / weights.sum(), (np.arange(copies) + 0.5) / copies)
+    if weights is not None and weights.min() < weights.max():
+        count, rows = effective_size(weights), resampled(weights, max(count, 20_000))
         scores, labels = scores[rows], labels[rows]
     size = min(count, max(1000, RESAMPLED_SCORES // scores.shape[1]))
     samples = (rng.integers(len(labels), size=size) for _ in range(RESAMPLES))
@@ -124,6 +131,11 @@ def wilson_interval(share: float, variance: float, count: int) -> tuple[float, f
     pull = NORMAL_QUANTILE**2 / count
     centre, half = share + pull / 2, math.sqrt(NORMAL_QUANTILE**2 * variance + pull**2 / 4)
     return max(0.0, (centre - half) / (1 + pull)), min(1.0, (centre + half) / (1 + pull))
+
+
+def resampled(weights: np.ndarray, count: int) -> np.ndarray:
+    """So many rows, each repeated in proportion to its weight. By these, any metric or fit can be weighted."""
+    return np.searchsorted(weights.cumsum() / weights.sum(), (np.arange(count) + 0.5) / count)
 
 
 def effective_size(weights: np.ndarray) -> int:

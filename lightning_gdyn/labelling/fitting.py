@@ -11,14 +11,16 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import FittedBlend, HeldOut
 from lightning_gdyn.estimators.blend.estimator import BUILT_IN
 from lightning_gdyn.graph import Placement
-from lightning_gdyn.labelling.assessment import MIN_LABELS, Assessment, RankingAssessment, in_class
+from lightning_gdyn.labelling.assessment import Assessment, RankingAssessment, in_class, other_side
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.options import LabelSettings
 from lightning_gdyn.labelling.problem import Setup, given_labels, set_up
-from lightning_gdyn.labelling.update import changes, still_held_out, why_afresh
+from lightning_gdyn.labelling.representation import MIN_LABELS, Representation, wild_labels
+from lightning_gdyn.labelling.update import changes, chosen_on, still_held_out, why_afresh
 from lightning_gdyn.runtime.devices import choose_device, device_sentence
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.sources import Problem, Tables
+from lightning_gdyn.sources.tables.cells.sheet import listed
 from lightning_gdyn.sources.tables.stages import TableSource
 from lightning_gdyn.tasks.calibration import Calibration, Ranking
 from lightning_gdyn.tasks.calibration.thresholds import PrecisionRecall
@@ -47,46 +49,70 @@ def label_graph(
     setup = set_up(tables, source, given, settings)
     problem = setup.problem.to(Placement(device))
     log.info(device_sentence(device))
+    rest = np.setdiff1d(np.arange(len(source.labels)), problem.split.train)
+    if (tables.options.bipartite or any(source.encoder.prefixes)) and (other := other_side(problem)) is not None:
+        rest = np.setdiff1d(rest, other)
     with isolated(settings.seed):
-        fitted, held_out = _fit(problem, settings, setup.held_out, earlier)
+        fitted, held_out, count = _fit(problem, settings, setup.held_out, rest, earlier)
     if not len(held_out.nodes):
         log.warning(
-            "The labels are too few to hold any out, so the members have fixed weights, no score is estimated from "
-            f"them, and the confidence is not calibrated. Label at least {MIN_LABELS} nodes, and a few of each class."
+            "The labels are too few to estimate a score from, and the confidence is not calibrated. Label at least "
+            f"{MIN_LABELS} nodes, and a few of each class."
         )
-    labelling = Labelling.of(fitted, tables, given, held_out, _calibration(setup, held_out, settings))
-    assessment = (RankingAssessment if setup.calibration is Ranking else Assessment)(
-        labelling,
-        problem,
-        timed=source.times is not None,
-        shows_skill=fitted.shows_skill,
-        bipartite=bool(tables.options.bipartite or any(labelling.encoder.prefixes)),
-        has_networks=any(member.weight and member.family not in BUILT_IN for member in fitted.members),
-    )
+    _name_wild_labels(fitted, held_out)
+    found = _representation(setup, fitted, held_out, rest, setup.audited)
+    labelling = Labelling.of(fitted, tables, given, held_out, _calibration(setup, found, settings))
+    rest = np.setdiff1d(rest, given.nodes)
+    if len(test := problem.split.test):
+        assert fitted.unreached is not None
+        parts = fitted.known_scores[test].cpu(), fitted.unreached[test].numpy(force=True)
+        found = _representation(setup, fitted, HeldOut(test, problem.labels[test], *parts), rest)
+    kind = RankingAssessment if setup.calibration is Ranking else Assessment
+    assessment = kind(labelling, problem, found, rest, fitted.shows_skill, None if len(test) else fitted.groups)
     update = {"update": changes(earlier, labelling, problem)} if earlier else {}
-    labelling.notes = {"settings": settings.saved(), "summary": _summary(fitted, assessment, source) | update}
+    summary = _summary(fitted, assessment, source) | update
+    labelling.notes = {"settings": settings.saved(), "summary": summary, "chosen_on": count}
     return Outcome(labelling, fitted, assessment)
 
 
 def _fit(
-    problem: Problem, settings: LabelSettings, chosen: np.ndarray | None, earlier: Labelling | None
-) -> tuple[FittedBlend, HeldOut]:
+    problem: Problem, settings: LabelSettings, chosen: np.ndarray | None, rest: np.ndarray, earlier: Labelling | None
+) -> tuple[FittedBlend, HeldOut, int]:
+    """The blend, its held-out labels unless they are too few, and by how many labels its members were chosen."""
     blend = settings.blend()
     if earlier and (reason := why_afresh(earlier, problem)):
         log.warning(f"{reason}, so the earlier run's choices are made afresh.")
     elif earlier:
-        return earlier.refit(blend, problem), still_held_out(earlier, problem, chosen)
-    fitted = blend.fit(problem, chosen)
-    # With too few labels the blend judges no member, and its held-out scores are a constant.
-    is_judged = any(member.evidence or not math.isnan(member.score) for member in fitted.members)
-    return fitted, fitted.held_out.at(slice(None if is_judged else 0))
+        return earlier.refit(blend, problem), still_held_out(earlier, problem, chosen), chosen_on(earlier)
+    fitted = blend.fit(problem, chosen, rest)
+    labels = problem.labels[problem.split.train]
+    judged = len(labels) if labels.ndim > 1 else np.sum(np.bincount(labels)[labels] > 1)
+    is_enough = judged >= MIN_LABELS and any(not math.isnan(each.score) or each.evidence for each in fitted.members)
+    return fitted, fitted.held_out.at(slice(None if is_enough else 0)), len(labels)
 
 
-def _calibration(setup: Setup, held_out: HeldOut, settings: LabelSettings) -> Calibration:
+def _name_wild_labels(fitted: FittedBlend, held_out: HeldOut) -> None:
+    if len(wild := held_out.nodes[wild_labels(fitted, held_out)]):
+        named = [f"{fitted.problem.ids[node]} ({fitted.problem.labels[node, 0]:g})" for node in wild]
+        log.warning(f"Check the labels of {listed(named)}. They lie far from all others, and count as the nearest.")
+
+
+def _representation(
+    setup: Setup, fitted: FittedBlend, held: HeldOut, rest: np.ndarray, audited: np.ndarray | None = None
+) -> Representation:
+    if setup.calibration is Ranking or not len(held.nodes):
+        return Representation.even(held)
+    # A network's fits on folds are less sure than its last, on any nodes.
+    has_networks = any(member.weight and member.family not in BUILT_IN for member in fitted.members)
+    return Representation.of(fitted, held, rest, audited, by_confidence=not has_networks)
+
+
+def _calibration(setup: Setup, found: Representation, settings: LabelSettings) -> Calibration:
     """Learnt from the held-out labels, with the threshold that gives the wanted precision or recall on them."""
-    task, positive, labels = setup.problem.task, setup.positive, held_out.labels
-    scores = held_out.decoded(task)
-    calibration: Any = setup.calibration.fit(scores, labels, task.metric.balance)
+    task, positive, sample = setup.problem.task, setup.positive, found.sample
+    scores, labels, kind = sample.decoded(task), sample.labels, setup.calibration
+    options = {"ratios": found.ratios} if found.ratios else {}
+    calibration: Any = kind.fit(scores, labels, task.metric.balance, **options)
     if positive is None:
         return calibration
     if not settings.has_threshold:
@@ -95,7 +121,9 @@ def _calibration(setup: Setup, held_out: HeldOut, settings: LabelSettings) -> Ca
     require(is_positive.any(), f"No held-out node is {name!r}, so no threshold can be set for it. Label more of them.")
     curve = PrecisionRecall.of(calibration(scores).details[:, positive], is_positive)
     place = curve.at_precision(settings.precision) if settings.precision else curve.at_recall(settings.recall or 1)
-    if curve.precision[place] < (settings.precision or 0):
+    if not found.holds:
+        log.warning(f"These labels cannot tell what the threshold for {name!r} will reach on the rest. It is a guess.")
+    elif curve.precision[place] < (settings.precision or 0):
         log.warning(
             f"No threshold reaches a precision of {settings.precision:g} for {name!r}. The most precise is used, "
             f"which reaches {curve.precision[place]:.3f}."
@@ -105,13 +133,13 @@ def _calibration(setup: Setup, held_out: HeldOut, settings: LabelSettings) -> Ca
 
 def _summary(fitted: FittedBlend, assessment: Assessment, source: TableSource) -> dict[str, Any]:
     """What `label` returns as `attrs`, and writes as `label.json`."""
-    model, expected, shift = assessment.labelling, assessment.expected, assessment.shift
+    model, expected = assessment.labelling, assessment.expected
     heaviest = next((member for member in fitted.members if member.weight), None)
     return {
         "method": heaviest.name if heaviest else "constant",
         "step": heaviest and heaviest.step,
         "expected": expected[0].summary() if expected else None,
-        "caveat": shift and shift.sentence,
+        "caveat": assessment.caveat,
         "validation": {each.name: None if math.isnan(each.score) else each.score for each in fitted.members},
         "weights": {member.name: member.weight for member in fitted.members if member.weight},
         "sources": fitted.sources,

@@ -9,9 +9,8 @@ import torch
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.blend.estimator import BUILT_IN
-from lightning_gdyn.estimators.blend.few_labels import FEWEST_LABELS, FEWEST_PER_CLASS
-from lightning_gdyn.labelling.assessment import MIN_LABELS
 from lightning_gdyn.labelling.options import LabelSettings
+from lightning_gdyn.labelling.representation import MIN_LABELS
 from lightning_gdyn.labelling.tables import GivenLabels
 from lightning_gdyn.sources import Problem, Source, Split, Tables
 from lightning_gdyn.sources.labels import canonical, labelled
@@ -21,20 +20,23 @@ from lightning_gdyn.tasks.calibration import CALIBRATIONS, Calibration, Ranking
 log = logging.getLogger(__name__)
 
 NOBODY = np.empty(0, np.int64)
-# Where only positives are known, so many other nodes for each of them stand in for negatives, and at least so many.
-NEGATIVES_PER_POSITIVE, FEWEST_NEGATIVES = 3, 1500
+# Where only positives are known, so many other nodes for each of them stand in for negatives, and usually at least
+# so many. A handful of positives cannot judge members, so they get fewer, which leaves the blend its prior.
+NEGATIVES_PER_POSITIVE, USUAL_NEGATIVES, FEWEST_NEGATIVES = 3, 1500, 16
 # A ranking metric needs this many examples of the rarer outcome to say anything.
 FEWEST_EXAMPLES = 5
 LATEST_SHARE = 0.2
 
 
 class Setup(NamedTuple):
-    """The `problem` to fit, its kind of `calibration`, the `positive` class, and the nodes to hold out if not folds."""
+    """The `problem` to fit, its kind of `calibration`, the `positive` class, the nodes to hold out if not folds, and a
+    mask [n] of the nodes of an audit that is large enough to judge by."""
 
     problem: Problem
     calibration: type[Calibration]
     positive: int | None
     held_out: np.ndarray | None
+    audited: np.ndarray | None = None
 
 
 def given_labels(source: Source) -> GivenLabels:
@@ -64,7 +66,12 @@ def set_up(tables: Tables, source: Source, given: GivenLabels, settings: LabelSe
         require(len(train) >= MIN_LABELS, f"It takes {MIN_LABELS} labels to set a threshold. Label more nodes.")
     if len(given.nodes) == problem.graph.num_nodes:
         log.warning("Every node has a label, so none is left to infer. If the column is wrong, name it with --label.")
-    return Setup(problem, CALIBRATIONS[problem.task.kind], positive, _nodes_to_hold_out(source, train))
+    calibration = CALIBRATIONS[problem.task.kind]
+    if source.audited is not None and (count := source.audited[train].sum()) >= MIN_LABELS:
+        return Setup(problem, calibration, positive, None, source.audited)
+    if source.audited is not None:
+        log.warning(f"Only {count} audited nodes have a label, and it takes {MIN_LABELS}. So all labels count alike.")
+    return Setup(problem, calibration, positive, _nodes_to_hold_out(source, train))
 
 
 def _ranking(tables: Tables, source: Source, positives: np.ndarray, settings: LabelSettings) -> Setup:
@@ -84,9 +91,9 @@ def _ranking(tables: Tables, source: Source, positives: np.ndarray, settings: La
         f"Every label is {name!r}, so the other nodes are ranked by how much they resemble those, and not "
         "classified. If another class was taken for unlabelled, give --missing none."
     )
-    count = max(FEWEST_NEGATIVES, NEGATIVES_PER_POSITIVE * len(positives))
-    if len(positives) < FEWEST_PER_CLASS:  # They cannot weight members. With so few labels the blend does not try.
-        count = FEWEST_LABELS - 1 - len(positives)
+    count = max(
+        min(USUAL_NEGATIVES, 2 * len(positives) ** 3), FEWEST_NEGATIVES, NEGATIVES_PER_POSITIVE * len(positives)
+    )
     sample = np.random.default_rng(settings.seed).permutation(others)[:count]
     labels = np.full(source.edges.num_nodes, -1)
     labels[sample], labels[positives] = 0, 1

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 import lightning_gdyn
-from lightning_gdyn.labelling.assessment import MIN_LABELS, Assessment, in_class
+from lightning_gdyn.labelling.assessment import Assessment, in_class
 from lightning_gdyn.labelling.expectation import calibration_error, reliability
 from lightning_gdyn.labelling.fitting import Outcome
 from lightning_gdyn.labelling.narration import findings, shown, threshold_sentence
+from lightning_gdyn.labelling.representation import MIN_LABELS
 from lightning_gdyn.runtime.page import Plot, Section, Table, write_page
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources.splits import split_by_fraction

@@ -1,72 +1,116 @@
-"""Whether the labelled nodes look like the rest, and the weights that make up for it where they do not."""
+"""How labelled nodes differ from the rest, and the weights that make up for it."""
 
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
-from scipy.special import chdtrc
+from scipy.special import chdtrc, expit
 
-from lightning_gdyn.labelling.expectation import effective_size
-from lightning_gdyn.sources import Problem
-from lightning_gdyn.tasks.logistic import logistic_regression
+from lightning_gdyn.estimators import FittedBlend, HeldOut
+from lightning_gdyn.estimators.folds import PARTS
+from lightning_gdyn.graph.nodes import ALL_EDGES
+from lightning_gdyn.runtime.optimize import minimize
 
-# At most so many nodes of each kind are compared, by so many of the table's numeric columns.
-SAMPLE, COLUMNS = 10_000, 24
-RIDGE = 0.1
-# A difference counts if chance would give it this seldom, and its weights cost this share of the labels.
-SIGNIFICANCE, LEAST_LOSS = 1e-3, 0.15
-# Weights cannot speak for the rest if this share of them is unlike every labelled node, or so few labels count.
-MOST_UNMATCHED, FEWEST_LABELS = 0.1, 20
+# At most so many nodes of each kind are compared, by so many of the table's numeric columns, and at least so many.
+SAMPLE, COLUMNS, FEWEST_NODES = 5000, 24, 20
+# The precisions of the Gaussian priors on a trait's slope, and on the logarithm of a class's ratio.
+SLOPE_PRIOR, RATIO_PRIOR = 0.25, 1.0
+# A difference counts if chance would give it this seldom.
+SIGNIFICANCE = 1e-3
+FAR_HOPS = 3
 
 
 class Shift(NamedTuple):
-    """How labelled nodes differ from the rest, as a `sentence`, and their `weights` [h] if any can make up for it."""
+    """How some labelled nodes differ from the rest.
 
-    sentence: str
-    weights: np.ndarray | None
-
-
-def find_shift(problem: Problem, scored: np.ndarray, rest: np.ndarray, outputs: np.ndarray) -> Shift | None:
-    """Tell the `scored` nodes from the `rest` by a logistic regression, whose odds are then the weights.
-
-    Args:
-        problem: The graph and its training nodes.
-        scored: The labelled nodes that the expected score comes from.
-        rest: The unlabelled nodes.
-        outputs: What the model says of each node [n], as a number between 0 and 1.
+    Attributes:
+        difference: The largest difference, as a sentence without its full stop.
+        weights: How many of the rest each of them stands for, up to a factor: [h].
+        ratios: How many times as common each class is among the rest as their traits explain, if that is not once.
+        unmatched: The share of the rest that is unlike every one of them.
     """
-    if min(len(scored), len(rest)) < FEWEST_LABELS:
-        return None
-    rng = np.random.default_rng(0)
-    own, others = (rng.permutation(nodes)[:SAMPLE] for nodes in (scored, rest))
-    sample, is_rest = np.r_[own, others], np.arange(len(own) + len(others)) >= len(own)
-    traits = _traits(problem)
-    references = {name: np.sort(values[sample]) for name, values in traits.items()}
 
-    def design(nodes: np.ndarray) -> np.ndarray:
-        columns = [quantiles(values[nodes], references[name]) for name, values in traits.items()]
-        return np.column_stack([*columns, outputs[nodes], np.full(len(nodes), 1.5)]) - 0.5
+    difference: str
+    weights: np.ndarray
+    ratios: list[float] | None
+    unmatched: float
 
-    points, prior = design(sample), np.log(len(others) / len(own))
-    slopes = logistic_regression(points, is_rest, RIDGE, prior)
-    logits = prior + points @ slopes
-    deviances = [2 * (np.logaddexp(0, each) - each * is_rest).sum() for each in (prior, logits)]
-    weights = np.exp(design(scored) @ slopes)
-    if chdtrc(len(slopes) - 1, deviances[0] - deviances[1]) > SIGNIFICANCE:
-        return None
-    gaps = points[~is_rest].mean(0) - points[is_rest].mean(0)
-    name, gap = max(zip([*traits, "predicted scores"], gaps, strict=False), key=lambda pair: abs(pair[1]))
-    difference = f"The labelled nodes have {'higher' if gap > 0 else 'lower'} {name} than the rest"
-    unmatched = np.mean(logits[is_rest] > logits[~is_rest].max())
-    if unmatched > MOST_UNMATCHED or effective_size(weights) < FEWEST_LABELS:
-        return Shift(
-            f"{difference}, and too few of them resemble it. So no score can be promised for the rest, and the "
-            "confidence may be too high. Label some nodes at random.",
-            None,
-        )
-    if effective_size(weights) > (1 - LEAST_LOSS) * len(scored):
-        return None
-    return Shift(f"{difference}, so the expected score weights each by how much it resembles the rest.", weights)
+
+class Comparison:
+    """Tells labelled nodes from the `rest` of a `fitted` blend's graph.
+
+    The odds that a node is one of the rest are exp(c + β · t) · Σₖ rₖ · pₖ, for its traits t and the chances p of its
+    classes. So β is the shift in what can be seen, and r that in the classes (Saerens et al. 2002). A labelled node of
+    class k then has the weight exp(β · t) · rₖ.
+    """
+
+    def __init__(self, fitted: FittedBlend, rest: np.ndarray) -> None:
+        self.task, self.order = fitted.task, np.argsort(fitted.predictor.training.nodes.order)
+        self.rest = rest[self.order[rest].argsort()][:SAMPLE]
+        self.scores, self.traits = fitted.known_scores[self.rest].numpy(force=True), _traits(fitted)
+        self.has_classes = self.task.kind in ("binary", "multiclass")
+
+    def shift(self, held: HeldOut, by_confidence: bool = True) -> Shift | None:
+        """That of the `held` labels, if it is more than chance. Their model's confidence is a trait `by_confidence`."""
+        if min(len(held.nodes), len(self.rest)) < FEWEST_NODES:
+            return None
+        nodes, scores = np.r_[held.nodes, self.rest], np.r_[held.scores.numpy(), self.scores].astype(np.float64)
+        rows = np.r_[self.order[held.nodes].argsort()[:SAMPLE], len(held.nodes) : len(nodes)]
+        is_rest, traits = rows >= len(held.nodes), {name: values[nodes] for name, values in self.traits.items()}
+        if not self.has_classes:
+            traits["predicted values"] = scores[:, 0] if self.task.kind == "regression" else scores.max(1)
+        design = np.column_stack([quantiles(each, np.sort(each[rows])) - 0.5 for each in traits.values()])
+        chance, seen = (_odds(each, is_rest) for each in (design[rows, :0], design[rows]))
+        ratios, found, own = None, seen, np.zeros(len(held.nodes))
+        if self.has_classes:
+            both = _odds(design[rows], is_rest, scores[rows])
+            if chdtrc(scores.shape[1] - 1, seen.deviance - both.deviance) < SIGNIFICANCE:
+                ratios, found = both.ratios, both
+                scores *= ratios
+                own = np.log(ratios[held.labels.clip(max=len(ratios) - 1)] / scores[: len(own)].sum(1))
+        logits = design @ found.slopes + (0 if ratios is None else np.log(scores.sum(1)))
+        if self.has_classes and by_confidence:
+            confidence = scores.max(1) / scores.sum(1)
+            last = np.column_stack([logits, quantiles(confidence, np.sort(confidence[rows])) - 0.5])
+            found = _odds(last[rows, 1:], is_rest, offset=logits[rows])
+            logits = logits + last[:, 1:] @ found.slopes
+        if ratios is None and chdtrc(len(traits) + 1, chance.deviance - found.deviance) > SIGNIFICANCE:
+            return None
+        gaps = design[rows[~is_rest]].mean(0) - design[rows[is_rest]].mean(0)
+        name, gap = max(zip(traits, gaps, strict=True), key=lambda pair: abs(pair[1]))
+        difference = f"The labelled nodes have {'higher' if gap > 0 else 'lower'} {name} than the rest"
+        if ratios is not None and seen.deviance - both.deviance > chance.deviance - seen.deviance:
+            difference = f"More of the labelled nodes are {self.task.columns[ratios.argmin()]!r} than of the rest"
+        weights = np.exp(logits[: len(own)] + own)
+        unmatched = float(np.mean(logits[len(own) :] > logits[: len(own)].max()))
+        return Shift(difference, weights, None if ratios is None else ratios.tolist(), unmatched)
+
+
+class _Odds(NamedTuple):
+    slopes: np.ndarray
+    ratios: np.ndarray
+    deviance: float
+
+
+def _odds(
+    design: np.ndarray, is_rest: np.ndarray, chances: np.ndarray | None = None, offset: np.ndarray | float = 0.0
+) -> _Odds:
+    """The likeliest β and r for the traits `design` [k, t] and the classes' `chances` [k, c]."""
+    chances = np.ones((len(design), 1)) if chances is None else chances.clip(min=1e-12)
+    count, base = design.shape[1], offset + np.log(is_rest.mean() / (1 - is_rest.mean()))
+    priors = np.r_[0, [SLOPE_PRIOR] * count, [RATIO_PRIOR] * chances.shape[1]]
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        ratios = np.exp(values[1 + count :].clip(max=20))
+        mixed = chances @ ratios
+        logits = base + values[0] + design @ values[1 : 1 + count] + np.log(mixed)
+        loss, errors = np.logaddexp(0, logits).sum() - logits @ is_rest, expit(logits) - is_rest
+        gradient = np.r_[errors.sum(), errors @ design, (errors / mixed) @ chances * ratios]
+        return loss + priors @ values**2 / 2, gradient + priors * values
+
+    found = minimize(objective, np.zeros(len(priors)), jac=True, method="L-BFGS-B", options={"maxiter": 50})
+    return _Odds(found.x[1 : 1 + count], np.exp(found.x[1 + count :]), 2 * found.fun - priors @ found.x**2)
 
 
 def quantiles(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
@@ -74,12 +118,21 @@ def quantiles(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     return (np.searchsorted(ascending, values) + np.searchsorted(ascending, values, "right")) / (2 * len(ascending))
 
 
-def _traits(problem: Problem) -> dict[str, np.ndarray]:
-    """Values [n] in which a labelled node that was drawn at random is like any other."""
-    links = problem.graph.edges.undirected.astype(bool, copy=False)
-    degrees, is_labelled = np.diff(links.indptr), np.zeros(links.shape[0], np.float32)
-    is_labelled[problem.split.train] = 1
-    traits = {"degrees": degrees, "shares of labelled neighbours": links @ is_labelled / degrees.clip(min=1)}
+def _traits(fitted: FittedBlend) -> dict[str, np.ndarray]:
+    """Values [n] in which a labelled node that was drawn at random is like any other.
+
+    Labels nearby are counted without those of one part, which for a labelled node is its own.
+    """
+    problem, training = fitted.problem, fitted.predictor.training
+    nodes, rows, parts = training.nodes, training.view.rows, training.folds.parts
+    own, shown = np.argsort(nodes.order) % PARTS, np.zeros((nodes.size, PARTS), np.float32)
+    own[rows], shown[rows] = parts, parts[:, None] != np.arange(PARTS)
+    traits = {"degrees": np.diff(nodes.graph.edges.undirected.indptr)}
+    near, column = nodes.placement.tensor(shown), nodes.placement.tensor(own)[:, None]
+    for hops in range(1, FAR_HOPS + 1):
+        near = nodes.matrix(ALL_EDGES.mean).multiply(near)
+        name = "shares of labelled neighbours" if hops == 1 else "shares of labelled nodes nearby"
+        traits[name] = torch.gather(near, 1, column)[:, 0].numpy(force=True).round(6)
     if blocks := [block for block in problem.source.feature_blocks if block.kind == "number"][:COLUMNS]:
         columns = problem.graph.host_features()[:, [block.columns.start for block in blocks]]
         columns = columns.toarray() if isinstance(columns, csr_array) else columns

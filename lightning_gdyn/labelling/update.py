@@ -16,6 +16,8 @@ from lightning_gdyn.tasks.calibration import Ranking
 
 # The earlier choices and held-out scores stand while this share of the labels behind them is there, and unchanged.
 LEAST_PRESENT, LEAST_UNCHANGED = 0.5, 0.9
+# Once the labels are so many times those, new choices are better, and earlier scores no longer calibrate.
+MOST_GROWTH = 2
 
 
 def inherited(asked: LabelSettings, earlier: Labelling) -> LabelSettings:
@@ -38,6 +40,11 @@ def require_same_columns(earlier: Labelling, tables: Tables) -> None:
     require(not others, f"--update reads the columns as the earlier run did. Drop {flags}, or label afresh without it.")
 
 
+def chosen_on(earlier: Labelling) -> int:
+    """By how many labels its members and weights were chosen, however often it has been updated since."""
+    return earlier.notes.get("chosen_on", len(earlier.train))
+
+
 def why_afresh(earlier: Labelling, problem: Problem) -> str | None:
     """Why the earlier members and weights do not suit the problem, if they do not."""
     if isinstance(earlier.calibration, Ranking):
@@ -49,6 +56,8 @@ def why_afresh(earlier: Labelling, problem: Problem) -> str | None:
     then, numbers = earlier.held_out, earlier.numbers(problem.ids[problem.split.train])
     if not len(then.nodes):
         return "It had too few labels to choose by"
+    if len(numbers) >= MOST_GROWTH * chosen_on(earlier):
+        return f"The labels have grown from {chosen_on(earlier):,} to {len(numbers):,}"
     labels, is_present = problem.labels[problem.split.train], np.isin(numbers, then.nodes)
     if is_present.sum() < LEAST_PRESENT * len(then.nodes):
         return "Most of the earlier labels are gone"

@@ -1,6 +1,6 @@
 """Between a task's targets and the columns that a blend's members fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ from torch import Tensor
 
 from lightning_gdyn.tasks.task import MultiClass, Regression, Task
 
-# A quantity is fitted as its logarithm if it is at least this skewed, and the logarithm halves that.
-LEAST_SKEW = 1.0
+# A quantity's logarithm is tried if the quantity is at least this skewed. With less, the two fits hardly differ.
+LEAST_SKEW = 0.5
+# A label may be wild if it lies this many times as far from the median as all but this share of them, or but one.
+WILD_DISTANCE, WILD_SHARE = 3.0, 0.01
 
 
 @dataclass
@@ -28,16 +30,16 @@ class Coding:
     complement: bool
 
     @staticmethod
-    def of(task: Task, targets: Tensor) -> Coding:
-        """From targets [m, c] whose rows are in an order that the classes' names did not influence."""
+    def candidates(task: Task, targets: Tensor) -> list[Coding]:
+        """Those worth trying, the likeliest first, for targets [m, c] in an order that no name influenced."""
         if isinstance(task, Regression):
             return Quantities.of_amounts(targets, torch.from_numpy(np.divide(task.mean, task.scale)).to(targets))
         earliness = torch.linspace(1, 0, len(targets), dtype=torch.float64, device=targets.device).exp()
         order = (earliness @ targets.nan_to_num().double()).argsort(descending=True, stable=True)
         order = order[targets.nansum(0)[order].argsort(descending=True, stable=True)]
         if isinstance(task, MultiClass) and task.width == 2:
-            return Coding("sigmoid", order[1:], True)
-        return Coding("softmax" if isinstance(task, MultiClass) else "sigmoid", order, False)
+            return [Coding("sigmoid", order[1:], True)]
+        return [Coding("softmax" if isinstance(task, MultiClass) else "sigmoid", order, False)]
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> Coding:
@@ -75,7 +77,7 @@ class Coding:
 
 @dataclass
 class Quantities(Coding):
-    """Quantities as they are, or as logarithms if they are skewed. One with no negative label is predicted as none.
+    """Quantities as they are, as logarithms, or with wild labels tamed. One never negative is never predicted so.
 
     Attributes:
         offset: What is added to a target so that the quantity's own 0 is 0.
@@ -83,6 +85,7 @@ class Quantities(Coding):
         logarithmic: For each quantity, whether members fit the logarithm of it.
         shift: What is added to such a quantity first, which is 0 unless a label is 0.
         smearing: The factor that turns exp(prediction) into a mean (Duan's smearing estimate).
+        bounds: The least and the greatest target that is not wild, [2, w], if members see the others as those.
     """
 
     offset: Tensor
@@ -90,20 +93,30 @@ class Quantities(Coding):
     logarithmic: Tensor
     shift: Tensor
     smearing: Tensor
+    bounds: Tensor | None = None
 
     @classmethod
-    def of_amounts(cls, targets: Tensor, offset: Tensor) -> Quantities:
+    def of_amounts(cls, targets: Tensor, offset: Tensor) -> list[Coding]:
         amounts = targets + offset
         amounts = amounts.where(amounts.abs() > 1e-6 * offset.abs(), amounts * 0)  # Zeros survive the rounding.
         least = amounts.nan_to_num(torch.inf).amin(0).nan_to_num(posinf=-1)
         shift = amounts.where(amounts > 0, torch.inf).amin(0).nan_to_num(posinf=1) * (least == 0)
         skew = _skew(amounts)
-        logarithmic = (least >= 0) & (skew > LEAST_SKEW) & (_skew((amounts + shift).log()).abs() < skew / 2)
+        logarithmic = (least >= 0) & (skew > LEAST_SKEW) & (_skew((amounts + shift).log()).abs() < skew)
         floor = torch.where(least >= 0, (least / 2).maximum(1e-6 * offset), -torch.inf)
         order = torch.arange(len(offset), device=offset.device)
-        return cls("identity", order, False, offset, floor, logarithmic, shift, torch.ones_like(offset))
+        plain = cls("identity", order, False, offset, floor, logarithmic & False, shift, torch.ones_like(offset))
+        tamed = replace(plain, bounds=_tame_range(targets))
+        logarithms = replace(plain, logarithmic=logarithmic)
+        return [*[logarithms] * bool(logarithmic.any()), plain, *[tamed] * bool(tamed.is_wild(targets).any())]
+
+    def is_wild(self, targets: Tensor) -> Tensor:
+        """A mask [m] of the `targets` that are out of bounds."""
+        low, high = (targets, targets) if self.bounds is None else self.bounds.to(targets)
+        return ((targets < low) | (targets > high)).any(1)
 
     def encode(self, targets: Tensor) -> Tensor:
+        targets = targets if self.bounds is None else targets.clamp(*self.bounds)
         amounts = (targets + self.offset).maximum(self.floor) + self.shift
         return torch.where(self.logarithmic, amounts.log(), targets)
 
@@ -118,6 +131,14 @@ class Quantities(Coding):
         """Set `smearing`, so that held-out `outputs` [h, w] predict the right total of their labels."""
         ratio = encoded.exp().nansum(0) / outputs.exp().where(encoded.isfinite(), 0).sum(0)
         self.smearing = ratio.nan_to_num(1, 1)
+
+
+def _tame_range(targets: Tensor) -> Tensor:
+    distances = (targets - targets.nanmedian(0).values).abs()
+    rank = min(len(targets), 2 + int(WILD_SHARE * len(targets)))
+    usual = distances.nan_to_num(0).topk(rank, 0).values[-1]
+    is_tame = (distances <= WILD_DISTANCE * usual) | ((usual == 0) & targets.isfinite())
+    return torch.stack([targets.where(is_tame, torch.inf).amin(0), targets.where(is_tame, -torch.inf).amax(0)])
 
 
 def _skew(values: Tensor) -> Tensor:

@@ -2,26 +2,25 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
 
 from lightning_gdyn.errors import GdynError, require
-from lightning_gdyn.estimators.blend import few_labels
 from lightning_gdyn.estimators.blend.plan import Plan
 from lightning_gdyn.estimators.blend.recipes import Recipes
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.members import CrossFitted, Member
 from lightning_gdyn.estimators.stack.fitted import FittedBlend
-from lightning_gdyn.estimators.stack.fitting import StackedFit
+from lightning_gdyn.estimators.stack.fitting import StackedFit, held_out_score
 from lightning_gdyn.estimators.stack.held_out_set import HeldOutSet
 from lightning_gdyn.estimators.stack.member import FittedMember, Trial
 from lightning_gdyn.estimators.stack.predictor import Predictor
 from lightning_gdyn.estimators.stack.report import MemberReport
 from lightning_gdyn.estimators.training_set import TrainingSet
-from lightning_gdyn.features import Descriptor, NormalScores
+from lightning_gdyn.features import Descriptor
 from lightning_gdyn.graph.recording import Recording
 from lightning_gdyn.kernels import Kernel
 from lightning_gdyn.runtime.isolation import full_precision
@@ -89,11 +88,7 @@ class KernelBlend(Estimator):
         training.group(self._columns(training), None if rest is None else problem.train.graph.positions(rest))
         if held_out is not None:
             training.folds = training.folds.holding_out(np.isin(problem.train.ids[training.places], held_out))
-        fit = StackedFit(self, problem, training)
-        if self.weigh_on == "folds" and few_labels.too_few(training):
-            fitted = fit.assumed(*few_labels.assumed(training, self.methods))
-        else:
-            fitted = self._weighed(fit, self.plan(training))
+        fitted = self._weighed(problem, training)
         fitted.seconds = time.perf_counter() - start
         return fitted
 
@@ -133,6 +128,8 @@ class KernelBlend(Estimator):
                 plan.add([estimator], always=True)
             elif not (isinstance(estimator, KernelBlend) and estimator.join(plan, name)):
                 plan.members.append(CrossFitted(estimator, name, place))
+        if self.weigh_on == "folds":
+            plan.add_prior(self.methods)
         return plan
 
     def join(self, plan: Plan, name: str) -> bool:
@@ -141,25 +138,42 @@ class KernelBlend(Estimator):
 
     def _columns(self, training: TrainingSet) -> list[Descriptor]:
         """The columns by which its members may find two nodes alike."""
-        recipes = Recipes(training.nodes)
         reads_any = self.methods != ("LP",) or self.kernels or self.init_args.get("members")
-        return [*recipes.wide, *[NormalScores()] * ("number" in recipes.kinds)] if reads_any else []
+        return Recipes(training.nodes).columns if reads_any else []
 
-    def _weighed(self, fit: StackedFit, plan: Plan) -> FittedBlend:
-        training = fit.training
+    def _weighed(self, problem: Problem, training: TrainingSet) -> FittedBlend:
+        """Of several ways to code a quantity, the held-out labels choose one by the task's metric."""
+        plan = self.plan(training)
         for name, reason in plan.failed.items():
             require(plan.members, reason)
             log.warning(f"The member {name!r} is left out. {reason}")
-            fit.failed.append(name)
-        if self.weigh_on == "folds":
-            held = HeldOutSet.of_folds(training)
-            trials = (trial for member in plan.members for trial in member.cross_validate(training))
-        else:
-            held = HeldOutSet.of_validation(training, fit.problem)
-            trials = (trial for member in plan.members for trial in _on_validation(member, fit, held))
+        trials, held = self._trials(problem, training, plan)
+        if len(training.codings) > 1:
+            tries = [(list(trials), held)]
+            for coding in training.codings[1:]:
+                trials, held = self._trials(problem, training.coded(coding), plan)
+                tries.append((list(trials), held))
+            scores = np.array([held_out_score(*each) for each in tries])
+            best = np.nan_to_num(-scores if problem.task.metric.higher_is_better else scores, nan=np.inf).argmin()
+            (trials, held), training = tries[best], training.coded(training.codings[best])
+        fit = StackedFit(self, problem, training)
+        fit.failed += plan.failed
         fitted = fit.weighed(trials, held)
         fitted.left_out = plan.left_out
         return fitted
+
+    def _trials(self, problem: Problem, training: TrainingSet, plan: Plan) -> tuple[Iterable[Trial], HeldOutSet]:
+        is_folded = self.weigh_on == "folds"
+        held = HeldOutSet.of_folds(training) if is_folded else HeldOutSet.of_validation(training, problem)
+        trials = (
+            trial._replace(prior=plan.prior(member))
+            for member in plan.members
+            if held.judged.any() or plan.prior(member)
+            for trial in (
+                member.cross_validate(training) if is_folded else _on_validation(member, problem, training, held)
+            )
+        )
+        return trials, held
 
     def _given(self) -> list[Estimator]:
         """The estimators that are fitted as they are: the given `members`, and then the networks among `methods`."""
@@ -177,11 +191,10 @@ class KernelBlend(Estimator):
         return members
 
 
-def _on_validation(member: Member, fit: StackedFit, held: HeldOutSet) -> Iterator[Trial]:
+def _on_validation(member: Member, problem: Problem, training: TrainingSet, held: HeldOutSet) -> Iterator[Trial]:
     """A member's variants, fitted to every training label, with their outputs for the validation nodes."""
-    training = fit.training
     if isinstance(member, CrossFitted):
-        yield member.on_validation(training, fit.problem, held.nodes)
+        yield member.on_validation(training, problem, held.nodes)
         return
     for trial in member.cross_validate(training):
         learned = trial.member.learn(training) if trial.learned is None else trial.learned

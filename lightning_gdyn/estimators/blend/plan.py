@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators.blend import prior
 from lightning_gdyn.estimators.blend.recipes import BACKWARD, FORWARD, Recipes, linear
 from lightning_gdyn.estimators.members import Boosting, KernelRidge, LabelSpreading, Member, StoppedRP
 from lightning_gdyn.estimators.members.expansions import Divisor
@@ -59,6 +60,7 @@ class Plan:
         self.members: list[Member] = []
         self.left_out: list[str] = []
         self.failed: dict[str, str] = {}
+        self._priors: dict[int, float] = {}
         self.training, self.recipes, self.budget, self.seconds = training, Recipes(training.nodes), budget, 0.0
         self._frugal, self._describing = training.width > FRUGAL_WIDTH, self._describing_seconds()
         # A sum over neighbours grows with degree, and no link bounds a quantity, so its walks must take means.
@@ -89,6 +91,19 @@ class Plan:
             self.add(_on_landmarks("own columns", recipes.own_kernels(), OWN_LANDMARKS), 0.1)
         for bag in recipes.bags if len(training) > OWN_LANDMARKS and not self._frugal else ():
             self.add([StoppedRP(linear(bag), f"residuals, {bag.kind}", steps=20)], 0.1)  # It keeps rare words.
+
+    def add_prior(self, families: Collection[str]) -> None:
+        """While labels are few, add the prior's members. If these `families` have none, the members share it evenly."""
+        if not (strength := prior.strength(self.training)):
+            return
+        fixed = prior.members(self.training, families)
+        shares = [(member, member.prior or float(not fixed)) for member in self.members] + fixed
+        self.members += [member for member, _ in fixed]
+        self._priors = {id(member): strength * share / sum(share for _, share in shares) for member, share in shares}
+
+    def prior(self, member: Member) -> float:
+        """The share of the blend that one of the members has until labels say otherwise."""
+        return self._priors.get(id(member), 0.0)
 
     def add_trees(self, share: float, **settings: Any) -> None:
         """Add trees with these `settings`, or smaller ones with fewer and larger steps."""

@@ -32,7 +32,7 @@ class LabelSpreading(KernelMember):
         repeats: How many times they are taken.
         most_hops: The repeats are doubled, up to a walk of this length, and each length is tried.
         divisors: What to try dividing each row by. It scores with the first.
-        damping: What is added to that divisor.
+        damping: What is added to that divisor. By default it is chosen to suit the divisor's typical size.
         folds: The number of folds, which must divide twelve.
     """
 
@@ -45,12 +45,12 @@ class LabelSpreading(KernelMember):
         repeats: int = 1,
         most_hops: int = 0,
         divisors: Sequence[Divisor] = ("mass", "none"),
-        damping: float = 1.0,
+        damping: float | None = None,
         folds: int = PARTS,
     ) -> None:
         self.path, self.repeats, self.most_hops, self.folds = path, repeats, most_hops, folds
         self.kernel, self.step = Metapath([*path] * repeats), len(path) * repeats
-        self.divisors, self.divisor, self.damping = divisors, divisors[0], damping
+        self.divisors, self.divisor, self.damping = divisors, divisors[0], damping or 1.0
         self.takes_means = self.divisor == "mass"
 
     def cost(self, training: TrainingSet) -> float:
@@ -101,6 +101,8 @@ class LabelSpreading(KernelMember):
             + f", by {divisor}" * (divisor != "none")
         )
         variant = self.with_settings(name=name, repeats=repeats, most_hops=0, divisors=[divisor])
+        if self.init_args.get("damping"):
+            return Trial(variant, variant.divided(received, received, self.damping), {NEAR_LABELS: 1.0})
         damping, outputs = variant.damped(training, received, folds, DAMPING * min(1, ALWAYS_HOPS / hops) ** 2)
         return Trial(variant.with_settings(damping=damping), outputs, {NEAR_LABELS: 1.0})
 

@@ -95,6 +95,16 @@ class FittedBlend(Fitted):
         return all(each.member.replays for each in self.predictor.members)
 
     @property
+    def groups(self) -> np.ndarray | None:
+        """The group of each labelled node and −1 for the others, [n], if labels were held out in groups."""
+        training = self.predictor.training
+        if training.folds.groups is None:
+            return None
+        groups = np.full(training.nodes.size, -1)
+        groups[training.view.rows] = training.folds.groups
+        return groups
+
+    @property
     def sources(self) -> dict[str, float]:
         """What carries the predictions, in plain words, with shares of the weight. The largest comes first."""
         return shares_of_sources(self.members)

@@ -1,9 +1,9 @@
 """The course of a blend's fit: try the members, weight them, and fit those that have weight to every label."""
 
 import logging
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -31,18 +31,13 @@ class StackedFit:
         self.estimator, self.problem, self.training = estimator, problem, training
         self.failed: list[str] = []
 
-    def weighed(self, trials: Iterator[Trial], held: HeldOutSet) -> FittedBlend:
+    def weighed(self, trials: Iterable[Trial], held: HeldOutSet) -> FittedBlend:
         """The stack of the members' `trials`, under the weights that suit the `held` labels best."""
-        training, link = self.training, held.coding.link
-        tried, reports = self._tried(trials, held)
-        means = [trial.member.takes_means for trial in tried]
-        stacking, allowed = (
-            Stacking(link, [trial.outputs for trial in tried], held.encoded, means),
-            np.ones(len(tried), bool),
-        )
+        training, (tried, reports) = self.training, self._tried(trials, held)
+        stacking, allowed = Stacking(tried, held), np.ones(len(tried), bool)
         fitted: dict[int, FittedMember] = {}
         while True:
-            stack, outputs = stacking.fit(allowed, held.groups)
+            stack, outputs = stacking.fit(allowed)
             kept = stack.weights.nonzero()[:, 0].tolist()
             for number in sorted({*kept} - fitted.keys()):
                 fitted[number] = self._fitted(tried[number].member, reports[number].name, number, tried[number].learned)
@@ -62,41 +57,18 @@ class StackedFit:
         ]
         return self._finished(members, stack, total, reports, held, outputs)
 
-    def assumed(self, members: Sequence[Stackable], stack: Stack, sources: Sequence[dict[str, float]]) -> FittedBlend:
-        """A `stack` whose weights no label has judged. Nothing is claimed for the labels' own scores."""
-        held, shares = HeldOutSet.of_folds(self.training), (stack.weights / stack.weights.sum()).tolist()
-        reports = [
-            MemberReport(member.name, member.family, math.nan, member.step, share, source, 0)
-            for member, share, source in zip(members, shares, sources, strict=True)
-        ]
-        return self._as_given(members, stack, reports, held)
-
     def renewed(self, earlier: Predictor, reports: list[MemberReport]) -> FittedBlend:
         """The members and weights of an `earlier` fit, fitted to these labels. No label is held out."""
         nobody = HeldOutSet(self.training, self.training.view.rows[:0], self.training.labels[:0], [])
-        members = [each.member.with_settings() for each in earlier.members]
-        return self._as_given(members, earlier.stack, reports, nobody, [each.name for each in earlier.members])
-
-    def _as_given(
-        self,
-        members: Sequence[Stackable],
-        stack: Stack,
-        reports: list[MemberReport],
-        held: HeldOutSet,
-        names: Sequence[str] = (),
-    ) -> FittedBlend:
-        pairs = zip(members, names or [member.name for member in members], strict=True)
-        fitted = [self._fitted(member, name, number) for number, (member, name) in enumerate(pairs)]
-        total, sound = stacked_outputs(fitted, stack, self.training.nodes.view())
+        fitted = [self._fitted(each.member.with_settings(), each.name, at) for at, each in enumerate(earlier.members)]
+        total, sound = stacked_outputs(fitted, earlier.stack, self.training.nodes.view())
         kept = sound.nonzero()[:, 0].tolist()
         for number in {*range(len(fitted))} - {*kept}:
             self._leave_out(fitted[number].name)
-        constant = stack.bias.to(held.device).repeat(len(held.nodes), 1)
-        return self._finished(
-            [fitted[each] for each in kept], stack.only(kept, total.device), total, reports, held, constant
-        )
+        stack = earlier.stack.only(kept, total.device)
+        return self._finished([fitted[each] for each in kept], stack, total, reports, nobody, nobody.encoded)
 
-    def _tried(self, trials: Iterator[Trial], held: HeldOutSet) -> tuple[list[Trial], list[MemberReport]]:
+    def _tried(self, trials: Iterable[Trial], held: HeldOutSet) -> tuple[list[Trial], list[MemberReport]]:
         """The trials whose outputs are finite, with those beside the `held` labels, and a report on each."""
         sound, reports = list[Trial](), list[MemberReport]()
         for trial in trials:
@@ -145,3 +117,13 @@ class StackedFit:
             reports,
             self.failed,
         )
+
+
+def held_out_score(trials: Iterable[Trial], held: HeldOutSet) -> float:
+    """The metric of the stack of a quantity's `trials` on the `held` labels, without fitting any member to them all."""
+    tried = [trial._replace(outputs=trial.outputs.to(held.encoded, copy=True)) for trial in trials]
+    sound = np.array([bool(trial.outputs.square().sum().isfinite()) for trial in tried], bool)
+    outputs = Stacking([*compress(tried, sound)], held).fit(sound[sound])[1]
+    assert isinstance(held.coding, Quantities)
+    held.coding.smear(outputs, held.encoded)
+    return held.score(held.coding.decode(outputs))

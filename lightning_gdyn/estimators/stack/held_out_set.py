@@ -22,13 +22,15 @@ class HeldOutSet:
 
     Attributes:
         encoded: The labels in the members' columns: [h, w].
-        groups: Places among the nodes, for weights that are fitted without them.
+        quarters: Places among the nodes, for weights that are fitted without them.
+        judged: A mask [h] of those that can tell good members from bad.
         device: Where these and the `coding` are.
     """
 
-    def __init__(self, training: TrainingSet, nodes: np.ndarray, labels: Tensor, groups: list[np.ndarray]) -> None:
+    def __init__(self, training: TrainingSet, nodes: np.ndarray, labels: Tensor, quarters: list[np.ndarray]) -> None:
         self.device = torch.device("cpu") if len(nodes) * training.width <= HOST_ENTRIES else labels.device
-        self.nodes, self.labels, self.groups, self.task = nodes, labels.to(self.device), groups, training.task
+        self.nodes, self.labels, self.quarters, self.task = nodes, labels.to(self.device), quarters, training.task
+        self.judged = np.ones(len(nodes), bool)
         self.coding, self._mean, self._scale = (
             training.coding.to(self.device),
             training.mean.to(self.device),
@@ -39,7 +41,9 @@ class HeldOutSet:
     @classmethod
     def of_folds(cls, training: TrainingSet) -> HeldOutSet:
         held = training.folds.held
-        return cls(training, training.view.rows[held], training.labels[held], training.folds.quarters())
+        found = cls(training, training.view.rows[held], training.labels[held], training.folds.quarters())
+        found.judged = training.judged
+        return found
 
     @classmethod
     def of_validation(cls, training: TrainingSet, problem: Problem) -> HeldOutSet:
@@ -49,8 +53,8 @@ class HeldOutSet:
             "Weighing on validation needs validation nodes in the training graph. Set weigh_on to folds.",
         )
         shuffle = np.argsort(np.argsort(training.nodes.order)[val.rows])
-        groups = Folds.stratified(np.zeros(len(val)), training.placement).quarters()
-        return cls(training, val.rows[shuffle], val.labels[shuffle], groups)
+        quarters = Folds.stratified(np.zeros(len(val)), training.placement).quarters()
+        return cls(training, val.rows[shuffle], val.labels[shuffle], quarters)
 
     def report(self, name: str, trial: Trial) -> MemberReport:
         """A member's report from its outputs for these nodes, as yet with no weight."""
@@ -63,8 +67,19 @@ class HeldOutSet:
         else:  # They are first scaled by their least-squares slope.
             slope = (outputs * targets).sum() / outputs.square().sum().clamp(min=1e-30)
             scores = self.coding.inverse(self._mean + slope.where(slope > 0, self._scale) * outputs)
+        step = trial.step or member.step
+        return MemberReport(name, member.family, self.score(scores), step, 0.0, trial.sources, evidence)
+
+    def score(self, scores: Tensor) -> float:
+        """The task's metric for these nodes' `scores` [h, c]; NaN if it is undefined, or none can be judged."""
         try:
-            score = self.task.score(scores, self.labels)
+            return self.task.score(scores, self.labels) if self.judged.any() else math.nan
         except GdynError:
-            score = math.nan
-        return MemberReport(name, member.family, score, trial.step or member.step, 0.0, trial.sources, evidence)
+            return math.nan
+
+    def prior_weight(self, trial: Trial) -> float:
+        """What a member's outputs are multiplied by until labels say otherwise."""
+        link, width = self.coding.link, self.encoded.shape[1]
+        # Most members estimate the standardised targets. This is the slope of the link's inverse at even chances.
+        slope = self._scale * {"identity": 1, "sigmoid": 4, "softmax": max(4, width)}[link]
+        return trial.prior * (1.0 if trial.member.gives_logits(link) else slope)

@@ -23,9 +23,11 @@ class Stackable(Estimator):
         step: The hops, steps or rounds at which it stops. None if it is solved in closed form.
         takes_means: Whether a node's output is a mean over walks from it, which needs no labelled node to be like it.
         replays: Whether it scores new nodes from the recording alone, without the grown graph.
+        prior: Its share of a blend whose labels are too few to judge it, beside the 1 of the blend's own fixed kernels.
     """
 
     step: int | None = None
+    prior = 0.0
     takes_means = False
     replays = False
 
@@ -68,6 +70,7 @@ class Trial(NamedTuple):
         sources: In plain words what it reads, with shares that add up to 1.
         learned: What `learn` would give, if the fits on the folds serve as well.
         step: Where those fits stopped, if that is none of its settings.
+        prior: The share of the blend that it has until labels say otherwise.
     """
 
     member: Stackable
@@ -75,6 +78,7 @@ class Trial(NamedTuple):
     sources: dict[str, float]
     learned: State | None = None
     step: int | None = None
+    prior: float = 0.0
 
 
 @dataclass

@@ -7,12 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_gdyn.estimators.stack.held_out_set import HeldOutSet
+from lightning_gdyn.estimators.stack.member import Trial
 from lightning_gdyn.runtime.optimize import minimize
 from lightning_gdyn.tasks.links import losses, prior_outputs
 
 # The precisions of the Gaussian priors on the weights of standardised outputs, and on each class's bias.
-WEIGHT_PRIOR = {"softmax": 8.0, "sigmoid": 8.0, "identity": 1.0}
-BIAS_PRIOR = 4.0
+WEIGHT_PRIOR, BIAS_PRIOR = 8.0, 4.0
+# The outputs of a member with a prior weight count as spread at least this widely, even if no held-out node got any.
+PRIOR_SPREAD = 0.1
 # Weights are fitted to at most this many of the members' outputs, and each member's first so many.
 MOST_ENTRIES, MOST_EACH = 1 << 24, 1 << 20
 # A member with less than this share of the weight is dropped.
@@ -47,41 +50,45 @@ class Stack:
 
 
 class Stacking:
-    """Fits a stack to the members' held-out `outputs`, each [h, w], which it standardises in place.
+    """Fits a stack to the members' held-out outputs, which it standardises in place.
 
-    Args:
-        link: What the stack's outputs go through.
-        outputs: Each member's.
-        encoded: The labels [h, w].
-        means: Marks the members that give a weighted mean of near labels. They are right for a node unlike any
-            labelled one, such as a hub, where the others guess. So if they explain a quantity about as well alone,
-            they stand alone.
+    The weights have a Gaussian prior around those that the `trials` come with, which is 0 for most. Members that give
+    a weighted mean of near labels are right for a node unlike any labelled one, such as a hub, where the others guess.
+    So if they explain a quantity about as well alone, they stand alone.
     """
 
-    def __init__(self, link: str, outputs: list[Tensor], encoded: Tensor, means: Sequence[bool] = ()) -> None:
-        self.link, self.outputs, self.encoded, self.means = link, outputs, encoded, np.array(means, bool)
-        self.centres, self.spreads = encoded.new_zeros(len(outputs), encoded.shape[1]), encoded.new_ones(len(outputs))
-        for member, each in enumerate(outputs):
-            self.centres[member] = centre = each.mean(0)
-            each -= centre
-            varying = each - each.mean(1, keepdim=True) if link == "softmax" else each  # The softmax ignores the rest.
-            self.spreads[member] = spread = varying.square().mean().sqrt().maximum(1e-6 * centre.abs().max() + 1e-30)
+    def __init__(self, trials: Sequence[Trial], held: HeldOutSet) -> None:
+        self.link, self.encoded, self.held = held.coding.link, held.encoded, held
+        self.outputs, self.means = (
+            [trial.outputs for trial in trials],
+            np.array([each.member.takes_means for each in trials], bool),
+        )
+        self.centres = held.encoded.new_zeros(len(trials), held.encoded.shape[1])
+        self.spreads = held.encoded.new_ones(len(trials))
+        for member, (trial, each) in enumerate(zip(trials, self.outputs, strict=True)):
+            if not trial.prior or trial.member.gives_logits(self.link):  # A few outputs would give a poor centre.
+                self.centres[member] = each.mean(0)
+            each -= (centre := self.centres[member])
+            varying = each - each.mean(1, keepdim=True) if self.link == "softmax" else each  # It ignores the rest.
+            least = 1e-6 * centre.abs().max() + (PRIOR_SPREAD if trial.prior else 1e-30)
+            self.spreads[member] = spread = varying.square().mean().sqrt().maximum(least)
             each /= spread
+        self.prior = np.array([*map(held.prior_weight, trials)]) * self.spreads.numpy(force=True)
 
-    def fit(self, allowed: np.ndarray, groups: Sequence[np.ndarray]) -> tuple[Stack, Tensor]:
-        """The stack of the `allowed` members, and outputs [h, w] under weights fitted without a node's group."""
+    def fit(self, allowed: np.ndarray) -> tuple[Stack, Tensor]:
+        """The stack of the `allowed` members, and outputs [h, w] under weights fitted without a node's quarter."""
         everyone = np.arange(len(self.encoded))
         weights, bias = self._weights(everyone, allowed)
         if self.link == "identity" and self.means.any():
             safe = self._weights(everyone, allowed & self.means)
             fits = [(weights, bias), safe, (0 * weights, bias)]
             best, alone, constant = (losses(self.link, self._sum(*fit, everyone), self.encoded)[0] for fit in fits)
-            if alone - best <= MEANS_MAY_LAG * constant:
+            if alone - best < MEANS_MAY_LAG * constant:
                 (weights, bias), allowed = safe, allowed & self.means
         outputs = torch.empty_like(self.encoded)
-        for rows in groups:
+        for rows in self.held.quarters:
             others, total = self._weights(np.delete(everyone, rows), allowed)
-            # ROC-AUC pools the groups. Each one's own base rate would run against its labels, and a shared one cannot.
+            # ROC-AUC pools the quarters. Each one's own base rate would run against its labels. A shared one cannot.
             outputs[rows] = self._sum(others, bias if self.link == "sigmoid" else total, rows)
         return Stack(weights, bias, self.centres, self.spreads), outputs
 
@@ -91,27 +98,31 @@ class Stacking:
 
     def _weights(self, rows: np.ndarray, allowed: np.ndarray) -> tuple[Tensor, Tensor]:
         link, count, width = self.link, len(self.outputs), self.encoded.shape[1]
-        index = torch.from_numpy(rows).to(self.encoded.device)
-        start = prior_outputs(link, self.encoded[index])
-        if not count or not len(rows):
-            return start.new_zeros(count), start
+        start = prior_outputs(link, self.encoded[torch.from_numpy(rows).to(self.encoded.device)])
+        index, expected = torch.from_numpy(rows[self.held.judged[rows]]).to(start.device), self.prior * allowed
+        if not count or not len(index):
+            return torch.from_numpy(expected).to(start), start
         index = index[: max(1, min(MOST_ENTRIES // count, MOST_EACH) // width)]
         design, labels = start.new_empty(count, len(index) * width), self.encoded[index]
         for row, each in zip(design, self.outputs, strict=True):
             row.copy_(each[index].flatten())
-        priors = np.r_[np.full(count, WEIGHT_PRIOR[link]), np.full(width, BIAS_PRIOR)]
+        centre, precisions = np.r_[expected, np.zeros(width)], np.r_[[WEIGHT_PRIOR] * count, [BIAS_PRIOR] * width]
+        if link == "identity":  # The less noise a quantity has, the more each label says.
+            targets = (labels - start).nan_to_num().flatten()
+            explained = (design @ targets).clamp(min=0).square() / design.square().sum(1).clamp(min=1e-30)
+            precisions *= max(1e-6, float(targets @ targets - explained.max()) + 1) / (len(targets) + 1)
 
         def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
             weights, bias = torch.from_numpy(values).to(design).split([count, width])
             loss, slope = losses(link, (weights @ design).view(-1, width).add_(start + bias), labels)
             found = torch.cat([loss[None], design @ slope.flatten(), slope.sum(0)]).numpy(force=True)
-            return (found[0] + priors @ values**2 / 2) / len(index), (found[1:] + priors * values) / len(index)
+            pull = precisions * (values - centre)
+            return (found[0] + pull @ (values - centre) / 2) / len(index), (found[1:] + pull) / len(index)
 
         bounds = [(0, None if free else 0) for free in allowed] + [(None, None)] * width
         options = {"maxiter": 60, "ftol": 1e-7, "maxls": 8}
-        found = minimize(
-            objective, np.zeros(count + width), jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        )
-        weights, bias = torch.from_numpy(found.x).to(design).split([count, width])
-        kept = weights * (weights >= LEAST_SHARE * weights.sum())
-        return kept * weights.sum() / kept.sum().clamp(min=1e-30), start + bias
+        found = minimize(objective, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+        weights, bias = np.split(found, [count])
+        kept = weights * ((weights >= LEAST_SHARE * weights.sum()) | ((weights > expected / 2) & (expected > 0)))
+        kept *= weights.sum() / max(kept.sum(), 1e-30)
+        return torch.from_numpy(kept).to(start), start + torch.from_numpy(bias).to(start)

@@ -9,21 +9,20 @@ import numpy as np
 from lightning_gdyn.tasks.calibration.base import Calibration, Predictions, Scores
 
 COVERAGE = 0.9
-# Labels that are never negative count as skewed from this third standardised moment.
-SKEWNESS = 1.0
 
 
 @dataclass(frozen=True)
 class ConformalInterval(Calibration):
     """An interval that holds the truth with a probability of 90%, from the order statistics of held-out errors.
 
-    The errors of a positive, skewed quantity are measured in log(y + shift), so its intervals widen with it.
+    The errors of a positive quantity are measured in log(y + shift) if that gives better intervals, which then widen
+    with it.
 
     Attributes:
         below: How far the interval reaches below the prediction, on the scale of the errors.
         above: How far it reaches above.
         shift: What is added before the logarithm, or `None` if errors are plain differences.
-        floor: The smallest label of a positive, skewed quantity. No prediction is less.
+        floor: The smallest label, where errors are measured so. No prediction is less.
     """
 
     below: float
@@ -35,8 +34,8 @@ class ConformalInterval(Calibration):
     def fit(cls, held_out: Scores, labels: np.ndarray, balance: float = 0.0) -> Self:
         known = np.isfinite(labels[:, 0])
         held_out, truth = held_out.at(known), labels[known, 0]
-        if not _is_positive_and_skewed(truth):
-            margin = _conformal_quantile(abs(held_out.values[:, 0] - truth), COVERAGE)
+        margin = _conformal_quantile(abs(held_out.values[:, 0] - truth), COVERAGE)
+        if math.isinf(margin) or truth.min() < 0 or not truth.any():
             return cls(margin, margin)
         floor, tail = float(truth.min()), (1 + COVERAGE) / 2
 
@@ -51,7 +50,7 @@ class ConformalInterval(Calibration):
             return float(np.mean(high - low + np.maximum(low - truth, truth - high).clip(min=0) / (1 - tail)))
 
         shifts = [0.0] * (floor > 0) + np.quantile(truth[truth > 0], [0.1, 0.5]).tolist()
-        return min(map(on_scale, shifts), key=interval_score)
+        return min([cls(margin, margin), *map(on_scale, shifts)], key=interval_score)
 
     def decide(self, scores: Scores) -> Predictions:
         values, reach = scores.values[:, :1].astype(np.float64).clip(min=self.floor), [-self.below, self.above]
@@ -70,12 +69,6 @@ class ConformalInterval(Calibration):
         values = np.column_stack([predictions.details, labels[:, 0]])
         low, high, truth = (values if self.shift is None else np.log(values + self.shift)).T
         return np.nan_to_num(np.maximum(low - truth, truth - high)).clip(min=0)
-
-
-def _is_positive_and_skewed(values: np.ndarray) -> bool:
-    if not len(values) or values.min() < 0:
-        return False
-    return bool(np.mean((values - values.mean()) ** 3) > SKEWNESS * values.std() ** 3)
 
 
 def _conformal_quantile(errors: np.ndarray, level: float) -> float:

@@ -50,18 +50,26 @@ class LogisticCalibrator(Calibration):
 
 @dataclass(frozen=True)
 class ClassProbabilities(LogisticCalibrator):
-    """Calibrates the second of two classes, or the top one of more. The other classes share what is left."""
+    """Calibrates the second of two classes, or the top one of more. The other classes share what is left.
+
+    Attributes:
+        ratios: How many times as common each class is among the unlabelled nodes as among the labelled, if not once.
+            The scores are first multiplied by these.
+    """
+
+    ratios: list[float] | None = None
 
     @classmethod
-    def fit(cls, held_out: Scores, labels: np.ndarray, balance: float = 0.0) -> Self:
+    def fit(cls, held_out: Scores, labels: np.ndarray, balance: float = 0.0, ratios: list[float] | None = None) -> Self:
         width, reached = held_out.values.shape[1], ~held_out.unreached
-        shares = _shares(held_out.values[reached])
+        shares = _shares(held_out.values[reached], ratios)
         column = _calibrated_column(shares)
         scaling = _platt(shares[np.arange(len(shares)), column], labels[reached] == column, held_out.values)
-        return cls(*scaling, ((np.bincount(labels, minlength=width) + 1) / (len(labels) + width)).tolist(), balance)
+        frequencies = (np.bincount(labels, minlength=width) + 1) / (len(labels) + width)
+        return cls(*scaling, frequencies.tolist(), balance, ratios=ratios)
 
     def decide(self, scores: Scores) -> Predictions:
-        chances, rows = _shares(scores.values), np.arange(len(scores.values))
+        chances, rows = _shares(scores.values, self.ratios), np.arange(len(scores.values))
         column = _calibrated_column(chances)
         own = self.scaled(chances[rows, column], scores.unreached)
         chances[rows, column] = 0
@@ -145,8 +153,8 @@ def _platt(shares: np.ndarray, outcomes: np.ndarray, scores: np.ndarray) -> tupl
     return float(1 + tilt), float(shift - tilt * centre), margin
 
 
-def _shares(scores: np.ndarray) -> np.ndarray:
-    positive = scores.astype(np.float64).clip(min=1e-30)
+def _shares(scores: np.ndarray, ratios: list[float] | None) -> np.ndarray:
+    positive = scores.astype(np.float64).clip(min=1e-30) * (ratios or 1)
     return positive / positive.sum(1, keepdims=True)
 
 
