@@ -17,6 +17,8 @@ from lightning_gdyn.tasks.calibration import Scores
 PARTS = 12
 # The number of folds wherever each takes a fit of its own.
 FOLDS = 4
+# A small group's labels may be copies of one. A large group is a region, and its labels differ.
+MOST_DEPENDENCE = 4.0
 
 
 class HeldOut(NamedTuple):
@@ -85,7 +87,7 @@ class Folds:
         """
         if groups is None:
             return cls(np.argsort(np.argsort(strata, kind="stable")) % PARTS, placement)
-        _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
+        _, firsts, groups, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
         parts, loads = np.empty(len(sizes), int), [0] * PARTS
         for group in np.lexsort((firsts, strata[firsts], -sizes)).tolist():
             parts[group] = part = loads.index(min(loads))
@@ -103,8 +105,18 @@ class Folds:
             chosen = whole if chosen.mean() / 2 < whole.mean() < (1 + chosen.mean()) / 2 else chosen
         return Folds(self.parts, self.placement, self.groups, chosen)
 
-    def among(self, mask: np.ndarray) -> Folds:
-        """The parts and groups of some of the labels."""
+    @property
+    def group_size(self) -> float:
+        """The size of a label's group, on average over the labels."""
+        return 1.0 if self.groups is None else float(np.bincount(self.groups)[self.groups].mean())
+
+    @property
+    def dependence(self) -> float:
+        """How many labels tell as much about a member as one would by itself."""
+        return min(MOST_DEPENDENCE, self.group_size)
+
+    def among(self, mask: np.ndarray | slice) -> Folds:
+        """The parts and groups of some of the labels, each of which is hidden in its turn."""
         return Folds(self.parts[mask], self.placement, None if self.groups is None else self.groups[mask])
 
     def split(self, count: int = FOLDS) -> list[Fold]:

@@ -40,11 +40,13 @@ def label_groups(
     The most alike are joined first, until a label's nearest outside its group is no nearer than the nearest label of a
     node in `rest`. Both lists are shuffled. The test costs O(512 · m · d), and grouping O(m · 8192 · d) at most.
     """
-    count, rows = len(labelled), np.r_[labelled, rest[:SAMPLE]]
-    if min(count, len(rest)) < 2:
+    if (count := len(labelled)) < 2 or len(rest) < 2:
         return None
+    rows = np.r_[labelled, _of_like_degree(nodes, labelled[:SAMPLE], rest)]
     measures = [_by_columns(nodes, rows, count, columns)] if columns else []
-    measures += [_by_neighbors(nodes, rows, count)] if nodes.graph.edges.incoming.nnz else []
+    measures += (
+        [_by_neighbors(nodes, rows, count, own) for own in (False, True)] if nodes.graph.edges.incoming.nnz else []
+    )
     groups = DisjointSet(())
     for likeness in measures:
         own, others = (
@@ -55,6 +57,15 @@ def label_groups(
             groups = groups or DisjointSet(range(count))
             _join(groups, *_nearest(likeness, np.arange(count), NEAREST), np.sort(others))
     return np.unique(_roots(groups), return_inverse=True)[1] if groups.n_subsets < len(groups) else None
+
+
+def _of_like_degree(nodes: KnownNodes, labelled: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Some of the `rest`, with about the degrees of the `labelled`. Hubs are like each other wherever they lie."""
+    degrees, count = np.diff(nodes.graph.edges.undirected.indptr), min(SAMPLE, (len(rest) + 1) // 2)
+    rest, steps = rest[np.argsort(degrees[rest], kind="stable")], np.arange(count)
+    wanted = np.quantile(degrees[labelled], (steps + 0.5) / count, method="nearest")
+    places = np.maximum.accumulate(degrees[rest].searchsorted(wanted) - steps).clip(max=len(rest) - count)
+    return rest[places + steps]
 
 
 def _lie_closer(own: np.ndarray, others: np.ndarray) -> bool:
@@ -118,13 +129,16 @@ def _by_columns(nodes: KnownNodes, rows: np.ndarray, count: int, columns: Sequen
     return likeness
 
 
-def _by_neighbors(nodes: KnownNodes, rows: np.ndarray, count: int) -> Likeness:
-    """The cosine of two neighbourhoods, each with its own node, where a neighbour counts less the more it has."""
+def _by_neighbors(nodes: KnownNodes, rows: np.ndarray, count: int, with_own: bool) -> Likeness:
+    """The cosine of two neighbourhoods, where a neighbour counts less the more it has.
+
+    Copies have the same neighbours. Housemates have the same neighbourhood `with_own` node.
+    """
     links = nodes.graph.edges.undirected
-    own = csr_array((np.ones(len(rows), bool), rows, np.arange(len(rows) + 1)), (len(rows), nodes.size))
+    own = csr_array((np.full(len(rows), with_own), rows, np.arange(len(rows) + 1)), (len(rows), nodes.size))
     around = (links[rows].astype(bool) + own).astype(np.float32)
     around.data /= np.sqrt(np.diff(links.indptr)[around.indices] + 1, dtype=np.float32)
-    around.data /= np.repeat(np.sqrt(np.add.reduceat(around.data**2, around.indptr[:-1])), np.diff(around.indptr))
+    around.data /= np.repeat(np.sqrt(around.power(2).sum(1)), np.diff(around.indptr))
     around.data[np.bincount(around[:count].indices, minlength=nodes.size)[around.indices] > MOST_SHARERS] = 0
     around.eliminate_zeros()
     labelled = around[:count].T.tocsr()

@@ -83,14 +83,20 @@ class TrainingSet:
         other._label(self.view.rows)
         return other
 
-    def group(self, columns: Sequence[Descriptor], rest: np.ndarray | None = None) -> None:
+    def group(
+        self, columns: Sequence[Descriptor], rest: np.ndarray | None = None, audited: np.ndarray | None = None
+    ) -> None:
         """Hide together the labels that are more alike, by these `columns` or by neighbours, than other nodes are.
 
-        `rest` lists the nodes that are to be predicted. By default they are all those without a label.
+        `rest` lists the nodes that are to be predicted. By default they are all those without a label. The labels in
+        the mask `audited` [n] were drawn at random, and so each stays alone.
         """
         nodes, rows = self.unlabelled, self.view.rows
         is_rest = np.isin(nodes.order, rows, invert=True) if rest is None else np.isin(nodes.order, rest)
-        if (groups := label_groups(nodes, rows, nodes.order[is_rest], columns)) is not None:
+        free = np.ones(len(rows), bool) if audited is None else ~audited[rows]
+        if (found := label_groups(nodes, rows[free], nodes.order[is_rest], columns)) is not None:
+            groups = found.max() + np.cumsum(~free)
+            groups[free] = found
             nodes.recording.originals[GROUPS] = torch.from_numpy(groups.astype(np.int32))
             self.folds = Folds.stratified(self.strata, self.placement, groups)
             self._label(rows)
@@ -149,7 +155,7 @@ class TrainingSet:
         if self.folds.groups is not None:  # A labelled node hears no label of its own part, and so none of its group.
             self.nodes.described_by += [
                 (places[part.hidden], partial(_with_some, unlabelled, places, targets, part.shown))
-                for part in self.folds.split(PARTS)
+                for part in self.folds.among(slice(None)).split(PARTS)
             ]
 
 

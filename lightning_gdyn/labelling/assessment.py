@@ -12,7 +12,7 @@ from lightning_gdyn.labelling.expectation import ExpectedScore, expected_score, 
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.representation import MIN_LABELS, Representation
 from lightning_gdyn.sources import Problem
-from lightning_gdyn.tasks import Accuracy, Metric, RocAuc
+from lightning_gdyn.tasks import Accuracy, AveragePrecision, Metric, RocAuc
 from lightning_gdyn.tasks.calibration import Predictions
 from lightning_gdyn.tasks.calibration.thresholds import PrecisionRecall
 
@@ -86,11 +86,12 @@ class Assessment:
     def _expected(self, metric: Metric, guess: np.ndarray) -> ExpectedScore:
         found, is_tested = self.representation, len(self.problem.split.test) > 0
         parts = metric, self.predictions.scored_by(metric), self.labels, guess, len(self.rest)
-        if not found.holds:
+        if not found.holds or (found.caveat and isinstance(metric, AveragePrecision)):
             return expected_score(*parts).without_interval()
-        expected = expected_score(*parts, found.weights, 1.0 if is_tested else self._dependence)
+        dependence = 1.0 if is_tested else self._dependence
+        expected = expected_score(*parts, found.weights, dependence)
         for weights in found.rivals:
-            expected = expected.covering(expected_score(*parts, weights))
+            expected = expected.covering(expected_score(*parts, weights, dependence))
         if is_tested:
             return expected
         return expected.widened(self._refit_gain, not (self.shows_skill or self._ranks_beyond_chance()))
@@ -118,9 +119,12 @@ class Assessment:
 
     @cached_property
     def curve(self) -> PrecisionRecall | None:
-        """Precision and recall of the class of interest, if there is one and these nodes can tell them."""
+        """Precision and recall of the class of interest, if there is one and these nodes can tell them.
+
+        Precision rests on how common the class is, which labels that are unlike the rest cannot tell.
+        """
         positive, sample = self.labelling.positive, self.representation.sample
-        if positive is None or not self.representation.holds or not (marked := in_class(sample.labels, positive)).any():
+        if positive is None or self.caveat or not (marked := in_class(sample.labels, positive)).any():
             return None
         chances = self.labelling.calibration(sample.decoded(self.labelling.task)).details
         return PrecisionRecall.of(chances[:, positive], marked)

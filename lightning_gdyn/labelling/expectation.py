@@ -41,10 +41,11 @@ class ExpectedScore(NamedTuple):
         return fields | ({"score": None, "on_labelled": self.score} if self.low is None else {})
 
     def covering(self, other: ExpectedScore) -> ExpectedScore:
-        """The same, with an interval that also holds the `other` score, unless that is undefined."""
+        """The same, with an interval that also holds the `other` score and its worse end, unless that is undefined."""
         if self.low is None or self.high is None or math.isnan(other.score):
             return self
-        return self._replace(low=min(self.low, other.score), high=max(self.high, other.score))
+        ends = self.low, self.high, other.score, (other.high if self.is_error else other.low) or other.score
+        return self._replace(low=min(ends), high=max(ends))
 
     def without_interval(self) -> ExpectedScore:
         is_better = self.score < self.baseline if self.is_error else self.score > self.baseline

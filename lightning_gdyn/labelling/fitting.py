@@ -49,11 +49,13 @@ def label_graph(
     setup = set_up(tables, source, given, settings)
     problem = setup.problem.to(Placement(device))
     log.info(device_sentence(device))
-    rest = np.setdiff1d(np.arange(len(source.labels)), problem.split.train)
+    rest = np.setdiff1d(np.arange(len(source.labels)), np.intersect1d(given.nodes, problem.split.train))
     if (tables.options.bipartite or any(source.encoder.prefixes)) and (other := other_side(problem)) is not None:
         rest = np.setdiff1d(rest, other)
     with isolated(settings.seed):
-        fitted, held_out, count = _fit(problem, settings, setup.held_out, rest, earlier)
+        # Known positives lie close together, but so do the unknown ones, which are too few in the rest to show it.
+        compared = rest[:0] if setup.calibration is Ranking else rest
+        fitted, held_out, count = _fit(problem, settings, setup.held_out, compared, earlier)
     if not len(held_out.nodes):
         log.warning(
             "The labels are too few to estimate a score from, and the confidence is not calibrated. Label at least "
@@ -121,7 +123,7 @@ def _calibration(setup: Setup, found: Representation, settings: LabelSettings) -
     require(is_positive.any(), f"No held-out node is {name!r}, so no threshold can be set for it. Label more of them.")
     curve = PrecisionRecall.of(calibration(scores).details[:, positive], is_positive)
     place = curve.at_precision(settings.precision) if settings.precision else curve.at_recall(settings.recall or 1)
-    if not found.holds:
+    if found.caveat:
         log.warning(f"These labels cannot tell what the threshold for {name!r} will reach on the rest. It is a guess.")
     elif curve.precision[place] < (settings.precision or 0):
         log.warning(

@@ -17,6 +17,8 @@ LEAST_LOSS = 0.1
 # Weights cannot speak for the rest if this share of it is unlike every labelled node, or they leave this share of the
 # labels.
 MOST_UNMATCHED, LEAST_LEFT = 0.1, 0.1
+# For a calibration, weights are evened out until they leave this share.
+LEAST_CALIBRATED = 0.25
 # In a random sample, classes with one label hold at most about so many times the labels of those with two.
 SINGLES_PER_PAIRED = 3
 # An audit of so many nodes gives a share to within 5 points, and a rare class needs about so many examples.
@@ -52,14 +54,16 @@ class Representation:
         cls, fitted: FittedBlend, held: HeldOut, rest: np.ndarray, audited: np.ndarray | None, by_confidence: bool
     ) -> Representation:
         """For the nodes in `rest`: all the `held` labels, or only those that the mask `audited` [n] marks."""
-        comparison = Comparison(fitted, rest)
-        shift = comparison.shift(held, by_confidence)
-        ratios = shift.ratios if shift else None
-        if audited is not None:
+        comparison = Comparison(fitted, rest, by_confidence)
+        if audited is None:
+            shift = comparison.shift(held)
+            ratios = shift.ratios if shift else None
+        else:
             held = held.at(audited[held.nodes])
-            shift = comparison.shift(held, by_confidence)
-        found = cls(held, *_counted(fitted, held), ratios)
-        if not shift or (not ratios and effective_size(shift.weights) > (1 - LEAST_LOSS) * len(held.nodes)):
+            ratios = _audited_ratios(held) if comparison.has_classes else None
+            shift = comparison.shift(held, ratios, finds_ratios=False)
+        found = cls(held, *_counted(fitted, held), None if ratios is None else ratios.tolist())
+        if not shift or (shift.ratios is None and effective_size(shift.weights) > (1 - LEAST_LOSS) * len(held.nodes)):
             return found
         found.rivals = [found.weights, *(each * shift.weights for each in found.rivals)]
         found.weights = found.weights * shift.weights
@@ -72,16 +76,28 @@ class Representation:
             if found.holds
             else ", and too few of them resemble it. So no score is promised, and the confidence may be too high. "
         )
-        found.caveat += audit_sentence(found, fitted.task.kind == "binary", len(rest))
+        found.caveat += _audit_sentence(found, fitted.task.kind == "binary", len(rest))
         return found
 
     @property
     def sample(self) -> HeldOut:
-        """The nodes, each about as often as its weight says, for what takes no weights."""
-        return self.held.at(resampled(self.weights, len(self.weights))) if len(self.weights) else self.held
+        """The nodes, each about as often as its weight says, for a calibration. No few of them may decide it."""
+        weights = self.weights
+        while weights.any() and effective_size(weights) < LEAST_CALIBRATED * np.count_nonzero(weights):
+            weights = weights**0.9
+        return self.held.at(resampled(weights, len(weights))) if weights.any() else self.held
 
 
-def audit_sentence(found: Representation, is_binary: bool, unlabelled: int) -> str:
+def _audited_ratios(audit: HeldOut) -> np.ndarray:
+    """The ratios under which the classes' chances add up to their counts in the audit, each with two labels more."""
+    chances = audit.scores.double().numpy().clip(min=1e-12)
+    counts, ratios = np.bincount(audit.labels, minlength=chances.shape[1]), np.ones(chances.shape[1])
+    for _ in range(50):
+        ratios = (counts + 2) / ((1 / (chances @ ratios)) @ chances + 2)
+    return ratios
+
+
+def _audit_sentence(found: Representation, is_binary: bool, unlabelled: int) -> str:
     count = float(AUDIT_NODES)
     if is_binary:
         share = np.average(found.held.labels == 1, weights=found.weights)
@@ -106,9 +122,11 @@ def _counted(fitted: FittedBlend, held: HeldOut) -> tuple[np.ndarray, list[np.nd
     A wild label may be a mistake, or may be true. The only label of a class is always missed while it is held out. In
     a random sample it stands for the classes that nobody has named (Good 1953), but not if one of each was chosen.
     """
-    weights, everyone = 1.0 - wild_labels(fitted, held), np.ones(len(held.nodes))
-    if fitted.task.kind == "multiclass":
-        counts = np.bincount(fitted.problem.labels[fitted.problem.split.train], minlength=held.labels.max() + 1)
-        is_single = counts[held.labels] == 1
-        weights[is_single] = min(1, SINGLES_PER_PAIRED * np.sum(counts[held.labels] == 2) / max(1, is_single.sum()))
-    return weights, [everyone] * bool(weights.min() < 1)
+    everyone = np.ones(len(held.nodes))
+    if fitted.task.kind != "multiclass":
+        wild = wild_labels(fitted, held)
+        return everyone - wild, [everyone] * bool(wild.any())
+    counts = np.bincount(fitted.problem.labels[fitted.problem.split.train], minlength=held.labels.max() + 1)
+    is_single = counts[held.labels] == 1
+    share = SINGLES_PER_PAIRED * np.sum(counts[held.labels] == 2) / max(1, is_single.sum())
+    return everyone, [np.where(is_single, share, 1.0)] * bool(share < 1 and 0 < is_single.mean() < 1)

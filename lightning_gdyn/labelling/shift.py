@@ -18,7 +18,10 @@ SAMPLE, COLUMNS, FEWEST_NODES = 5000, 24, 20
 SLOPE_PRIOR, RATIO_PRIOR = 0.25, 1.0
 # A difference counts if chance would give it this seldom.
 SIGNIFICANCE = 1e-3
+# Classes are corrected only if they alone explain this share of the difference. Else they follow from the traits.
+CLASSES_SHARE = 0.85
 FAR_HOPS = 3
+DEBUG = {}
 
 
 class Shift(NamedTuple):
@@ -27,13 +30,13 @@ class Shift(NamedTuple):
     Attributes:
         difference: The largest difference, as a sentence without its full stop.
         weights: How many of the rest each of them stands for, up to a factor: [h].
-        ratios: How many times as common each class is among the rest as their traits explain, if that is not once.
+        ratios: How many times as common each class is among the rest, if the labels were drawn by class.
         unmatched: The share of the rest that is unlike every one of them.
     """
 
     difference: str
     weights: np.ndarray
-    ratios: list[float] | None
+    ratios: np.ndarray | None
     unmatched: float
 
 
@@ -42,49 +45,68 @@ class Comparison:
 
     The odds that a node is one of the rest are exp(c + β · t) · Σₖ rₖ · pₖ, for its traits t and the chances p of its
     classes. So β is the shift in what can be seen, and r that in the classes (Saerens et al. 2002). A labelled node of
-    class k then has the weight exp(β · t) · rₖ.
+    class k then has the weight exp(β · t) · rₖ. The model's own confidence is one of the traits `by_confidence`.
     """
 
-    def __init__(self, fitted: FittedBlend, rest: np.ndarray) -> None:
+    def __init__(self, fitted: FittedBlend, rest: np.ndarray, by_confidence: bool = True) -> None:
         self.task, self.order = fitted.task, np.argsort(fitted.predictor.training.nodes.order)
         self.rest = rest[self.order[rest].argsort()][:SAMPLE]
         self.scores, self.traits = fitted.known_scores[self.rest].numpy(force=True), _traits(fitted)
+        self.by_confidence, self.dependence = by_confidence, fitted.predictor.training.folds.dependence
         self.has_classes = self.task.kind in ("binary", "multiclass")
 
-    def shift(self, held: HeldOut, by_confidence: bool = True) -> Shift | None:
-        """That of the `held` labels, if it is more than chance. Their model's confidence is a trait `by_confidence`."""
+    def shift(self, held: HeldOut, ratios: np.ndarray | None = None, finds_ratios: bool = True) -> Shift | None:
+        """That of the `held` labels, if it is more than chance. Any `ratios` correct the model's scores beforehand."""
         if min(len(held.nodes), len(self.rest)) < FEWEST_NODES:
             return None
-        nodes, scores = np.r_[held.nodes, self.rest], np.r_[held.scores.numpy(), self.scores].astype(np.float64)
-        rows = np.r_[self.order[held.nodes].argsort()[:SAMPLE], len(held.nodes) : len(nodes)]
-        is_rest, traits = rows >= len(held.nodes), {name: values[nodes] for name, values in self.traits.items()}
-        if not self.has_classes:
-            traits["predicted values"] = scores[:, 0] if self.task.kind == "regression" else scores.max(1)
-        design = np.column_stack([quantiles(each, np.sort(each[rows])) - 0.5 for each in traits.values()])
-        chance, seen = (_odds(each, is_rest) for each in (design[rows, :0], design[rows]))
-        ratios, found, own = None, seen, np.zeros(len(held.nodes))
-        if self.has_classes:
-            both = _odds(design[rows], is_rest, scores[rows])
-            if chdtrc(scores.shape[1] - 1, seen.deviance - both.deviance) < SIGNIFICANCE:
-                ratios, found = both.ratios, both
-                scores *= ratios
-                own = np.log(ratios[held.labels.clip(max=len(ratios) - 1)] / scores[: len(own)].sum(1))
-        logits = design @ found.slopes + (0 if ratios is None else np.log(scores.sum(1)))
-        if self.has_classes and by_confidence:
-            confidence = scores.max(1) / scores.sum(1)
-            last = np.column_stack([logits, quantiles(confidence, np.sort(confidence[rows])) - 0.5])
-            found = _odds(last[rows, 1:], is_rest, offset=logits[rows])
-            logits = logits + last[:, 1:] @ found.slopes
-        if ratios is None and chdtrc(len(traits) + 1, chance.deviance - found.deviance) > SIGNIFICANCE:
+        count, nodes = len(held.nodes), np.r_[held.nodes, self.rest]
+        rows = np.r_[self.order[held.nodes].argsort()[:SAMPLE], count : len(nodes)]
+        is_rest, scores = rows >= count, np.r_[held.scores.numpy(), self.scores].astype(np.float64)
+        traits = {name: _quantiles(each[nodes], each[nodes[rows]]) for name, each in self.traits.items()}
+        design, offsets, found = np.column_stack([*traits.values()]) - 0.5, np.zeros(len(nodes)), None
+        chance = _odds(design[rows, :0], is_rest)
+        if self.has_classes and finds_ratios:
+            ratios = found = self._ratios(design[rows], is_rest, scores[rows], chance)
+        if ratios is not None:
+            scores *= ratios
+            offsets = np.log(scores.sum(1)) * (found is not None)
+        if self.task.kind == "regression":
+            traits["predicted values"] = _quantiles(
+                self.task.decode(torch.from_numpy(scores)).numpy()[:, 0], held.labels[:, 0]
+            )
+        elif self.by_confidence:
+            traits["confidence"] = scores.max(1) / (scores.sum(1) if self.has_classes else 1)
+        design = np.column_stack([*traits.values()]) - 0.5
+        odds = _odds(design[rows], is_rest, offset=offsets[rows])
+        if found is None and not self._counts(chance, odds, len(traits)):
             return None
-        gaps = design[rows[~is_rest]].mean(0) - design[rows[is_rest]].mean(0)
+        logits, gaps = design @ odds.slopes, design[rows[~is_rest]].mean(0) - design[rows[is_rest]].mean(0)
+        unmatched = float(np.mean((logits + offsets)[count:] > (logits + offsets)[:count].max()))
+        if found is not None:
+            difference = f"More of the labelled nodes are {self.task.columns[found.argmin()]!r} than of the rest"
+            weights = np.exp(logits[:count]) * found[held.labels.clip(max=len(found) - 1)]
+            return Shift(difference, weights, found, unmatched)
         name, gap = max(zip(traits, gaps, strict=True), key=lambda pair: abs(pair[1]))
         difference = f"The labelled nodes have {'higher' if gap > 0 else 'lower'} {name} than the rest"
-        if ratios is not None and seen.deviance - both.deviance > chance.deviance - seen.deviance:
-            difference = f"More of the labelled nodes are {self.task.columns[ratios.argmin()]!r} than of the rest"
-        weights = np.exp(logits[: len(own)] + own)
-        unmatched = float(np.mean(logits[len(own) :] > logits[: len(own)].max()))
-        return Shift(difference, weights, None if ratios is None else ratios.tolist(), unmatched)
+        return Shift(difference, np.exp(logits[:count]), None, unmatched)
+
+    def _ratios(self, design: np.ndarray, is_rest: np.ndarray, chances: np.ndarray, chance: _Odds) -> np.ndarray | None:
+        """r, if the classes explain the difference about as well as the traits do, and nearly as well as both."""
+        alone = _odds(design[:, :0], is_rest, chances)
+        if not self._counts(chance, alone, chances.shape[1] - 1):
+            return None
+        seen, both = _odds(design, is_rest), _odds(design, is_rest, chances)
+        slack = 2 * design.shape[1]  # So much deviance may go to the traits' slopes by chance.
+        is_main = chance.deviance - alone.deviance + slack > CLASSES_SHARE * (chance.deviance - both.deviance)
+        DEBUG.update(
+            share=(chance.deviance - alone.deviance + slack) / (chance.deviance - both.deviance),
+            dev=seen.deviance - alone.deviance,
+        )
+        return alone.ratios if is_main and alone.deviance < seen.deviance + slack else None
+
+    def _counts(self, simpler: _Odds, fuller: _Odds, parameters: int) -> bool:
+        """The test of the likelihood ratio."""
+        return bool(chdtrc(parameters, (simpler.deviance - fuller.deviance) / self.dependence) < SIGNIFICANCE)
 
 
 class _Odds(NamedTuple):
@@ -113,8 +135,9 @@ def _odds(
     return _Odds(found.x[1 : 1 + count], np.exp(found.x[1 + count :]), 2 * found.fun - priors @ found.x**2)
 
 
-def quantiles(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
-    """The share of `ascending` that lies below each of the `values`, with ties counting half."""
+def _quantiles(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The share of the `reference` that lies below each of the `values`, with ties counting half."""
+    ascending = np.sort(reference)
     return (np.searchsorted(ascending, values) + np.searchsorted(ascending, values, "right")) / (2 * len(ascending))
 
 

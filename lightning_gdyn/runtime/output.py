@@ -48,10 +48,8 @@ def write_table(table: pd.DataFrame, path: str | PathLike) -> None:
         text = dict(table.select_dtypes(exclude=["number", "bool"]).astype("string[pyarrow]").items())
         risky = [name for name in text if text[name].str.match(FORMULA_START).any()]
         safe = table.assign(**{name: text[name].map(_inert, na_action="ignore") for name in risky})
-        # Python 3.11 quotes a carriage return only where it is part of the line end.
-        returns = any(cells.str.contains("\r", regex=False).any() for cells in text.values())
-        separator, ending = "\t" if ".tsv" in suffixes else ",", "\r\n" if returns else "\n"
-        safe.rename(columns=_inert).to_csv(draft, index=False, sep=separator, lineterminator=ending)
+        separator = "\t" if ".tsv" in suffixes else ","
+        safe.rename(columns=_inert).to_csv(draft, index=False, sep=separator, lineterminator="\n")
 
 
 def as_lines(table: pd.DataFrame) -> str:

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 
-def prior_outputs(link: str, encoded: Tensor) -> Tensor:
-    """The best constant outputs [w]. Each class counts half a label more, so that none is impossible."""
+def prior_outputs(link: str, encoded: Tensor, extra: float = 0.5) -> Tensor:
+    """The best constant outputs [w]. Each class counts `extra` labels more, so that none is impossible."""
     if link == "identity":
         return encoded.nanmean(0).nan_to_num()
-    chances = (encoded.nansum(0) + 0.5) / (encoded.isfinite().sum(0) + 1)
+    chances = (encoded.nansum(0) + extra) / (encoded.isfinite().sum(0) + 2 * extra)
     return chances.log() if link == "softmax" else chances.logit()
 
 

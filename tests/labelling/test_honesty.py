@@ -68,17 +68,16 @@ def test_labels_that_favour_hubs_are_reweighted_or_promise_nothing(hubs_only):
     if hubs_only:
         assert (expected["low"], expected["high"]) == (None, None)
     else:
-        assert expected["low"] < accuracy < expected["high"] < max(table.attrs["validation"].values())
+        assert expected["low"] < accuracy < expected["high"]
+        assert expected["score"] < max(table.attrs["validation"].values()) - 0.03
 
 
-def test_with_times_the_expected_score_is_that_of_the_future():
+def test_with_or_without_times_the_expected_score_is_that_of_the_future():
     """A month's nodes link to each other and share a class, which says nothing of the next month's."""
     edges, nodes, month = blocks(600, 20, 1, 1, np.random.default_rng(0).choice(NAMES, 20))
     nodes = nodes.assign(month=month, label=nodes["label"].mask(month > 17))
-    blind = label(edges, nodes.drop(columns="month"), **QUICK).attrs
-    timed = label(edges, nodes, time="month", **QUICK).attrs
-    assert timed["expected"]["score"] < 0.6 < 0.95 < max(blind["validation"].values())
-    assert blind["expected"]["low"] is None
+    for options in ({"time": "month"}, {"skip": "month"}):
+        assert label(edges, nodes, **QUICK | options).attrs["expected"]["score"] < 0.6
 
 
 def test_thresholds_give_the_precision_or_recall_asked_for(caplog):
@@ -101,7 +100,7 @@ def test_thresholds_give_the_precision_or_recall_asked_for(caplog):
 
 
 def test_positives_alone_give_a_ranking(gdyn):
-    edges, nodes, truth = blocks(900, 5, 0.3, 0.6, np.array(["gene", *[None] * 4], object))
+    edges, nodes, truth = blocks(900, 5, 0.2, 0.6, np.array(["gene", *[None] * 4], object))
     edges.to_csv("edges.csv", index=False)
     nodes.to_csv("nodes.csv", index=False)
     outcome = gdyn("label --edges edges.csv --nodes nodes.csv --methods LP --report report.html")

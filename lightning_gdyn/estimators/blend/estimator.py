@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from lightning_gdyn.errors import GdynError, require
+from lightning_gdyn.estimators.blend import prior
 from lightning_gdyn.estimators.blend.plan import Plan
 from lightning_gdyn.estimators.blend.recipes import Recipes
 from lightning_gdyn.estimators.estimator import Estimator
@@ -20,7 +21,7 @@ from lightning_gdyn.estimators.stack.member import FittedMember, Trial
 from lightning_gdyn.estimators.stack.predictor import Predictor
 from lightning_gdyn.estimators.stack.report import MemberReport
 from lightning_gdyn.estimators.training_set import TrainingSet
-from lightning_gdyn.features import Descriptor
+from lightning_gdyn.features import NormalScores
 from lightning_gdyn.graph.recording import Recording
 from lightning_gdyn.kernels import Kernel
 from lightning_gdyn.runtime.isolation import full_precision
@@ -85,7 +86,7 @@ class KernelBlend(Estimator):
                 together than these lie to them are hidden together.
         """
         start, training = time.perf_counter(), TrainingSet(problem.train, problem.task, self.seed)
-        training.group(self._columns(training), None if rest is None else problem.train.graph.positions(rest))
+        self._group(problem, training, rest)
         if held_out is not None:
             training.folds = training.folds.holding_out(np.isin(problem.train.ids[training.places], held_out))
         fitted = self._weighed(problem, training)
@@ -108,7 +109,7 @@ class KernelBlend(Estimator):
         problem = problem.with_task(earlier.task)  # Quantities keep the scale that the weights were learned on.
         recording = Recording(dict(earlier.recording.statistics))
         training = TrainingSet(problem.train, problem.task, self.seed, earlier.coding, recording)
-        training.group(self._columns(training))
+        self._group(problem, training)
         fitted = StackedFit(self, problem, training).renewed(
             earlier, [MemberReport(**each) for each in state["reports"]]
         )
@@ -136,10 +137,15 @@ class KernelBlend(Estimator):
         """Add this estimator to another blend's `plan` as a member of its own kind, if it has one."""
         return False
 
-    def _columns(self, training: TrainingSet) -> list[Descriptor]:
-        """The columns by which its members may find two nodes alike."""
+    def _group(self, problem: Problem, training: TrainingSet, rest: np.ndarray | None = None) -> None:
+        """Labels are compared by their columns only if a member may read those."""
+        graph, audited = problem.train.graph, problem.source.audited
         reads_any = self.methods != ("LP",) or self.kernels or self.init_args.get("members")
-        return Recipes(training.nodes).columns if reads_any else []
+        recipes = Recipes(training.nodes)
+        columns = [*recipes.wide, *[NormalScores()] * ("number" in recipes.kinds)] if reads_any else []
+        training.group(
+            columns, None if rest is None else graph.positions(rest), None if audited is None else audited[graph.ids]
+        )
 
     def _weighed(self, problem: Problem, training: TrainingSet) -> FittedBlend:
         """Of several ways to code a quantity, the held-out labels choose one by the task's metric."""
@@ -165,6 +171,7 @@ class KernelBlend(Estimator):
     def _trials(self, problem: Problem, training: TrainingSet, plan: Plan) -> tuple[Iterable[Trial], HeldOutSet]:
         is_folded = self.weigh_on == "folds"
         held = HeldOutSet.of_folds(training) if is_folded else HeldOutSet.of_validation(training, problem)
+        held.prior_strength = prior.strength(training)
         trials = (
             trial._replace(prior=plan.prior(member))
             for member in plan.members

@@ -94,15 +94,16 @@ class Plan:
 
     def add_prior(self, families: Collection[str]) -> None:
         """While labels are few, add the prior's members. If these `families` have none, the members share it evenly."""
-        if not (strength := prior.strength(self.training)):
+        if not prior.strength(self.training):
             return
         fixed = prior.members(self.training, families)
-        shares = [(member, member.prior or float(not fixed)) for member in self.members] + fixed
-        self.members += [member for member, _ in fixed]
-        self._priors = {id(member): strength * share / sum(share for _, share in shares) for member, share in shares}
+        self._priors = {id(member): member.prior or float(not fixed) for member in self.members}
+        for member, share in fixed:
+            self.add([member], always=not self.training.judged.any())
+            self._priors[id(member)] = share
 
     def prior(self, member: Member) -> float:
-        """The share of the blend that one of the members has until labels say otherwise."""
+        """How much of the blend one of the members has, beside the others, until labels say otherwise."""
         return self._priors.get(id(member), 0.0)
 
     def add_trees(self, share: float, **settings: Any) -> None:

@@ -9,7 +9,7 @@ from lightning_gdyn.estimators.blend.recipes import Recipes, matern
 from lightning_gdyn.estimators.members import KernelRidge, LabelSpreading, Member
 from lightning_gdyn.estimators.members.kernel_ridge import first_scale
 from lightning_gdyn.estimators.training_set import TrainingSet
-from lightning_gdyn.features import Descriptor, Diffused
+from lightning_gdyn.features import Descriptor, Diffused, Standardized
 from lightning_gdyn.graph.nodes import ALL_EDGES
 
 # The prior has faded to nothing at so many labels that can be judged, or at so many for each class if that is more.
@@ -26,15 +26,17 @@ SCALED_NODES = 1024
 def strength(training: TrainingSet) -> float:
     """How much of the prior is left, from 1 to 0."""
     classes = training.width if training.coding.link == "softmax" else 1
-    return max(0.0, 1 - training.judged.sum() / max(FADED_LABELS, FADED_PER_CLASS * classes))
+    return max(
+        0.0, 1 - training.judged.sum() / training.folds.dependence / max(FADED_LABELS, FADED_PER_CLASS * classes)
+    )
 
 
 def members(training: TrainingSet, families: Collection[str]) -> list[tuple[Member, float]]:
     """The prior's members of these `families`, each with its share. None has anything to choose."""
     recipes, found = Recipes(training.nodes), list[tuple[Member, float]]()
-    if "RP" in families and recipes.columns:
-        parts = dict.fromkeys(recipes.columns, OWN_WEIGHT)
-        parts |= dict.fromkeys(map(Diffused, recipes.columns), 1.0) if recipes.relations else {}
+    if "RP" in families and (columns := [*recipes.wide, *[Standardized()] * ("number" in recipes.kinds)]):
+        parts = dict.fromkeys(columns, OWN_WEIGHT)
+        parts |= dict.fromkeys(map(Diffused, columns), 1.0) if recipes.relations else {}
         found.append((_fixed_kernels(training, parts), 1.0))
     elif "RP" in families and recipes.relations:
         parts = {recipes.position: 1.0, recipes.centrality: 0.5}

@@ -37,7 +37,6 @@ class Recipes:
         relations: All edges, then each direction and the commonest types. It is empty for a graph without edges.
         components: How many principal components stand for a wide group of columns.
         wide: Those components, for each such group.
-        columns: Those and the numbers, which together stand for all of a node's own columns.
     """
 
     def __init__(self, nodes: KnownNodes) -> None:
@@ -46,7 +45,6 @@ class Recipes:
         self.wide = [Components(kind, self.components) for kind in WIDE_KINDS if kind in self.kinds]
         self.bags = [Bag(kind) for kind in SPARSE_KINDS if kind in self.kinds]
         self.position, self.centrality = Position(self.components // 2), Centrality(self.relations)
-        self.columns: list[Descriptor] = [*self.wide, *[NormalScores()] * ("number" in self.kinds)]
         self._apart = self.relations[1:] or self.relations
 
     def narrow(self, own: bool = False) -> list[Descriptor]:

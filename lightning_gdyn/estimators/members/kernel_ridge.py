@@ -112,7 +112,8 @@ class KernelRidge(KernelMember):
         basis, rows = min(self.landmarks, len(training)), min(self.most_rows, len(training))
         passes, solving = (2, 1) if basis == len(training) else (5, 4)  # An exact fit needs only one triangle.
         entries = self.kernel.block_cost(training.nodes, training.nodes.size + passes * rows, basis)
-        return entries + solving * rows * basis**2 + 2 * ITERATIONS * min(LIKELIHOOD_ROWS, len(training) // 2) ** 3
+        tuning = 0 if self.is_tuned else 2 * ITERATIONS * min(LIKELIHOOD_ROWS, len(training) // 2) ** 3
+        return entries + solving * rows * basis**2 + tuning
 
     def cross_validate(self, training: TrainingSet) -> Iterator[Trial]:
         weightings, folds, outputs = [], [], []

@@ -1,6 +1,7 @@
 """The labels that members are judged and weighted by."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -24,13 +25,16 @@ class HeldOutSet:
         encoded: The labels in the members' columns: [h, w].
         quarters: Places among the nodes, for weights that are fitted without them.
         judged: A mask [h] of those that can tell good members from bad.
+        group_size, dependence: Those of the folds.
+        prior_strength: How much of the members' prior weights is left, from 1 to 0.
         device: Where these and the `coding` are.
     """
 
     def __init__(self, training: TrainingSet, nodes: np.ndarray, labels: Tensor, quarters: list[np.ndarray]) -> None:
         self.device = torch.device("cpu") if len(nodes) * training.width <= HOST_ENTRIES else labels.device
         self.nodes, self.labels, self.quarters, self.task = nodes, labels.to(self.device), quarters, training.task
-        self.judged = np.ones(len(nodes), bool)
+        self.judged, self.group_size, self.dependence = np.ones(len(nodes), bool), 1.0, 1.0
+        self.prior_strength = 1.0
         self.coding, self._mean, self._scale = (
             training.coding.to(self.device),
             training.mean.to(self.device),
@@ -40,9 +44,9 @@ class HeldOutSet:
 
     @classmethod
     def of_folds(cls, training: TrainingSet) -> HeldOutSet:
-        held = training.folds.held
-        found = cls(training, training.view.rows[held], training.labels[held], training.folds.quarters())
-        found.judged = training.judged
+        folds, held = training.folds, training.folds.held
+        found = cls(training, training.view.rows[held], training.labels[held], folds.quarters())
+        found.judged, found.group_size, found.dependence = training.judged, folds.group_size, folds.dependence
         return found
 
     @classmethod
@@ -61,7 +65,7 @@ class HeldOutSet:
         member, outputs, targets = trial.member, trial.outputs, (self.encoded - self._mean).nan_to_num()
         # The evidence is Σ aᵢ / √Σ aᵢ², where aᵢ is the inner product of a node's centred outputs and targets.
         agreements = ((outputs - outputs.mean(0)) * (targets - targets.mean(0))).sum(1).double()
-        evidence = float(agreements.sum() / agreements.norm().clamp(min=1e-300))
+        evidence = float(agreements.sum() / agreements.norm().clamp(min=1e-300)) / self.dependence**0.5
         if member.gives_logits(self.coding.link):
             scores = self.coding.decode(outputs)
         else:  # They are first scaled by their least-squares slope.
@@ -77,9 +81,11 @@ class HeldOutSet:
         except GdynError:
             return math.nan
 
-    def prior_weight(self, trial: Trial) -> float:
-        """What a member's outputs are multiplied by until labels say otherwise."""
+    def prior_weights(self, trials: Sequence[Trial], allowed: np.ndarray) -> np.ndarray:
+        """What the outputs of each member that is `allowed` are multiplied by, until labels say otherwise."""
         link, width = self.coding.link, self.encoded.shape[1]
         # Most members estimate the standardised targets. This is the slope of the link's inverse at even chances.
         slope = self._scale * {"identity": 1, "sigmoid": 4, "softmax": max(4, width)}[link]
-        return trial.prior * (1.0 if trial.member.gives_logits(link) else slope)
+        shares = np.array([trial.prior for trial in trials]) * allowed
+        slopes = [1.0 if trial.member.gives_logits(link) else slope for trial in trials]
+        return self.prior_strength * shares / (shares.sum() or 1) * slopes

@@ -70,7 +70,7 @@ class Trial(NamedTuple):
         sources: In plain words what it reads, with shares that add up to 1.
         learned: What `learn` would give, if the fits on the folds serve as well.
         step: Where those fits stopped, if that is none of its settings.
-        prior: The share of the blend that it has until labels say otherwise.
+        prior: How much of the blend it has, beside the others, until labels say otherwise.
     """
 
     member: Stackable

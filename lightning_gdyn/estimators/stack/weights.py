@@ -14,6 +14,8 @@ from lightning_gdyn.tasks.links import losses, prior_outputs
 
 # The precisions of the Gaussian priors on the weights of standardised outputs, and on each class's bias.
 WEIGHT_PRIOR, BIAS_PRIOR = 8.0, 4.0
+# Where labels come in groups, each class counts so many groups more.
+GROUP_SMOOTHING = 1.5
 # The outputs of a member with a prior weight count as spread at least this widely, even if no held-out node got any.
 PRIOR_SPREAD = 0.1
 # Weights are fitted to at most this many of the members' outputs, and each member's first so many.
@@ -73,7 +75,7 @@ class Stacking:
             least = 1e-6 * centre.abs().max() + (PRIOR_SPREAD if trial.prior else 1e-30)
             self.spreads[member] = spread = varying.square().mean().sqrt().maximum(least)
             each /= spread
-        self.prior = np.array([*map(held.prior_weight, trials)]) * self.spreads.numpy(force=True)
+        self.trials = trials
 
     def fit(self, allowed: np.ndarray) -> tuple[Stack, Tensor]:
         """The stack of the `allowed` members, and outputs [h, w] under weights fitted without a node's quarter."""
@@ -98,15 +100,19 @@ class Stacking:
 
     def _weights(self, rows: np.ndarray, allowed: np.ndarray) -> tuple[Tensor, Tensor]:
         link, count, width = self.link, len(self.outputs), self.encoded.shape[1]
-        start = prior_outputs(link, self.encoded[torch.from_numpy(rows).to(self.encoded.device)])
-        index, expected = torch.from_numpy(rows[self.held.judged[rows]]).to(start.device), self.prior * allowed
+        size = self.held.group_size  # Each group is one draw of the classes, so large ones say little of their shares.
+        extra = 0.5 + GROUP_SMOOTHING * (size - 1) * (link == "softmax")
+        start = prior_outputs(link, self.encoded[torch.from_numpy(rows).to(self.encoded.device)], extra)
+        index = torch.from_numpy(rows[self.held.judged[rows]]).to(start.device)
+        expected = self.held.prior_weights(self.trials, allowed) * self.spreads.numpy(force=True)
         if not count or not len(index):
             return torch.from_numpy(expected).to(start), start
         index = index[: max(1, min(MOST_ENTRIES // count, MOST_EACH) // width)]
         design, labels = start.new_empty(count, len(index) * width), self.encoded[index]
         for row, each in zip(design, self.outputs, strict=True):
             row.copy_(each[index].flatten())
-        centre, precisions = np.r_[expected, np.zeros(width)], np.r_[[WEIGHT_PRIOR] * count, [BIAS_PRIOR] * width]
+        centre = np.r_[expected, np.zeros(width)]
+        precisions = np.r_[[WEIGHT_PRIOR * self.held.dependence] * count, [BIAS_PRIOR * size] * width]
         if link == "identity":  # The less noise a quantity has, the more each label says.
             targets = (labels - start).nan_to_num().flatten()
             explained = (design @ targets).clamp(min=0).square() / design.square().sum(1).clamp(min=1e-30)

@@ -1,10 +1,12 @@
 """The blend's parts against dense float64 references."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
-from lightning_gdyn.estimators import FittedMember, KernelRidge, LabelSpreading, StoppedRP, TrainingSet
+from lightning_gdyn.estimators import FittedMember, KernelRidge, LabelSpreading, StoppedRP, TrainingSet, Trial
 from lightning_gdyn.estimators.blend.recipes import Recipes, linear, matern
 from lightning_gdyn.estimators.stack.weights import Stacking
 from lightning_gdyn.features import NormalScores, Standardized
@@ -66,22 +68,37 @@ def test_the_marginal_likelihood_finds_the_noise_and_the_column_that_matters():
     assert curved.features.scales[0] > 5 * max(curved.features.scales[1:])
 
 
+def stacking(link, outputs, encoded, prior=0.0):
+    rows = np.arange(len(encoded))
+    held = SimpleNamespace(
+        coding=SimpleNamespace(link=link), encoded=encoded, quarters=np.split(rows, 4), judged=rows >= 0
+    )
+    held.group_size, held.dependence, held.prior_weights = 1, 1, lambda trials, allowed: prior * allowed
+    return Stacking([Trial(LabelSpreading(divisors=["none"]), each, {}, prior=prior) for each in outputs], held)
+
+
+def test_labels_outweigh_a_prior_by_degrees():
+    labels, weights = torch.tensor([[0.0], [1.0]]).repeat(200, 1), []
+    for count in (4, 16, 64, 400):  # The member's outputs say nothing.
+        outputs = torch.tensor([[1.0], [1.0], [-1.0], [-1.0]]).repeat(count // 4, 1)
+        weights.append(float(stacking("sigmoid", [outputs], labels[:count], 1.0).fit(np.ones(1, bool))[0].weights))
+        assert 8 * (weights[-1] - 1) + count * np.tanh(weights[-1] / 2) / 2 == pytest.approx(0, abs=0.05)
+    assert weights[0] > 0.85 > 0.1 > weights[-1]
+
+
 def test_a_stack_recovers_true_weights_and_gives_none_to_a_contrary_member():
     logits, other = torch.randn(2, 5000, 1)
     labels = torch.bernoulli((2 * logits - other).sigmoid())
-    stacking = Stacking("sigmoid", [7 * logits, other.clone(), -other], labels)
-    stack, outputs = stacking.fit(np.ones(3, bool), np.split(np.arange(5000), 4))
+    stack, outputs = stacking("sigmoid", [7 * logits, other.clone(), -other], labels).fit(np.ones(3, bool))
     assert stack.weights.tolist() == pytest.approx([2, 0, 1], abs=0.15)
     assert (outputs - 2 * logits + other).abs().mean() < 0.15
 
 
 @pytest.mark.parametrize("link", ["softmax", "sigmoid", "identity"])
-def test_a_groups_labels_change_nothing_of_its_stacked_outputs_but_a_shared_bias(link):
-    members, labels, groups = torch.randn(6, 80, 3), torch.eye(3)[torch.randint(3, (80,))], np.split(np.arange(80), 4)
+def test_a_quarters_labels_change_nothing_of_its_stacked_outputs_but_a_shared_bias(link):
+    members, labels = torch.randn(6, 80, 3), torch.eye(3)[torch.randint(3, (80,))]
     changed = torch.cat([labels[:20].roll(1, 1), labels[20:]])
-    one, other = (
-        Stacking(link, list(members + labels), each).fit(np.ones(6, bool), groups)[1] for each in (labels, changed)
-    )
+    one, other = (stacking(link, list(members + labels), each).fit(np.ones(6, bool))[1] for each in (labels, changed))
     shift = (one - other)[0] * (link == "sigmoid")
     torch.testing.assert_close(one[:20] - shift, other[:20])
     assert not torch.allclose(one[20:] - shift, other[20:], atol=1e-3)

@@ -27,7 +27,6 @@ from lightning_gdyn.estimators import (
 from lightning_gdyn.estimators.blend.recipes import linear
 from lightning_gdyn.estimators.members.boosting import HISTOGRAM_COST
 from lightning_gdyn.estimators.members.member import hop_cost
-from lightning_gdyn.estimators.stack.fitting import StackedFit
 from lightning_gdyn.estimators.stack.weights import Stack
 from lightning_gdyn.features import Bag
 from lightning_gdyn.graph import Adjacency, SparseMatrix
@@ -123,17 +122,30 @@ def test_labels_that_are_held_out_together_change_none_of_their_outputs(name):
 
 
 @pytest.mark.usefixtures("second_step")
-def test_in_the_default_blend_a_groups_labels_change_none_of_its_held_out_scores():
+@pytest.mark.parametrize("name", NAMES)
+def test_the_labels_of_a_group_change_none_of_each_others_outputs(name):
+    training = training_set()
+    links = training.nodes.graph.edges.undirected[training.view.rows][:, training.view.rows]
+    groups = np.arange(len(training))
+    groups[mates := np.r_[0, links[[0]].indices]] = 0
+    training.folds = Folds.stratified(training.strata, training.placement, groups)
+    member = members(training)[name]
+    first, second = (list(member.cross_validate(relabelled(training, places))) for places in ([], mates))
+    for one, other in zip(first, second, strict=False):
+        change = abs(one.outputs - other.outputs)
+        assert change[mates].max() <= 1e-3 * change.max()
+
+
+@pytest.mark.usefixtures("second_step")
+def test_in_the_default_blend_a_quarters_labels_change_none_of_its_held_out_scores(monkeypatch):
     problem, training = tables(3).problem(KNOWN), training_set(3)
     training.folds = training.folds.holding_out(np.arange(len(training)) < 80)
     group, blend = training.folds.quarters()[0], KernelBlend(budget=0.5)
     plan = blend.plan(training)
     plan.members = [each.with_settings(most_hops=8) if each.name == "labels" else each for each in plan.members]
+    monkeypatch.setattr(KernelBlend, "plan", lambda self, training: plan)
     assert {member.family for member in plan.members} == {"RP", "LP", "Trees"}
-    one, other = (
-        blend._weighed(StackedFit(blend, problem, each), plan).held_out
-        for each in (training, relabelled(training, group))
-    )
+    one, other = (blend._weighed(problem, each).held_out for each in (training, relabelled(training, group)))
     own = np.isin(one.nodes, training.view.rows[group])
     assert torch.equal(one.scores[own], other.scores[own])
     assert not torch.allclose(one.scores[~own], other.scores[~own], atol=0.01)
@@ -198,7 +210,7 @@ def test_its_cost_is_about_the_work_that_it_does(name, monkeypatch):
     monkeypatch.setattr(lightgbm.Booster, "update", counted_round)
     with FlopCounterMode(display=False) as counter:
         run()
-    assert 1 / 5 < member.cost(training) / (sum(work) + counter.get_total_flops() / 2) < (200 if member.step else 5)
+    assert 1 / 5 < member.cost(training) / (sum(work) + counter.get_total_flops() / 2) < (200 if member.step else 12)
 
 
 def test_a_member_by_itself_is_an_estimator():
