@@ -5,7 +5,15 @@ from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import Contributions, Fitted
 from lightning_gdyn.estimators.folds import Folds, HeldOut
 from lightning_gdyn.estimators.lp import LabelPropagation
-from lightning_gdyn.estimators.members import Boosting, CrossFitted, KernelRidge, LabelSpreading, Member, StoppedRP
+from lightning_gdyn.estimators.members import (
+    Boosting,
+    CrossFitted,
+    KernelRidge,
+    LabelSpreading,
+    Line,
+    Member,
+    StoppedRP,
+)
 from lightning_gdyn.estimators.rp import ResidualPropagation
 from lightning_gdyn.estimators.stack.member import FittedMember, Trial
 from lightning_gdyn.estimators.training_set import TrainingSet
@@ -25,6 +33,7 @@ __all__ = [
     "KernelRidge",
     "LabelPropagation",
     "LabelSpreading",
+    "Line",
     "Member",
     "Predictor",
     "ResidualPropagation",

@@ -88,11 +88,10 @@ class TrainingSet:
     ) -> None:
         """Hide together the labels that are more alike, by these `columns` or by neighbours, than other nodes are.
 
-        `rest` lists the nodes that are to be predicted. By default they are all those without a label. The labels in
-        the mask `audited` [n] were drawn at random, and so each stays alone.
+        The mask `rest` [n] may limit those other nodes. The labels in the mask `audited` [n] each stay alone.
         """
         nodes, rows = self.unlabelled, self.view.rows
-        is_rest = np.isin(nodes.order, rows, invert=True) if rest is None else np.isin(nodes.order, rest)
+        is_rest = np.isin(nodes.order, rows, invert=True) & (rest is None or rest[nodes.order])
         free = np.ones(len(rows), bool) if audited is None else ~audited[rows]
         if (found := label_groups(nodes, rows[free], nodes.order[is_rest], columns)) is not None:
             groups = found.max() + np.cumsum(~free)

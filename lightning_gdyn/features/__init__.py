@@ -2,7 +2,7 @@
 
 from lightning_gdyn.features.aggregates import Diffused, NeighborExtremes, NeighborMeans, Propagated, TwoHopMeans
 from lightning_gdyn.features.base import NodeFeatures
-from lightning_gdyn.features.columns import CommonCategories, NormalScores, Standardized
+from lightning_gdyn.features.columns import CommonCategories, NormalScores, RawNumbers, Standardized
 from lightning_gdyn.features.combinations import Joined, Leading, Rescaled
 from lightning_gdyn.features.components import Bag, Components
 from lightning_gdyn.features.descriptor import Descriptor
@@ -30,6 +30,7 @@ __all__ = [
     "NormalScores",
     "Position",
     "Propagated",
+    "RawNumbers",
     "Rescaled",
     "Smoothed",
     "Standardized",

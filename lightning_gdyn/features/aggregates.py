@@ -41,10 +41,14 @@ class NeighborMeans(Aggregate):
 
 
 class TwoHopMeans(Aggregate):
-    """P² · X: the mean of the neighbours' means."""
+    """P² · X: the mean of the neighbours' means, along one `relation`."""
+
+    def __init__(self, features: Descriptor, relation: Adjacency = ALL_EDGES) -> None:
+        super().__init__(features)
+        self.relation, self.reads = relation, self.reads | relation.reads
 
     def aggregate(self, nodes: Nodes, x: Tensor) -> Tensor:
-        return nodes.hop((self, 1), ALL_EDGES.mean, nodes.hop((self.features,), ALL_EDGES.mean, x))
+        return nodes.hop((self, 1), self.relation.mean, nodes.hop((self.features,), self.relation.mean, x))
 
 
 class NeighborExtremes(Aggregate):

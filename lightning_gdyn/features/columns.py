@@ -5,11 +5,13 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from lightning_gdyn.features.descriptor import Descriptor, sample
+from lightning_gdyn.features.descriptor import EDGES_COLUMNS, OWN_COLUMNS, Descriptor, sample
 from lightning_gdyn.features.kinds import Kind, columns_by_kind, columns_of
 from lightning_gdyn.graph import KnownNodes, Nodes
 
 QUANTILES = 1024
+# A raw number is at most e to this power spreads beyond its fence, so that its square is finite.
+FARTHEST_LOGARITHM = 30
 
 
 class Standardized(Descriptor):
@@ -25,14 +27,38 @@ class Standardized(Descriptor):
         return self.standardized(nodes, _dense(nodes, self.kind), least_scale=1e-30)
 
 
-class NormalScores(Descriptor):
-    """The numbers [n, d], each replaced by the Gaussian quantile of its rank and then standardised."""
+class RawNumbers(Descriptor):
+    """The numbers [n, d] as the table had them, up to an offset and a unit. Far values are not drawn in."""
 
     def width(self, nodes: KnownNodes) -> int:
         return Standardized().width(nodes)
 
     def compute(self, nodes: Nodes) -> Tensor:
-        numbers = _dense(nodes, "number").T.contiguous()
+        def fences(known: KnownNodes) -> Tensor:
+            by_column = {block.columns.start: block.fences for block in known.graph.blocks}
+            columns = columns_by_kind(known)["number"].tolist()
+            found = np.array([by_column.get(column) or (-np.inf, np.inf, 1) for column in columns])
+            return known.placement.tensor(found.T)
+
+        low, high, spread = nodes.statistic((self, "fences"), fences)
+        host = columns_of(nodes, "number")
+        numbers = nodes.placement.tensor(host.toarray() if isinstance(host, csr_array) else host)
+        within = numbers.clamp(low, high)
+        beyond = (numbers - within) / spread
+        return within + beyond.sign() * spread * beyond.abs().expm1().clamp(max=FARTHEST_LOGARITHM).expm1()
+
+
+class NormalScores(Descriptor):
+    """The numbers of one `kind`, each replaced by the Gaussian quantile of its rank and then standardised: [n, d]."""
+
+    def __init__(self, kind: Kind = "number") -> None:
+        self.kind, self.source = kind, EDGES_COLUMNS if kind == "summary" else OWN_COLUMNS
+
+    def width(self, nodes: KnownNodes) -> int:
+        return Standardized(self.kind).width(nodes)
+
+    def compute(self, nodes: Nodes) -> Tensor:
+        numbers = _dense(nodes, self.kind).T.contiguous()
 
         def learn(known: KnownNodes) -> Tensor:
             ordered = numbers[:, sample(known).index].sort().values

@@ -5,19 +5,19 @@ from abc import abstractmethod
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, vstack
 from torch import Tensor
 
 from lightning_gdyn.features.base import NodeFeatures
 from lightning_gdyn.graph import Graph, KnownNodes, Nodes, NodeView, View
-from lightning_gdyn.graph.graph import Features, HostFeatures
+from lightning_gdyn.graph.graph import Features, HostFeatures, stacked
 from lightning_gdyn.graph.growth import Growth, changed_nodes
 from lightning_gdyn.graph.new_nodes import NewNodes
+from lightning_gdyn.graph.past import as_they_were
 from lightning_gdyn.settings import Value
 
 # What a report says that a prediction rests on.
 OWN_COLUMNS, TEXT, NEAR_LABELS = "own columns", "text", "near labels"
-STRUCTURE, NEIGHBORS_COLUMNS = "structure", "neighbours' columns"
+STRUCTURE, NEIGHBORS_COLUMNS, EDGES_COLUMNS = "structure", "neighbours' columns", "edges' columns"
 # Statistics are learned from at most this many nodes.
 SAMPLE = 20_000
 FARTHEST = 6.0  # Standardised values are cut off here.
@@ -55,8 +55,19 @@ class Descriptor(NodeFeatures, Value):
         return nodes.kept(self, compute, "labels" in self.reads)
 
     def rows(self, view: NodeView) -> Tensor:
-        """The values of some nodes: [rows, d]."""
-        return self.values(view.nodes)[view.index]
+        """The values of some nodes: [rows, d]. Where the graph has a past, those that they had at their own times."""
+        nodes, reads_labels = view.nodes, "labels" in self.reads
+        if not (isinstance(nodes, KnownNodes) and nodes.graph.past):
+            return self.values(nodes)[view.index]
+
+        def in_time() -> Tensor:
+            values = self.values(nodes).clone()
+            for rows, others, own in as_they_were(nodes, reads_labels):
+                self.values(others)  # They record what they send.
+                values[rows] = self.values(own)
+            return values
+
+        return nodes.kept((self, "in time"), in_time, reads_labels)[view.index]
 
     def column_sources(self, nodes: Nodes) -> list[str]:
         """The `source` of each column."""
@@ -95,7 +106,7 @@ class Descriptor(NodeFeatures, Value):
             )
             rows = np.empty(graph.num_nodes, int)
             rows[places], rows[new] = np.arange(len(places)), len(places) + np.arange(len(new))
-            return graph.with_features((vstack(parts, "csr") if isinstance(own, csr_array) else np.vstack(parts))[rows])
+            return graph.with_features(stacked(parts)[rows])
 
         return graph.cache.get("kernel features", derive, (self, weakref.ref(train)))
 

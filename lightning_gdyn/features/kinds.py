@@ -11,9 +11,11 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.graph import KnownNodes, Nodes
 from lightning_gdyn.graph.graph import HostFeatures
 
-Kind = Literal["number", "category", "text", "vector", "words", "many numbers"]
-"""`words` are counts that lack a weighting, and `many numbers` are so many that they also count as one vector."""
+Kind = Literal["number", "category", "text", "vector", "summary", "words", "many numbers"]
+"""A `summary` is a number that describes a node's edges, and `words` are counts that lack a weighting. `many numbers`
+are so many that they also count as one vector."""
 
+NUMBER_KINDS: tuple[Kind, ...] = ("number", "summary")
 SPARSE_KINDS: tuple[Kind, ...] = ("category", "text", "words")
 WIDE_KINDS: tuple[Kind, ...] = (*SPARSE_KINDS, "vector", "many numbers")
 KINDS = ("kinds",)
@@ -60,6 +62,8 @@ def _grouped(known: KnownNodes) -> dict[Kind, Tensor]:
         groups[block.kind] = np.concatenate([groups.get(block.kind, everything[:0]), everything[block.columns]])
     # The components of many numbers take hops in their stead. Of very many, nothing else is used.
     most = component_count(known.size) // 2
+    if len(groups.get("summary", ())) > MAX_SEPARATE:
+        groups["number"] = np.concatenate([groups.get("number", everything[:0]), groups.pop("summary")])
     if len(groups.get("number", ())) > most:
         groups["many numbers"] = groups["number"] if len(groups["number"]) <= 4 * most else groups.pop("number")
     return {kind: torch.from_numpy(columns) for kind, columns in groups.items() if len(columns)}

@@ -50,11 +50,18 @@ class NeighborLabels(LabelDescriptor):
 
 
 class TwoHopLabels(LabelDescriptor):
-    """The mean label two hops away, without the walks that return."""
+    """The mean label two hops away along an undirected `relation`, without the walks that return.
+
+    Along logins, say, it is that of the accounts that share a device. A hub costs no more than its edges.
+    """
+
+    def __init__(self, columns: int = 32, relation: Adjacency = ALL_EDGES) -> None:
+        super().__init__(columns)
+        self.relation = relation
 
     def gather(self, nodes: Nodes, sent: Tensor) -> Tensor:
-        far = nodes.hop((self, 1), MEAN, nodes.hop(self._key, MEAN, sent))
-        far -= sent * nodes.self_influence(torch.ones_like(sent[:, :1]))
+        far = nodes.hop((self, 1), self.relation.mean, nodes.hop(self._key, self.relation.mean, sent))
+        far -= sent * nodes.self_influence(torch.ones_like(sent[:, :1]), self.relation)
         return far[:, :-1] / (far[:, -1:] + 0.02)
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse, vstack
 from torch import Tensor
 
 from lightning_gdyn.errors import GdynError
@@ -16,17 +16,30 @@ from lightning_gdyn.graph.placement import Placement
 from lightning_gdyn.graph.sparse import SparseMatrix
 from lightning_gdyn.runtime.cache import Cache
 
+if TYPE_CHECKING:
+    from lightning_gdyn.graph.past import Snapshot
+
 type HostFeatures = np.ndarray | csr_array
 Features = Tensor | SparseMatrix
-BlockKind = Literal["number", "category", "text", "vector"]
+BlockKind = Literal["number", "category", "text", "vector", "summary"]
+
+
+def stacked(parts: Sequence[HostFeatures]) -> HostFeatures:
+    """The rows of these features, one part below the other. They are sparse if any part is."""
+    return csr_array(vstack([*map(csr_array, parts)])) if any(map(issparse, parts)) else np.vstack(parts)
 
 
 class FeatureBlock(NamedTuple):
-    """The columns of the feature matrix that one column of a user's table became."""
+    """The columns of the feature matrix that one column of a user's table became.
+
+    A number may have `fences`: a low and a high value and a spread. Beyond either value, a distance of t spreads has
+    been written as log(1 + log(1 + t)) of them.
+    """
 
     name: str
     kind: BlockKind
     columns: slice
+    fences: tuple[float, ...] = ()
 
 
 class Graph:
@@ -38,6 +51,9 @@ class Graph:
         ids: For a part of a larger graph, each node's number there, ascending.
         placement: Where its tensors live.
         blocks: What the features' columns mean, where that is known.
+
+    Attributes:
+        past: Snapshots of it, by which some nodes are described as they were at their own times.
     """
 
     def __init__(
@@ -52,6 +68,7 @@ class Graph:
         self.load_features = features if features is None or hasattr(features, "cache_info") else cache(features)
         self.ids = np.arange(self.num_nodes) if ids is None else ids
         self.placement, self.blocks = placement or Placement(), blocks
+        self.past: Sequence[Snapshot] = ()
         self._origin: Graph | None = None
         self.cache = Cache()
 
@@ -80,7 +97,7 @@ class Graph:
     def to(self, placement: Placement) -> Graph:
         def move() -> Graph:
             moved = Graph(self.edges, self.load_features, self.ids, placement, self.blocks)
-            moved._origin = self.origin
+            moved._origin, moved.past = self.origin, self.past
             return moved
 
         return self.origin if placement == self.origin.placement else self.origin.cache.get(placement, move)
@@ -106,6 +123,11 @@ class Graph:
 
     def with_edges(self, edges: Edges) -> Graph:
         return Graph(edges, self.load_features, self.ids, self.placement, self.blocks)
+
+    def with_past(self, past: Sequence[Snapshot]) -> Graph:
+        graph = self.with_edges(self.edges)
+        graph.past = past
+        return graph
 
     def with_features(self, features: HostFeatures) -> Graph:
         return Graph(self.edges, lambda: features, self.ids, self.placement)

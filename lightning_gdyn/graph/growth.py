@@ -7,14 +7,17 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, issparse, vstack
+from scipy.sparse import csr_array
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph.edges import Edges
-from lightning_gdyn.graph.graph import Graph, HostFeatures
+from lightning_gdyn.graph.graph import Graph, HostFeatures, stacked
 from lightning_gdyn.graph.view import View
 
 log = logging.getLogger(__name__)
+
+# Weights and features that differ by less than this share differ by rounding.
+ROUNDING = 1e-5
 
 
 @dataclass
@@ -119,8 +122,7 @@ def _joined(known: Graph, features: HostFeatures | None, neighbors: np.ndarray, 
         return Edges(earlier + added).with_types(types)
 
     if features is not None:
-        parts = [known.host_features(), features]
-        features = csr_array(vstack([*map(csr_array, parts)])) if any(map(issparse, parts)) else np.vstack(parts)
+        features = stacked([known.host_features(), features])
     return View(_grown(known, known.ids, joined(known.edges, edges), features), numbers[len(neighbors) :])
 
 
@@ -135,3 +137,21 @@ def changed_nodes(graph: Graph, known_graph: Graph) -> tuple[np.ndarray, np.ndar
     known = graph.positions(known_graph.ids)
     now, then = (np.diff(edges.undirected.indptr) for edges in (graph.edges.among(known), known_graph.edges))
     return known, np.setdiff1d(np.arange(graph.num_nodes), known[now == then])
+
+
+def differing_nodes(graph: Graph, earlier: Graph, places: np.ndarray) -> np.ndarray:
+    """A mask of the nodes of `earlier` that have other features or edges in `graph`, where they are at `places`."""
+
+    def differences(now: HostFeatures, then: HostFeatures) -> HostFeatures:
+        return abs(now - then) > ROUNDING * (abs(now) + abs(then))
+
+    differs = np.diff(graph.edges.undirected.indptr)[places] != np.diff(earlier.edges.undirected.indptr)
+    among = graph.edges.among(places)
+    for now, then in [(among.of_type(name), each) for name, each in earlier.edges.types.items()] or [
+        (among, earlier.edges)
+    ]:
+        links = differences(now.incoming.astype(float), then.incoming.astype(float))
+        differs |= links.sum(0) + links.sum(1) > 0
+    if earlier.has_features:
+        differs |= differences(graph.host_features()[places], earlier.host_features()).sum(1) > 0
+    return differs

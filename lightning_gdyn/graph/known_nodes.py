@@ -155,8 +155,8 @@ class KnownNodes(Nodes):
             self.recording.originals[key] = compute(self).bfloat16()
         return self.recorded(key, compute).to(self.placement.dtype)
 
-    def self_influence(self, x: Tensor) -> Tensor:
-        mean, degrees = self.matrix(ALL_EDGES.mean), self.degrees(ALL_EDGES)
+    def self_influence(self, x: Tensor, relation: Adjacency = ALL_EDGES) -> Tensor:
+        mean, degrees = self.matrix(relation.mean), self.degrees(relation)
         return degrees * mean.with_values(mean.values.square()).multiply(x / degrees.where(degrees > 0, 1))
 
 

@@ -96,7 +96,7 @@ class NewNodes(Nodes):
             return sent.new_full((self.size, sent.shape[1]), fill)
         return self.kept("mean of known", mean_of_known).multiply(sent)
 
-    def self_influence(self, x: Tensor) -> Tensor:
+    def self_influence(self, x: Tensor, relation: Adjacency = ALL_EDGES) -> Tensor:
         return torch.zeros_like(x)  # It only ever multiplies a node's own label, and these have none.
 
     def _sent(self, key: Key) -> Tensor:

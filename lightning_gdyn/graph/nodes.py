@@ -90,8 +90,8 @@ class Nodes(ABC):
         """
 
     @abstractmethod
-    def self_influence(self, x: Tensor) -> Tensor:
-        """Σⱼ Pᵢⱼ · Pⱼᵢ · xⱼ, where P is the mean over neighbours: the part of two hops that returns to a known node."""
+    def self_influence(self, x: Tensor, relation: Adjacency = ALL_EDGES) -> Tensor:
+        """Σⱼ Pᵢⱼ · Pⱼᵢ · xⱼ for the mean P along an undirected `relation`: what two hops return to a known node."""
 
     def hop(self, key: Key, adjacency: Adjacency, x: Tensor) -> Tensor:
         """What each node receives if each sends its row of `x` [size, c], which is known by `key`."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lightning_gdyn.graph.edges import Edges
 from lightning_gdyn.graph.graph import FeatureBlock, Graph, HostFeatures
+from lightning_gdyn.graph.past import Snapshot
 from lightning_gdyn.graph.view import View
 
 State = dict[str, Any]
@@ -16,23 +17,42 @@ State = dict[str, Any]
 
 def view_state(view: View) -> State:
     """The view's graph, rows and labels. The graph becomes one of its own, and not a part of a larger one."""
-    graph = view.graph
-    return {
-        "edges": _edges_state(graph.edges),
-        "features": _matrix_state(graph.host_features()) if graph.has_features else None,
-        "blocks": [[block.name, block.kind, block.columns.start, block.columns.stop] for block in graph.blocks],
-        "rows": torch.from_numpy(view.rows),
-        "labels": view.labels,
-    }
+    return _graph_state(view.graph) | {"rows": torch.from_numpy(view.rows), "labels": view.labels}
 
 
 def view_from_state(state: State) -> View:
+    return View(_graph(state), state["rows"].numpy(), state["labels"])
+
+
+def _graph_state(graph: Graph) -> State:
+    return {
+        "edges": _edges_state(graph.edges),
+        "features": _matrix_state(graph.host_features()) if graph.has_features else None,
+        "blocks": [
+            [block.name, block.kind, block.columns.start, block.columns.stop, *block.fences] for block in graph.blocks
+        ],
+        "past": [*map(_snapshot_state, graph.past)],
+    }
+
+
+def _graph(state: State) -> Graph:
     features, blocks = (
         state["features"],
-        [FeatureBlock(name, kind, slice(*span)) for name, kind, *span in state["blocks"]],
+        [FeatureBlock(name, kind, slice(start, stop), (*more,)) for name, kind, start, stop, *more in state["blocks"]],
     )
     graph = Graph(_edges(state["edges"]), None if features is None else lambda: _matrix(features), blocks=blocks)
-    return View(graph, state["rows"].numpy(), state["labels"])
+    return graph.with_past([*map(_snapshot, state.get("past", ()))])
+
+
+def _snapshot_state(snapshot: Snapshot) -> State:
+    arrays = {name: value for name, value in vars(snapshot).items() if isinstance(value, np.ndarray | csr_array)}
+    parts = {"graph": _graph_state(snapshot.graph), "edges": _edges_state(snapshot.edges)}
+    return parts | {"arrays": {name: _matrix_state(value) for name, value in arrays.items()}}
+
+
+def _snapshot(state: State) -> Snapshot:
+    arrays: State = {"features": None} | {name: _matrix(value) for name, value in state["arrays"].items()}
+    return Snapshot(_graph(state["graph"]), edges=_edges(state["edges"]), **arrays)
 
 
 def _edges_state(edges: Edges) -> State:

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from lightning_gdyn.analysis import label_distances
 from lightning_gdyn.estimators.stack.fitted import LEAST_EVIDENCE
 from lightning_gdyn.labelling.expectation import ExpectedScore, expected_score, score_of, wilson_interval
 from lightning_gdyn.labelling.model import Labelling
@@ -196,14 +195,6 @@ class RankingAssessment(Assessment):
             low, high = wilson_interval(recall, recall * (1 - recall) / count, count)
             expected.append(ExpectedScore(f"recall_in_top_{percent}%", recall, low, high, chance, low > chance))
         return [each.without_interval() for each in expected] if self.caveat else expected
-
-
-def other_side(problem: Problem) -> np.ndarray | None:
-    """The nodes at an odd distance from the labels, if the graph is bipartite and all labels are on one side."""
-    is_odd = np.nan_to_num(distances := label_distances(problem.train), posinf=0) % 2 == 1
-    links = problem.graph.edges.undirected.tocoo()
-    within = (is_odd[links.row] == is_odd[links.col]) & np.isfinite(distances)[links.row]
-    return None if within.any() else np.flatnonzero(is_odd)
 
 
 def in_class(labels: np.ndarray, number: int) -> np.ndarray:

@@ -14,6 +14,7 @@ RESAMPLES = 100
 RESAMPLED_SCORES = 50_000
 NORMAL_QUANTILE = 1.96
 BINS = 10
+MOST_WORSE = 1.3
 # A score on fewer unlabelled nodes is mostly luck, if it is defined. The interval is then for many nodes like them.
 FEWEST_SCORED = 20
 
@@ -44,7 +45,9 @@ class ExpectedScore(NamedTuple):
         """The same, with an interval that also holds the `other` score and its worse end, unless that is undefined."""
         if self.low is None or self.high is None or math.isnan(other.score):
             return self
-        ends = self.low, self.high, other.score, (other.high if self.is_error else other.low) or other.score
+        # One wild error would make the upper end many times the score.
+        worse = min(other.high or 0, MOST_WORSE * other.score) if self.is_error else other.low
+        ends = self.low, self.high, other.score, worse or other.score
         return self._replace(low=min(ends), high=max(ends))
 
     def without_interval(self) -> ExpectedScore:

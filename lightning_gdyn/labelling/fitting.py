@@ -11,7 +11,8 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import FittedBlend, HeldOut
 from lightning_gdyn.estimators.blend.estimator import BUILT_IN
 from lightning_gdyn.graph import Placement
-from lightning_gdyn.labelling.assessment import Assessment, RankingAssessment, in_class, other_side
+from lightning_gdyn.labelling.assessment import Assessment, RankingAssessment, in_class
+from lightning_gdyn.labelling.edge_choices import advise_on_directions, with_chosen_edges
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.options import LabelSettings
 from lightning_gdyn.labelling.problem import Setup, given_labels, set_up
@@ -46,12 +47,14 @@ def label_graph(
 ) -> Outcome:
     """Label the `source` that `tables` gave. With an `earlier` labelling, keep its members, steps and weights."""
     given, device = given_labels(source), choose_device(settings.accelerator)
-    setup = set_up(tables, source, given, settings)
-    problem = setup.problem.to(Placement(device))
+    is_for_blend = not settings.members and {"LP"} != {*(settings.methods or ())} <= {*BUILT_IN}
+    setup = set_up(tables, replace(source, is_for_blend=is_for_blend), given, settings)
+    is_afresh = not earlier or why_afresh(earlier, setup.problem)
+    problem = (with_chosen_edges(setup.problem) if is_afresh else setup.problem).to(Placement(device))
     log.info(device_sentence(device))
-    rest = np.setdiff1d(np.arange(len(source.labels)), np.intersect1d(given.nodes, problem.split.train))
-    if (tables.options.bipartite or any(source.encoder.prefixes)) and (other := other_side(problem)) is not None:
-        rest = np.setdiff1d(rest, other)
+    rest = np.setdiff1d(
+        np.flatnonzero(source.of_same_kind(given.nodes)), np.intersect1d(given.nodes, problem.split.train)
+    )
     with isolated(settings.seed):
         # Known positives lie close together, but so do the unknown ones, which are too few in the rest to show it.
         compared = rest[:0] if setup.calibration is Ranking else rest
@@ -62,6 +65,8 @@ def label_graph(
             f"{MIN_LABELS} nodes, and a few of each class."
         )
     _name_wild_labels(fitted, held_out)
+    if is_afresh and len(held_out.nodes):
+        advise_on_directions(setup.problem)
     found = _representation(setup, fitted, held_out, rest, setup.audited)
     labelling = Labelling.of(fitted, tables, given, held_out, _calibration(setup, found, settings))
     rest = np.setdiff1d(rest, given.nodes)
@@ -71,8 +76,9 @@ def label_graph(
         found = _representation(setup, fitted, HeldOut(test, problem.labels[test], *parts), rest)
     kind = RankingAssessment if setup.calibration is Ranking else Assessment
     assessment = kind(labelling, problem, found, rest, fitted.shows_skill, None if len(test) else fitted.groups)
-    update = {"update": changes(earlier, labelling, problem)} if earlier else {}
-    summary = _summary(fitted, assessment, source) | update
+    update = {"update": changes(earlier, labelling, setup.problem)} if earlier else {}
+    assert isinstance(problem.source, TableSource)
+    summary = _summary(fitted, assessment, problem.source) | update
     labelling.notes = {"settings": settings.saved(), "summary": summary, "chosen_on": count}
     return Outcome(labelling, fitted, assessment)
 

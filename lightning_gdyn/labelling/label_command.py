@@ -27,9 +27,9 @@ def command(name: str, args: list[str]) -> None:
     options = parser.instantiate(parser.parse_args(args)).as_dict()
     require_saved(options)
     repeated = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    repeated.add_argument("--nodes", action="append", default=[])
-    if len(tables := repeated.parse_known_args(args)[0].nodes) > 1:
-        options["nodes"] = tables
+    for flag in ("--edges", "--nodes"):
+        repeated.add_argument(flag, action="append", default=[])
+    options |= {flag: tables for flag, tables in vars(repeated.parse_known_args(args)[0]).items() if len(tables) > 1}
     check_outputs(options["out"], options["report"], list(map(str, options.pop("config", None) or ())))
     print(json.dumps(label(**options).attrs["expected"]))
 

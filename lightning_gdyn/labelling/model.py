@@ -20,6 +20,8 @@ from lightning_gdyn.estimators import Fitted, FittedBlend, HeldOut, KernelBlend,
 from lightning_gdyn.estimators.fitted import NewScores, State
 from lightning_gdyn.estimators.node_record import recorded_ids
 from lightning_gdyn.graph import Placement
+from lightning_gdyn.graph.graph import stacked
+from lightning_gdyn.graph.growth import Growth, differing_nodes
 from lightning_gdyn.labelling.names import typed
 from lightning_gdyn.labelling.tables import (
     GivenLabels,
@@ -60,6 +62,7 @@ class Labelling:
         calibration: Turns scores into probabilities or intervals, and decides by them.
         notes: The `summary` of the run and the `settings` that it was given, as plain data.
         placement: Where new nodes are scored.
+        kinds: The number of each node's kind [n], if there are several.
     """
 
     blend: State
@@ -69,6 +72,7 @@ class Labelling:
     calibration: Calibration
     notes: State
     placement: Placement = Placement()  # noqa: RUF009
+    kinds: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -79,6 +83,7 @@ class Labelling:
             tables if len(fitted.problem.split.test) else tables.with_settings(train_fraction=1.0, val_fraction=0.0)
         )
         model = cls(checkpoint_of(fitted, stored), given, held_out, fitted.unreached.numpy(force=True), calibration, {})
+        model.kinds = fitted.problem.source.kinds
         if fitted.problem.placement == model.placement:  # It has its messages, and members that no state can hold.
             model._predictor = fitted.predictor
         return model
@@ -101,7 +106,8 @@ class Labelling:
         saved = apply_to_collection(checkpoint["gdyn"]["labelling"], Tensor, Tensor.numpy)
         held_out = HeldOut(**saved["held_out"] | {"scores": torch.from_numpy(saved["held_out"]["scores"])})
         calibration = CALIBRATIONS[saved["kind"]](**saved["calibration"])
-        return cls(checkpoint, GivenLabels(**saved["given"]), held_out, saved["unreached"], calibration, saved["notes"])
+        parts = GivenLabels(**saved["given"]), held_out, saved["unreached"], calibration, saved["notes"]
+        return cls(checkpoint, *parts, kinds=saved.get("kinds"))
 
     def checkpoint(self) -> State:
         """The blend's checkpoint with the rest under `labelling`, as tensors and plain values."""
@@ -112,6 +118,7 @@ class Labelling:
             "kind": "ranking" if isinstance(self.calibration, Ranking) else self.task.kind,
             "calibration": self.calibration.state(),
             "notes": self.notes,
+            "kinds": self.kinds,
         }
         own = apply_to_collection(own, np.ndarray, torch.tensor)
         return self.blend | {"gdyn": self.blend["gdyn"] | {"labelling": own}}
@@ -161,6 +168,20 @@ class Labelling:
         """The nodes whose labels it was fitted on."""
         return self._record["train"].numpy()
 
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        """A mask [n] of the nodes of the kind that has labels."""
+        return (
+            np.ones(len(self.unreached), bool)
+            if self.kinds is None
+            else np.isin(self.kinds, self.kinds[self.given.nodes])
+        )
+
+    @cached_property
+    def unlabelled(self) -> np.ndarray:
+        """Those of them that have no label, ascending."""
+        return np.setdiff1d(np.flatnonzero(self.predicted), self.given.nodes)
+
     @property
     def _record(self) -> State:
         """What the checkpoint remembers of the nodes."""
@@ -207,47 +228,59 @@ class Labelling:
             self._predictor.record()
 
     def table(self, source: Source | None = None) -> pd.DataFrame:
-        """One row for each known node, or for each node of a `source` that has grown from them."""
-        if source is None or source.edges.num_nodes == len(self.ids):
-            return self._table(self.ids.to_numpy(), self.scores, self.given)
-        assert source.ids is not None
-        places = np.flatnonzero(self.numbers(source.ids) >= 0)
-        return self._table(source.ids, self.scores_on(source), self.given._replace(nodes=places[self.given.nodes]))
+        """One row for each known node of the labelled kind, or for each such node of a `source` that has grown."""
+        if source is None:
+            table, predicted = self._table(self.ids.to_numpy(), self.scores, self.given), self.predicted
+        else:
+            assert source.ids is not None
+            given = self.given._replace(nodes=np.flatnonzero(self.numbers(source.ids) >= 0)[self.given.nodes])
+            table, predicted = self._table(source.ids, self.scores_on(source), given), source.of_same_kind(given.nodes)
+        return self.typed(table if self.kinds is None else table[predicted].reset_index(drop=True))
 
     def contradicted(self) -> pd.DataFrame:
         """The given labels that their held-out scores contradict, the strongest case first."""
         return self.typed(contradiction_table(self.task, self.ids.to_numpy(), self.held_out, self.calibration))
 
     def predict_new(self, nodes: Any, edges: Any = None) -> pd.DataFrame:
-        """The table's rows for unseen nodes, from their own columns and their neighbours' stored states."""
-        new, known = self.encoder.read(nodes, edges), len(self.ids)
+        """The table's rows for unseen nodes, from their own columns and their neighbours' stored states.
+
+        A node of a kind that is not predicted needs no row, and gets none.
+        """
+        kinds = [0] if self.kinds is None else np.unique(self.kinds[self.given.nodes]).tolist()
+        new, known = self.encoder.read(nodes, edges, kinds[0]), len(self.ids)
         require(len(new.ids), "There are no new nodes. Give a row for each.")
         if (taken := self.numbers(new.ids) >= 0).any():
             raise GdynError(
                 f"The node {new.ids[taken][0]!r} is in the graph already. Ask for it with predict, or give the new "
                 "node another id."
             )
-        ends, numbers = new.pairs.ravel(), {name: known + number for number, name in enumerate(new.ids)}
-        pairs = self.numbers(ends)
-        pairs[pairs < 0] = [numbers.get(name, -1) for name in ends[pairs < 0]]
-        if (pairs < 0).any():
+        assert new.ends
+        is_new = self.numbers(new.ends.ids) < 0
+        if (lacks_row := is_new & np.isin(new.ends.kinds, kinds)).any():
             raise GdynError(
-                f"An edge names the node {ends[pairs < 0][0]!r}, which is neither in the graph nor among the new "
-                "nodes. Give it a row, or drop the edge."
+                f"An edge names the node {new.ends.ids[lacks_row][0]!r}, which is neither in the graph nor among the "
+                "new nodes. Give it a row, or drop the edge."
             )
-        outputs = self._new_outputs(new.features, pairs.reshape(2, -1), new.weights, new.relations, len(new.ids))
-        return self.rows(new.ids, self._decoded(outputs))
+        ids, ends, features = np.r_[new.ids, new.ends.ids[is_new]], new.pairs.ravel(), new.features
+        pairs, numbers = self.numbers(ends), {name: known + number for number, name in enumerate(ids)}
+        pairs[pairs < 0] = [numbers[name] for name in ends[pairs < 0]]
+        if features is not None and new.ends.features is not None and is_new.any():
+            features = stacked([features, new.ends.features[is_new]])
+        outputs = self._new_outputs(features, pairs.reshape(2, -1), new.weights, new.relations, len(ids))
+        asked = np.flatnonzero(np.isin(new.kinds, kinds))
+        return self.rows(ids[asked], self._decoded(outputs).at(asked))
 
     def rows(self, ids: np.ndarray, scores: Scores) -> pd.DataFrame:
         """The table's rows for nodes with these scores and no given label."""
-        return self._table(ids, scores, GivenLabels(self.given.nodes[:0], self.given.labels[:0], self.given.names))
+        nobody = GivenLabels(self.given.nodes[:0], self.given.labels[:0], self.given.names)
+        return self.typed(self._table(ids, scores, nobody))
 
     def isolated_scores(self) -> Scores:
         """Those of one new node that has no edge and no column."""
         return self._decoded(self._new_outputs(None, [], count=1))
 
     def scores_on(self, source: Source) -> Scores:
-        """The scores of every node of `source`: a known one's as stored, and the others' as new nodes."""
+        """The scores of every node of `source`: as stored, unless it is new or has other columns or edges now."""
         return self._decoded(self.outputs_on(source))
 
     def outputs_on(self, source: Source) -> NewScores:
@@ -262,6 +295,17 @@ class Labelling:
                 features = source.graph.host_features()[new] if self._predictor.columns else None
                 weights, types = (None if column is None else column[kept] for column in columns)
                 parts.append(self._new_outputs(features, numbers[pairs[:, kept]], weights, types, len(new)))
+            places = np.flatnonzero(numbers < known)
+            if holds_its_graph(self.checkpoint()) and np.array_equal(numbers[places], np.arange(known)):
+                predictor = self._predictor
+                graph, earlier = source.graph.in_unit(predictor.weight_unit), predictor.training.nodes.graph
+                is_changed = differing_nodes(graph, earlier, places)
+                is_changed[np.intersect1d(self.train, self.given.nodes)] = False  # They would hear their own labels.
+                if len(changed := places[is_changed]):
+                    with torch.no_grad():
+                        again = predictor.score_new(Growth.within(graph, places, np.r_[changed, new], earlier.ids))
+                    numbers[changed] = known + len(new) + np.arange(len(changed))
+                    parts.append(NewScores(*(part.cpu() for part in again)))
             return NewScores(*(torch.cat(each)[numbers] for each in zip(*parts, strict=True)))
 
         return source.graph.cache.get("labelled", score, self)
@@ -275,14 +319,14 @@ class Labelling:
 
     @cached_property
     def _unlabelled_scores(self) -> np.ndarray:
-        return np.sort(np.delete(self.scores.values[:, 1], self.given.nodes))
+        return np.sort(self.scores.values[self.unlabelled, 1])
 
     def _table(self, ids: np.ndarray, scores: Scores, given: GivenLabels) -> pd.DataFrame:
         if isinstance(self.calibration, Ranking):
             ranks = self.calibration.ranks(scores.values[:, 1], self._unlabelled_scores)
-            return self.typed(ranking_table(ids, scores, ranks, given))
+            return ranking_table(ids, scores, ranks, given)
         found = self.calibration(scores)
-        return self.typed(prediction_table(self.task, ids, found, scores.unreached, given, self.positive))
+        return prediction_table(self.task, ids, found, scores.unreached, given, self.positive)
 
     @property
     def class_type(self) -> str | None:

@@ -81,7 +81,7 @@ def _ranking(tables: Tables, source: Source, positives: np.ndarray, settings: La
     (Elkan and Noto 2008).
     """
     assert source.columns
-    name, others = source.columns[0], np.setdiff1d(np.arange(source.edges.num_nodes), positives)
+    name, others = source.columns[0], np.setdiff1d(np.flatnonzero(source.of_same_kind(positives)), positives)
     require(len(others), f"Every node is labelled {name!r}, so none is left to rank. Name the labels with --label.")
     require(
         not settings.has_threshold,

@@ -35,7 +35,9 @@ class LabellingResult(Result):
         result = cls({}, model, data)
         result.labelling = labelling = Labelling.from_checkpoint(checkpoint)
         if data.problem.earlier is not None:
-            log.warning("The graph has grown. Its earlier nodes keep their predictions until gdyn label --update.")
+            log.warning(
+                "The graph has grown or changed. Only the nodes that did are scored anew, until gdyn label --update."
+            )
         if stage != "predict":
             held_out, test = labelling.held_out, data.problem.split.test
             result.metrics = {

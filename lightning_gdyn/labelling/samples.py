@@ -60,7 +60,7 @@ def source_without_labels(tables: Tables, samples: Any, labels: np.ndarray, y: A
     copies = {
         block.name
         for block in source.feature_blocks
-        if block.name.lower() in names or _holds(tables, block, nodes, labels)
+        if block.kind != "summary" and (block.name.lower() in names or _holds(tables, block, nodes, labels))
     }
     if copies:
         tables = tables.with_settings(skip=[*skipped, *sorted(copies)])

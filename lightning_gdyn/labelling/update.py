@@ -33,9 +33,13 @@ def inherited(asked: LabelSettings, earlier: Labelling) -> LabelSettings:
 def require_same_columns(earlier: Labelling, tables: Tables) -> None:
     """Refuse an option that asks for other features or edges than the earlier members were chosen on."""
     now, then = tables.options, earlier.encoder.options
-    lists = ("skip", "keep", "categorical", "text")
+    lists = ("skip", "keep", "categorical", "text", "kinds")
     others = [name for name in lists if not {*getattr(now, name)} <= {*getattr(then, name)}]
-    others += [name for name in ("directed", "edge_type") if getattr(now, name) and not getattr(then, name)]
+    others += [
+        name
+        for name in ("directed", "edge_type", "edge_time", "weighting")
+        if getattr(now, name) and not getattr(then, name)
+    ]
     flags = " and ".join(f"--{name}" for name in others)
     require(not others, f"--update reads the columns as the earlier run did. Drop {flags}, or label afresh without it.")
 
@@ -49,6 +53,8 @@ def why_afresh(earlier: Labelling, problem: Problem) -> str | None:
     """Why the earlier members and weights do not suit the problem, if they do not."""
     if isinstance(earlier.calibration, Ranking):
         return "A ranking needs a new sample of the unlabelled nodes"
+    if earlier.encoder.now is not None:
+        return "Each new label must be judged as of its own time"
     if earlier.task.columns != problem.task.columns or earlier.task.kind != problem.task.kind:
         return "The classes have changed"
     if describe(earlier.task.metric) != describe(problem.task.metric):
@@ -92,8 +98,11 @@ def changes(earlier: Labelling, now: Labelling, problem: Problem) -> dict[str, A
     """
     numbers = earlier.numbers(problem.ids)
     fresh = now.given.nodes[~np.isin(numbers[now.given.nodes], earlier.given.nodes)]
-    inferred = np.setdiff1d(np.flatnonzero((numbers >= 0) & ~np.isin(numbers, earlier.given.nodes)), now.given.nodes)
-    before, after = earlier.table().iloc[numbers[inferred]].reset_index(), now.table().iloc[inferred].reset_index()
+    inferred = now.unlabelled[np.isin(numbers[now.unlabelled], earlier.unlabelled)]
+    before, after = (
+        each.rows(each.ids[nodes].to_numpy(), each.scores.at(nodes))
+        for each, nodes in ((earlier, numbers[inferred]), (now, inferred))
+    )
     if "low" in before:
         changed = ~after["prediction"].between(before["low"], before["high"])
     elif "rank" in before and "rank" in after:

@@ -37,6 +37,8 @@ def scales_checksum(problem: Problem) -> int | None:
     """Covers what set the features' scales and categories; `None` if features are taken as they come."""
     if not problem.source.scaled_by_nodes or problem.source.is_one_hot(problem.graph):
         return None
+    if problem.source.summary_scales is not None:
+        return problem.source.summary_scales
     is_partial = problem.inductive or problem.earlier is not None
     return features_checksum(problem.train.graph if is_partial else problem.graph)
 

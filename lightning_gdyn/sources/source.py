@@ -36,6 +36,8 @@ class Source:
         relations: The edges of each type, by its name, where there are several. `edges` holds them all.
         times: Each node's time [n], NaN where blank: the number given, or seconds since 1970 for a date.
         audited: A mask [n] of the nodes that were drawn at random to be labelled, if the user has marked them.
+        kinds: The number of each node's kind [n], such as account or device, where there are several.
+        summary_scales: Where some features summarise the edges, and so change as edges come, a checksum of the scales.
     """
 
     scaled_by_nodes: ClassVar[bool] = False
@@ -52,10 +54,16 @@ class Source:
     relations: Mapping[str, Edges] = field(default_factory=dict)
     times: np.ndarray | None = None
     audited: np.ndarray | None = None
+    kinds: np.ndarray | None = None
+    summary_scales: int | None = None
 
     def __post_init__(self) -> None:
         nodes = self.edges.num_nodes
         require(len(self.labels) == nodes, f"There are {len(self.labels)} labels for {nodes} nodes; give one each.")
+
+    def of_same_kind(self, nodes: np.ndarray) -> np.ndarray:
+        """A mask [n] of the nodes of any kind that these `nodes` have. Those of the labelled kind are predicted."""
+        return np.ones(len(self.labels), bool) if self.kinds is None else np.isin(self.kinds, self.kinds[nodes])
 
     @cached_property
     def graph(self) -> Graph:

@@ -10,7 +10,11 @@ from lightning_gdyn.tasks import Regression, Task
 
 MOVED = {f"kernels.{name}": f"features.{name}" for name in ("NodeFeatures", "Neighborhoods", "Smoothed")}
 # Settings that came later, and change nothing while they are `None`.
-NEWER_SETTINGS = {"graph.Adjacency": ["edge_type"], "models.Blend": ["kernels"], "data.Tables": ["audit"]}
+NEWER_SETTINGS = {
+    "graph.Adjacency": ["edge_type"],
+    "models.Blend": ["kernels"],
+    "data.Tables": ["audit", "edge_time", "kinds", "weighting"],
+}
 
 
 def migrate(checkpoint: State) -> None:

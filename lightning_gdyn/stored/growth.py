@@ -53,7 +53,14 @@ def fitted_problem(dataset: Dataset, checkpoint: State) -> Problem | None:
     test = np.setdiff1d(np.flatnonzero(labelled(labels, task.kind)), seen)
     test = np.intersect1d(test, source.splits[0].test) if source.splits and len(source.splits[0].test) else test
     labels[seen], graph = earlier_labels, source.graph.in_unit(record["weight_unit"])
-    if grown and provenance["features"] not in (None, graph.has_features and features_checksum(graph.subgraph(places))):
+    if is_labelling and checkpoint["state_dict"]["train"] is not None:  # It holds its graph, and finds what changed.
+        same_features = provenance["features"] in (None, graph.has_features and features_checksum(graph))
+        grown |= not same_features or provenance["edges"] != edges_checksum(graph)
+    elif (
+        grown
+        and source.summary_scales is None
+        and provenance["features"] not in (None, graph.has_features and features_checksum(graph.subgraph(places)))
+    ):
         require(
             source.ids is None or dataset.inductive,  # A network takes other features, if they keep their scales.
             "The nodes that this model was fitted on now have other features. Use those that it had, or fit again.",

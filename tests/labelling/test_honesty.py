@@ -167,7 +167,7 @@ def test_the_unlabelled_side_of_a_bipartite_graph_is_no_shift():
     truth = np.array(["x", "y"] * 100, object)
     nodes = pd.DataFrame({"id": range(200), "label": np.where(rng.random(200) < 0.5, truth, None)})
     table = label(edges, nodes, bipartite=True, metric="Accuracy", **QUICK)
-    found = table.set_index("id")["prediction"][nodes["id"].astype(str)].to_numpy()
+    found = table.set_index("id")["prediction"][nodes["id"]].to_numpy()
     accuracy = (found == truth)[nodes["label"].isna()].mean()
     assert table.attrs["caveat"] is None
     assert table.attrs["expected"]["low"] <= accuracy <= table.attrs["expected"]["high"]

@@ -54,7 +54,8 @@ def test_label_predict_explain_and_load_agree(gdyn, kind):
         path.unlink()
     model, grown = load("elsewhere"), pd.read_parquet("grown.parquet")
     same(model.table(), table)
-    same(grown[grown["id"].isin(table["id"])], table)
+    kept = table[~table["id"].isin(new_edges[["source", "target"]].stack()) | (table["status"] == "given")]
+    same(grown[grown["id"].isin(kept["id"])], kept)
     same(grown[~grown["id"].isin(table["id"])], model.predict_new(new_nodes, new_edges))
     if kind != "multilabel":
         assert model.predict(table["id"]).tolist() == table["prediction"].tolist()

@@ -76,6 +76,15 @@ def test_a_skewed_quantity_is_not_fitted_as_its_logarithm_if_that_does_worse():
     assert r2_score(truth, table["prediction"]) > 0.95
 
 
+def test_a_line_in_a_skewed_column_is_followed_beyond_the_labels():
+    rng = np.random.default_rng(0)
+    x = np.exp(rng.normal(size=900))
+    x[-1] = 3 * x.max()
+    truth = 10 * x + 5 + 0.5 * rng.normal(size=900)
+    table, truth = labelled({"x": x, "noise": rng.normal(size=900)}, truth, np.arange(900) < 300)
+    assert np.sqrt(np.mean((table["prediction"] - truth) ** 2)) < 0.6
+
+
 def test_one_wild_label_is_named_and_does_little_harm(caplog):
     rng = np.random.default_rng(0)
     x = rng.normal(size=900)

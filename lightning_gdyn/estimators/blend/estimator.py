@@ -82,7 +82,7 @@ class KernelBlend(Estimator):
             problem: The problem.
             held_out: Training nodes to judge the members on, in the place of folds, such as the latest in time. They
                 are predicted from the other labels alone. The final members still learn from every label.
-            rest: The nodes to be predicted, if they are not all those without a training label. Labels that lie closer
+            rest: The nodes to be predicted, if they are not all the others of the labelled kind. Labels that lie closer
                 together than these lie to them are hidden together.
         """
         start, training = time.perf_counter(), TrainingSet(problem.train, problem.task, self.seed)
@@ -143,9 +143,10 @@ class KernelBlend(Estimator):
         reads_any = self.methods != ("LP",) or self.kernels or self.init_args.get("members")
         recipes = Recipes(training.nodes)
         columns = [*recipes.wide, *[NormalScores()] * ("number" in recipes.kinds)] if reads_any else []
-        training.group(
-            columns, None if rest is None else graph.positions(rest), None if audited is None else audited[graph.ids]
+        is_rest = (
+            problem.source.of_same_kind(problem.train.ids)[graph.ids] if rest is None else np.isin(graph.ids, rest)
         )
+        training.group(columns, is_rest, None if audited is None else audited[graph.ids])
 
     def _weighed(self, problem: Problem, training: TrainingSet) -> FittedBlend:
         """Of several ways to code a quantity, the held-out labels choose one by the task's metric."""

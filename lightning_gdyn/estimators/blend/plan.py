@@ -8,7 +8,7 @@ import torch
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.blend import prior
 from lightning_gdyn.estimators.blend.recipes import BACKWARD, FORWARD, Recipes, linear
-from lightning_gdyn.estimators.members import Boosting, KernelRidge, LabelSpreading, Member, StoppedRP
+from lightning_gdyn.estimators.members import Boosting, KernelRidge, LabelSpreading, Line, Member, StoppedRP
 from lightning_gdyn.estimators.members.expansions import Divisor
 from lightning_gdyn.estimators.members.label_spreading import ALWAYS_HOPS
 from lightning_gdyn.estimators.members.member import hop_cost
@@ -74,7 +74,7 @@ class Plan:
         training, recipes = self.training, self.recipes
         for kernel in kernels:
             self._check(kernel)
-        if "LP" in families and recipes.relations:
+        if "LP" in families and recipes.walks:
             self._add_label_spreading()
         if "RP" in families:
             self._add_main_kernels(kernels)
@@ -84,6 +84,8 @@ class Plan:
             self.add_trees(0.25 if len(families) > 1 else 1, most_columns=None if named else MOST_TREE_CLASSES)
         if "RP" not in families:
             return
+        if self._unbounded and "number" in recipes.kinds:
+            self.add([Line()])
         if recipes.relations:
             on_labels = recipes.label_kernels(training.width)
             self.add(_on_landmarks("neighbours' labels", on_labels, LABEL_LANDMARKS, labels=True), 0.15)
@@ -178,7 +180,7 @@ class Plan:
             exact = [KernelRidge([*kernels, *recipes.walk_kernels()], name, EXACT_LABELS, relevances=relevances)]
         chosen = self.add([*exact, *_on_landmarks(name, (kernels, relevances), LANDMARKS[0])], 0.3, always=bool(given))
         lacks_means = self._unbounded and not any(member.takes_means for member in self.members)
-        if self._frugal or not recipes.relations or (chosen in exact and not lacks_means):
+        if self._frugal or not recipes.walks or (chosen in exact and not lacks_means):
             return
         paths = {"4 hops": [ALL_EDGES] * 4, "2 hops": [ALL_EDGES] * 2}
         if FORWARD in recipes.relations:

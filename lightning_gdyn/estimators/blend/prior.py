@@ -38,10 +38,10 @@ def members(training: TrainingSet, families: Collection[str]) -> list[tuple[Memb
         parts = dict.fromkeys(columns, OWN_WEIGHT)
         parts |= dict.fromkeys(map(Diffused, columns), 1.0) if recipes.relations else {}
         found.append((_fixed_kernels(training, parts), 1.0))
-    elif "RP" in families and recipes.relations:
+    elif "RP" in families and recipes.walks:
         parts = {recipes.position: 1.0, recipes.centrality: 0.5}
         found.append((_fixed_kernels(training, parts), STRUCTURE_SHARE * WALK_SHARE))
-    if "LP" in families and recipes.relations:
+    if "LP" in families and recipes.walks:
         found += [(walk, WALK_SHARE / 4**number) for number, walk in enumerate(_walks(training))]
     return found
 

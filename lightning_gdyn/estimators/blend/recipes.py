@@ -1,5 +1,7 @@
 """The descriptors and kernels that the default members use, given what the data holds."""
 
+from functools import cached_property
+
 from lightning_gdyn.features import (
     Bag,
     Centrality,
@@ -20,7 +22,14 @@ from lightning_gdyn.features import (
     TwoHopLabels,
     TwoHopMeans,
 )
-from lightning_gdyn.features.kinds import MOST_COMPONENTS, SPARSE_KINDS, WIDE_KINDS, columns_by_kind, component_count
+from lightning_gdyn.features.kinds import (
+    MOST_COMPONENTS,
+    NUMBER_KINDS,
+    SPARSE_KINDS,
+    WIDE_KINDS,
+    columns_by_kind,
+    component_count,
+)
 from lightning_gdyn.graph import Adjacency, Edges, KnownNodes
 from lightning_gdyn.graph.nodes import ALL_EDGES
 from lightning_gdyn.kernels import DotProduct, Kernel, Matern, SharedWalks
@@ -35,25 +44,30 @@ class Recipes:
     Attributes:
         kinds: The kinds of column that it has.
         relations: All edges, then each direction and the commonest types. It is empty for a graph without edges.
+        walks: Whether members may walk the edges themselves. In a graph with a past they would take later ones.
         components: How many principal components stand for a wide group of columns.
         wide: Those components, for each such group.
+        numbers: A node's numbers and the summaries of its edges. They are apart, so that neither can drown the other.
     """
 
     def __init__(self, nodes: KnownNodes) -> None:
         self.kinds, self.relations = list(columns_by_kind(nodes)), _relations(nodes.graph.edges)
+        self.walks = bool(self.relations) and not nodes.graph.past
         self.components = component_count(nodes.size)
         self.wide = [Components(kind, self.components) for kind in WIDE_KINDS if kind in self.kinds]
+        self.numbers = [NormalScores(kind) for kind in NUMBER_KINDS if kind in self.kinds]
         self.bags = [Bag(kind) for kind in SPARSE_KINDS if kind in self.kinds]
         self.position, self.centrality = Position(self.components // 2), Centrality(self.relations)
         self._apart = self.relations[1:] or self.relations
+        self._nodes = nodes
 
     def narrow(self, own: bool = False) -> list[Descriptor]:
         """Descriptors whose columns each mean something alone. With `own`, only those that read no neighbour."""
-        columns: list[Descriptor] = [NormalScores()] * ("number" in self.kinds)
-        columns += [CommonCategories()] * ("category" in self.kinds)
+        columns: list[Descriptor] = [*self.numbers, *[CommonCategories()] * ("category" in self.kinds)]
         if not self.relations:
             return columns
-        return [*columns, self.centrality] if own else [*columns, *self._structure(), *self._neighbors_numbers()]
+        around = [each for group in self._neighbors_numbers() for each in group]
+        return [*columns, self.centrality] if own else [*columns, *self._structure(), *around]
 
     def leading(self, count: int) -> list[Descriptor]:
         """The first `count` components of each wide group of columns, as they are and smoothed over the graph."""
@@ -63,13 +77,17 @@ class Recipes:
 
     def labels(self, width: int) -> list[Descriptor]:
         """Descriptors of the labels around a node, for targets with `width` columns."""
-        gated = [GatedLabels()] * (width <= 2 and bool(self._neighbors_numbers()))
-        return [NeighborLabels(self._apart), TwoHopLabels(), *gated] if self.relations else []
+        gated = [GatedLabels()] * (width <= 2 and "number" in self.kinds and "many numbers" not in self.kinds)
+        shared = [TwoHopLabels(relation=each) for each in self._bridges]
+        return [NeighborLabels(self._apart), TwoHopLabels(), *shared, *gated] if self.relations else []
 
     def for_trees(self, width: int) -> list[Descriptor]:
         parts = [*self.narrow(), *self.leading(16)]
         if self.relations:
-            parts += [Leading(self.position, 8), *[self._means(CommonCategories())] * ("category" in self.kinds)]
+            parts += [
+                *[Leading(self.position, 8)] * self.walks,
+                *[self._means(CommonCategories())] * ("category" in self.kinds),
+            ]
         return parts + self.labels(width)
 
     # Each of these gives kernels, and the places of those that learn a relevance for each column.
@@ -83,8 +101,9 @@ class Recipes:
         if not self.relations:
             return self.own_kernels()
         kernels, relevant = _with_relevant(self._on_columns(), [*self.narrow(), *self.leading(8)])
-        kernels += [linear(self.centrality), matern(*self._structure()), linear(self.position), matern(self.position)]
-        if numbers := self._neighbors_numbers():
+        kernels += [linear(self.centrality), matern(*self._structure())]
+        kernels += [linear(self.position), matern(self.position)] * self.walks
+        for numbers in self._neighbors_numbers():
             kernels += [*map(linear, numbers[:2]), matern(*numbers)]
         for wide in self.wide:
             means = [NeighborMeans(wide, [relation]) for relation in self.relations[:3]]
@@ -93,33 +112,41 @@ class Recipes:
 
     def label_kernels(self, width: int) -> tuple[list[Kernel], list[int]]:
         """Kernels on the labels around a node, beside its other descriptors. They learn which classes go together."""
-        parts = [*self.labels(width), *[NormalScores()] * ("number" in self.kinds), *self._neighbors_numbers()[:1]]
+        parts = [*self.labels(width), *self.numbers, *(group[0] for group in self._neighbors_numbers())]
         parts += [each for wide in self.wide for each in (wide, Propagated(wide))]
         return _with_relevant([*map(linear, parts)], [*self.narrow(), *self.leading(8), *self.labels(width)])
 
     def walk_kernels(self) -> list[Kernel]:
         """Kernels that count the walks between two nodes."""
-        paths = [*([relation] for relation in self.relations), *[[ALL_EDGES] * 2] * bool(self.relations)]
-        return [SharedWalks(path) for path in paths]
+        paths = [*([relation] for relation in self.relations), [ALL_EDGES] * 2]
+        return [SharedWalks(path) for path in paths if self.walks]
+
+    @cached_property
+    def _bridges(self) -> list[Adjacency]:
+        """The types of edge that join no two labelled nodes, as where they lead to another kind of node."""
+        return [each for each in self.relations if each.edge_type and not _joins_labels(self._nodes, each)]
 
     def _on_columns(self) -> list[Kernel]:
         kernels = [*map(linear, self.bags), *(kernel(wide) for wide in self.wide for kernel in (linear, matern))]
-        if "number" in self.kinds:
-            kernels += [linear(NormalScores()), linear(Standardized()), matern(NormalScores())]
+        for numbers in self.numbers:
+            kernels += [linear(numbers), *[linear(Standardized())] * (numbers.kind == "number"), matern(numbers)]
         return kernels
 
     def _structure(self) -> list[Descriptor]:
         own = self.centrality
         return [own, self._means(own), TwoHopMeans(own), NeighborExtremes(own, columns=1)]
 
-    def _neighbors_numbers(self) -> list[Descriptor]:
-        if not self.relations or "number" not in self.kinds or "many numbers" in self.kinds:
-            return []
-        numbers = NormalScores()
+    def _neighbors_numbers(self) -> list[list[Descriptor]]:
+        """For each group of `numbers`, what the nodes one and two hops away have of them."""
         return [
-            self._means(numbers),
-            TwoHopMeans(numbers),
-            *[NeighborExtremes(numbers)] * (self.components == MOST_COMPONENTS),
+            [
+                self._means(numbers),
+                TwoHopMeans(numbers),
+                *(TwoHopMeans(numbers, each) for each in self._bridges),
+                *[NeighborExtremes(numbers)] * (self.components == MOST_COMPONENTS),
+            ]
+            for numbers in self.numbers
+            if self.relations and (numbers.kind != "number" or "many numbers" not in self.kinds)
         ]
 
     def _means(self, features: Descriptor) -> Descriptor:
@@ -136,6 +163,11 @@ def matern(*parts: Descriptor) -> Kernel:
 
 def _with_relevant(kernels: list[Kernel], parts: list[Descriptor]) -> tuple[list[Kernel], list[int]]:
     return ([*kernels, matern(*parts)], [len(kernels)]) if parts else (kernels, [])
+
+
+def _joins_labels(nodes: KnownNodes, relation: Adjacency) -> bool:
+    is_labelled = nodes.labels[:, -1:]
+    return bool((nodes.matrix(relation.mean).multiply(is_labelled) * is_labelled).any())
 
 
 def _relations(edges: Edges) -> list[Adjacency]:

@@ -22,7 +22,12 @@ class Member(Stackable):
 
     A subclass writes `cost`, `learn` and `outputs`. If it has a cheaper way than one fit for each fold, or has choices
     to make, it also writes `cross_validate`.
+
+    Attributes:
+        source: In plain words what it reads, if not its `family`.
     """
+
+    source: str | None = None
 
     @abstractmethod
     def cost(self, training: TrainingSet) -> float:
@@ -34,7 +39,7 @@ class Member(Stackable):
             others = training.without(fold)
             fitted = FittedMember(self, self.learn(others), self.name, (object(),), lambda: others)  # noqa: B023
             outputs.append(fitted.outputs(training.view_of(others.nodes, fold)))
-        yield Trial(self, training.folds.gathered(folds, outputs), {self.family: 1.0})
+        yield Trial(self, training.folds.gathered(folds, outputs), {self.source or self.family: 1.0})
 
     @full_precision()
     def fit(self, problem: Problem) -> FittedBlend:

@@ -113,15 +113,16 @@ class Stacking:
             row.copy_(each[index].flatten())
         centre = np.r_[expected, np.zeros(width)]
         precisions = np.r_[[WEIGHT_PRIOR * self.held.dependence] * count, [BIAS_PRIOR * size] * width]
+        noise = 1.0
         if link == "identity":  # The less noise a quantity has, the more each label says.
             targets = (labels - start).nan_to_num().flatten()
             explained = (design @ targets).clamp(min=0).square() / design.square().sum(1).clamp(min=1e-30)
-            precisions *= max(1e-6, float(targets @ targets - explained.max()) + 1) / (len(targets) + 1)
+            noise = (max(0.0, float(targets @ targets - explained.max())) + 1) / (len(targets) + 1)
 
         def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
             weights, bias = torch.from_numpy(values).to(design).split([count, width])
             loss, slope = losses(link, (weights @ design).view(-1, width).add_(start + bias), labels)
-            found = torch.cat([loss[None], design @ slope.flatten(), slope.sum(0)]).numpy(force=True)
+            found = torch.cat([loss[None], design @ slope.flatten(), slope.sum(0)]).numpy(force=True) / noise
             pull = precisions * (values - centre)
             return (found[0] + pull @ (values - centre) / 2) / len(index), (found[1:] + pull) / len(index)
 

@@ -1,10 +1,10 @@
 """A user's tables as a data set."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import compress
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -16,8 +16,8 @@ from lightning_gdyn.sources.dataset import Dataset
 from lightning_gdyn.sources.labels import CLASS_KINDS
 from lightning_gdyn.sources.problem import Problem
 from lightning_gdyn.sources.source import Source
-from lightning_gdyn.sources.tables.options import VERSION, Options, reading_for
-from lightning_gdyn.sources.tables.paths import file_and_part
+from lightning_gdyn.sources.tables.options import VERSION, Options, pieces, reading_for
+from lightning_gdyn.sources.tables.paths import Named, file_and_part, named_tables
 from lightning_gdyn.tasks.task import TaskKind
 
 if TYPE_CHECKING:
@@ -30,13 +30,15 @@ log = logging.getLogger(__name__)
 class Tables(Dataset):
     """Your own graph: an edge list, and a table of nodes with some labels. Its other columns become features.
 
-    A column is given by its name, in any letter case, or by its number: from 1, or from −1 backwards.
+    A column is given by its name, in any letter case, or by its number: from 1, or from −1 backwards. Among several
+    tables of edges, `source`, `target`, `weight`, `edge_type` and `edge_time` may each list names, separated by commas.
 
     Args:
         edges: A CSV, Parquet, Feather, JSON, Excel or SQLite file (`FILE:NAME` picks a sheet or table), or GraphML,
             GML, GEXF, Pajek or Matrix Market. In Python also a frame, an array, a SciPy matrix, a NetworkX graph or a
-            PyG `Data`. There may be none.
-        nodes: A file, a frame or a matrix of features; or several, which are joined on their ids. A graph's own
+            PyG `Data`. There may be none, or several: each is then a relation, named after its file or its key in a
+            dict. Their other columns describe the nodes at their ends.
+        nodes: A file, a frame or a matrix of features; or several, for one kind of node or for more. A graph's own
             attributes serve by default.
         label: The column of labels: by default `label`, `target` or `class`, else the last. A blank is unlabelled.
             Several columns of 0 and 1, separated by commas, are a label each. In Python also the labels themselves,
@@ -61,6 +63,12 @@ class Tables(Dataset):
         time: The column of dates or numbers that says when each node came. It is not a feature.
         day_first: Whether 01/02/2024 is in February, where the dates leave it open.
         audit: The column that marks, with 1, true or yes, the nodes that were drawn at random to be labelled.
+        edge_time: The column of dates or numbers that says when each edge came. With `time`, a labelled node is
+            described by the graph as it was before its own time.
+        kinds: Where kinds of node share ids, which kind each end holds, as `device_id=devices,logins.to=devices`. A
+            table of nodes describes the kind that it is named after.
+        weighting: What the edges weigh: `given`, `equal`, `inverse`, the `count` of a pair's rows, or their sum in a
+            column, as `sum:amount`. By default `label` lets held-out labels choose, and other commands take `given`.
         reading: What an earlier run inferred, as its `label.yaml` or `source.reading` holds it, so that nothing is
             guessed again. It counts only for the same options and for files of the same names.
     """
@@ -92,6 +100,9 @@ class Tables(Dataset):
         time: str | int | None = None,
         day_first: bool | None = None,
         audit: str | int | None = None,
+        edge_time: str | int | None = None,
+        kinds: dict[str, str] | list[str] | str | None = None,
+        weighting: str | None = None,
         reading: dict | None = None,
         **kwargs: Any,
     ) -> None:
@@ -102,16 +113,21 @@ class Tables(Dataset):
             rf"delimiter must be one character, such as ; or \t, not {delimiter!r}.",
         )
         require(decimal in (None, ".", ","), f"decimal must be . or , and is {decimal!r}.")
-        # Absolute, so that a checkpoint finds its tables from any folder.
-        self.edges, self.node_tables, self.directed = _absolute(edges), _node_tables(nodes), directed
-        self.init_args |= {
-            "edges": self.edges,
-            "nodes": self.node_tables[0] if len(self.node_tables) == 1 else self.node_tables or None,
-        }
+        self.edge_tables, self.node_tables = named_tables(edges, "edges") or {"": None}, named_tables(nodes, "nodes")
+        self.init_args |= {"edges": _as_given(self.edge_tables, edges), "nodes": _as_given(self.node_tables, nodes)}
+        require(
+            not bipartite or len(self.edge_tables) == 1,
+            "--bipartite is for one table of edges. Drop it; where kinds of node share ids, name them with --kinds.",
+        )
+        self.directed = directed
         self.reading = reading
         self.given_labels = label if getattr(label, "ndim", 0) else None
         if isinstance(label, list | tuple):
             label = ",".join(map(str, label))
+        id, source, target, weight, edge_type, edge_time = (
+            ",".join(map(str, each)) if isinstance(each, list | tuple) else each
+            for each in (id, source, target, weight, edge_type, edge_time)
+        )
         self.options = Options(
             label=label if self.given_labels is None else "label",
             id=id,
@@ -120,6 +136,9 @@ class Tables(Dataset):
             weight=weight,
             edge_type=edge_type,
             time=time,
+            edge_time=edge_time,
+            kinds=[*map("=".join, kinds.items())] if isinstance(kinds, dict) else [*map(str, _names(kinds))],
+            weighting=weighting,
             audit=audit,
             split_column=split_column,
             directed=directed,
@@ -157,7 +176,11 @@ class Tables(Dataset):
 
     @property
     def input_files(self) -> list[Path]:
-        return [file_and_part(table)[0] for table in (self.edges, *self.node_tables) if isinstance(table, Path)]
+        return [file_and_part(table)[0] for table in self._tables if isinstance(table, Path)]
+
+    @property
+    def _tables(self) -> list[Any]:
+        return [*self.edge_tables.values(), *self.node_tables.values()]
 
     def read(self) -> Source:
         from lightning_gdyn.sources.tables.stages import read_tables  # pandas and Arrow are slow to import.
@@ -167,11 +190,13 @@ class Tables(Dataset):
             names = [each.name for each in fields(options)]
             given = {name: value for name in names if (value := getattr(options, name)) != getattr(Options(), name)}
             options = replace(self._encoder.options, **given)
-        files = [table.name if isinstance(table, Path) else None for table in (self.edges, *self.node_tables)]
+        files = [table.name if isinstance(table, Path) else None for table in self._tables]
         reading = reading_for(options, files, None if self._encoder else self.reading)
         is_repeat = "files" in reading
         try:
-            source = read_tables(self.edges, self.node_tables, self.given_labels, options, reading, self._encoder)
+            source = read_tables(
+                self.edge_tables, self.node_tables, self.given_labels, options, reading, self._encoder, self.inductive
+            )
         except (GdynError, LookupError, TypeError, ValueError, AttributeError) as error:
             if not is_repeat:
                 raise
@@ -184,6 +209,11 @@ class Tables(Dataset):
 
     @cached_property
     def problem(self) -> Problem:
+        require(
+            self.source.is_for_blend or not self.source.is_timed,
+            "Only gdyn label, with RP and Trees as its methods, keeps later edges from a labelled node. Use that, or "
+            "drop --edge_time and the later rows.",
+        )
         if self.source.kind in (*CLASS_KINDS, "multilabel") and len(classes := self.source.columns or []) == 1:
             raise GdynError(
                 f"Every label is {classes[0]!r}. Label another class too, name another column with --label, "
@@ -237,25 +267,12 @@ class Tables(Dataset):
         return np.where(labels < 0, -1, numbers[labels])
 
 
-def _absolute(table: Any) -> Any:
-    return Path(table).expanduser().absolute() if isinstance(table, str | PathLike) else table
+def _as_given(tables: Named, given: Any) -> Any:
+    """The tables in the form that names them as they are named now."""
+    if len(tables) < 2:
+        return next(iter(tables.values()), None)
+    return tables if isinstance(given, dict) else list(tables.values())
 
 
-def _node_tables(nodes: Any) -> list[Any]:
-    """One table, a list of them, or the names of several files with commas between."""
-    if isinstance(nodes, str) and "," in nodes and not _names_one_file(nodes):
-        nodes = _names(nodes)
-    return [_absolute(table) for table in (nodes if isinstance(nodes, list | tuple) else [nodes]) if table is not None]
-
-
-def _names_one_file(name: str) -> bool:
-    """The name of a file or of a sheet may hold a comma, but then no other file's name follows it."""
-    file, part = file_and_part(Path(name).expanduser())
-    others = _names(part)[1:]
-    return file.exists() and not any(file_and_part(Path(str(each)).expanduser())[0].exists() for each in others)
-
-
-def _names(choice: list[str | int] | str | int | None) -> list[str | int]:
-    if choice is None or isinstance(choice, list | tuple):
-        return list(choice or [])
-    return [name.strip() for name in str(choice).split(",")]
+def _names(choice: Sequence[str | int] | int | None) -> list[str | int]:
+    return list(choice if isinstance(choice, list | tuple) else pieces(None if choice is None else str(choice)))

@@ -1,31 +1,40 @@
-"""How a pair of tables was read, so that more rows can be read alike without them."""
+"""How the tables were read, so that more rows can be read alike without them."""
 
 import logging
+from collections.abc import Container, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_array
 
-from lightning_gdyn.errors import GdynError
+from lightning_gdyn.errors import require
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.sources.source import FeatureBlock
-from lightning_gdyn.sources.tables.cells.names import ID_NAMES, named_ends
+from lightning_gdyn.sources.tables.cells.names import ID_NAMES
 from lightning_gdyn.sources.tables.cells.sheet import Sheet, encoded, listed
-from lightning_gdyn.sources.tables.encode.edges import read_relations, read_weights
+from lightning_gdyn.sources.tables.encode.edges import edge_list
+from lightning_gdyn.sources.tables.encode.events import EdgeTable, Events, after, read_events
 from lightning_gdyn.sources.tables.encode.features import Category, Code, Date, Entries, Feature, Number, Text, Vector
+from lightning_gdyn.sources.tables.encode.kinds import NodeTable
+from lightning_gdyn.sources.tables.encode.matching import joined
 from lightning_gdyn.sources.tables.encode.nodes import Rows, read_ids
 from lightning_gdyn.sources.tables.encode.scales import SPARSE_SHARE
+from lightning_gdyn.sources.tables.encode.summaries import Summary, summarised
 from lightning_gdyn.sources.tables.encode.values import Values
 from lightning_gdyn.sources.tables.options import Options
+from lightning_gdyn.sources.tables.paths import is_table, named_tables
 from lightning_gdyn.sources.tables.read.loading import open_new_rows
 from lightning_gdyn.tasks.task import TaskKind
 
 log = logging.getLogger(__name__)
 
-FEATURES: dict[str, type[Feature]] = {kind.__name__: kind for kind in (Number, Date, Vector, Category, Code, Text)}
+FEATURES: dict[str, type[Feature]] = {
+    kind.__name__: kind for kind in (Number, Date, Vector, Category, Code, Text, Summary)
+}
 
 
 class NewRows(NamedTuple):
@@ -35,15 +44,19 @@ class NewRows(NamedTuple):
         ids: The nodes' ids as text, [k], in the order of their first rows.
         features: [k, d], in the columns of the original features; `None` if there were none.
         pairs: The ids at the ends of each edge, [2, e].
-        weights: The sizes of the edges' weights [e], in the tables' own unit; `None` if there were none.
+        weights: The edges' weights [e], in the unit of the original ones; `None` if there were none.
         relations: The name of each edge's relation [e]; `None` if the tables had only one.
+        kinds: The number of each node's kind, [k].
+        ends: The nodes that only the edges name, of which some may be new too.
     """
 
     ids: np.ndarray
     features: HostFeatures | None
     pairs: np.ndarray
-    weights: np.ndarray | None = None
-    relations: np.ndarray | None = None
+    weights: np.ndarray | None
+    relations: np.ndarray | None
+    kinds: np.ndarray
+    ends: NewRows | None = None
 
 
 @dataclass(frozen=True)
@@ -52,28 +65,35 @@ class Encoder:
 
     Attributes:
         options: The user's options, with each column that was guessed filled in.
-        features: What each column becomes, in the order of the feature matrix.
-        prefixes: What goes before the ids at each end of an edge, to keep two kinds of node apart.
+        features: What each column becomes, in the order of the feature matrix. The summaries of edges come last.
+        edge_tables: How each table of edges is read.
         relations: The names of the relations, if there are several.
         kind: The task.
         classes: The names of the classes or labels, or that of the quantity.
         id_type: Arrow's name for the type that the ids had in a frame or a Parquet file, unless they were text.
         class_type: The same for the labels.
+        node_tables: How each table of nodes is read.
+        weighting: That of the edges, which the options give or held-out labels have chosen.
+        now: If both nodes and edges have times, the moment after the last edge. Edges have their ages then, or later.
     """
 
     options: Options
     features: list[Feature] = field(default_factory=list)
-    prefixes: list[str] = field(default_factory=lambda: ["", ""])
+    edge_tables: list[EdgeTable] = field(default_factory=list)
     relations: list[str] = field(default_factory=list)
     kind: TaskKind | None = None
     classes: list[str] | None = None
     id_type: str | None = None
     class_type: str | None = None
+    node_tables: list[NodeTable] = field(default_factory=list)
+    weighting: str | None = None
+    now: float | None = None
 
     def state(self) -> dict[str, Any]:
         """Plain data, which `torch.load(weights_only=True)` accepts."""
         features = [{"type": type(feature).__name__} | _fields(feature) for feature in self.features]
-        return _fields(self) | {"options": asdict(self.options), "features": features}
+        tables = {"edge_tables": [*map(asdict, self.edge_tables)], "node_tables": [*map(asdict, self.node_tables)]}
+        return _fields(self) | {"options": asdict(self.options), "features": features} | tables
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Encoder:
@@ -81,17 +101,36 @@ class Encoder:
         options = dict(state["options"])
         if "legacy" in options:  # Release 0.2.0 wrote this in place of the version.
             options["version"] = 1 if options.pop("legacy") else 2
-        return replace(cls(**state), options=Options(**options), features=features)
+        state = dict(state)
+        if "prefixes" in state:  # That release had one table of edges, which the options describe.
+            roles = {role: options[role] for role in ("source", "target", "weight", "edge_type")}
+            state["edge_tables"] = [roles | {"name": "", "prefixes": state.pop("prefixes")}]
+        return replace(
+            cls(**state),
+            options=Options(**options),
+            features=features,
+            edge_tables=[EdgeTable(**each) for each in state["edge_tables"]],
+            node_tables=[NodeTable(**each) for each in state.get("node_tables", ())],
+        )
 
     @cached_property
     def blocks(self) -> list[FeatureBlock]:
         stops = accumulate(feature.width for feature in self.features)
         pairs = zip(self.features, stops, strict=True)
-        return [FeatureBlock(feature.name, feature.kind, slice(stop - feature.width, stop)) for feature, stop in pairs]
+        return [
+            FeatureBlock(feature.name, feature.kind, slice(stop - feature.width, stop), feature.fences)
+            for feature, stop in pairs
+        ]
 
-    def values(self, rows: Rows) -> list[Values]:
-        """What each feature reads from a table of nodes."""
-        return [feature.read(rows, _required(rows.sheet, feature.name)) for feature in self.features]
+    def values(self, rows: Rows, events: Sequence[Events], absent: Container[str] = ()) -> list[Values]:
+        """What each feature reads from the nodes' table or from their edges. The `absent` columns count as blank."""
+        sheet, summaries = rows.sheet, [each for each in self.features if isinstance(each, Summary)]
+        own = self.features[: len(self.features) - len(summaries)]
+        if blank := [each.name for each in own if each.name in absent and sheet.lookup(each.name) is None]:
+            nulls = pa.chunked_array([pa.nulls(len(sheet), pa.string())])
+            rows.sheet = replace(sheet, columns=sheet.columns + [nulls] * len(blank), names=sheet.names + blank)
+        values = [feature.read(rows, rows.sheet.required(feature.name)) for feature in own]
+        return values + summarised(summaries, events, len(rows), None if self.now is None else after(events, self.now))
 
     def matrix(self, values: list[Values]) -> HostFeatures:
         """The features [n, d]: sparse where there is text, or where many categories make them so."""
@@ -111,39 +150,90 @@ class Encoder:
                 dense[:, where.columns] = block
         return dense
 
-    def read(self, nodes: Any, edges: Any = None) -> NewRows:
+    def read(self, nodes: Any, edges: Any = None, kind: int | None = None) -> NewRows:
         """New nodes and their edges, from files, frames or lists of dicts; the edges may also be pairs.
 
+        Either may be several tables, as at first. An only table of nodes is of this `kind`, by default the first.
         Categories and words that the original tables lacked count for nothing. The cost follows these rows alone.
         """
-        options, end_names = self.options, [str(self.options.source), str(self.options.target)]
-        sheet = open_new_rows(nodes, "node table", options, [options.id, *(each.name for each in self.features)])
-        key = sheet.lookup(options.id, *ID_NAMES, *end_names)
-        key = _required(sheet, options.id) if key is None else key
-        prefix = dict(zip(end_names, self.prefixes, strict=True)).get(sheet.name(key), "")
-        of_row, ids = encoded(read_ids(sheet, key, prefix))
-        rows = Rows(sheet, key, ids.to_numpy(False), of_row)
-        new = NewRows(rows.ids, self.matrix(self.values(rows)) if self.features else None, np.empty((2, 0), object))
-        for note in sheet.notes:
+        sheet, key, tables, absent = self._new_nodes(nodes, kind)
+        edge_sheets = self._new_edges(edges)
+        ends = [
+            read_ids(each, end, prefix)
+            for table, each in zip(self.edge_tables, edge_sheets, strict=True)
+            for end, prefix in zip(table.ends_in(each), table.prefixes, strict=True)
+        ]
+        columns = [sheet.columns[key], *ends]
+        codes, ids = encoded(pa.chunked_array([chunk for cells in columns for chunk in cells.chunks], pa.string()))
+        of_row, *of_ends = np.split(codes, np.cumsum([*map(len, columns)])[:-1])
+        rows, kinds = Rows(sheet, key, ids.to_numpy(False), of_row), np.empty(len(ids), int)
+        for at, its in zip(of_ends, (each for table in self.edge_tables for each in table.kinds), strict=True):
+            kinds[at] = its
+        kinds[of_row] = np.repeat([table.kind for table, _ in tables], [count for _, count in tables])
+        events = [
+            read_events(table, each, np.stack(of_ends[2 * place : 2 * place + 2]), self.options)
+            for place, (table, each) in enumerate(zip(self.edge_tables, edge_sheets, strict=True))
+        ]
+        features = self.matrix(self.values(rows, events, absent)) if self.features else None
+        for note in (note for each in (sheet, *edge_sheets) for note in each.notes):
             log.warning(note)
-        return self._with_edges(new, None if edges is None else open_new_rows(edges, "edge table", options, end_names))
-
-    def _with_edges(self, new: NewRows, sheet: Sheet | None) -> NewRows:
-        options = self.options
-        if sheet is None or not len(sheet):
-            weights = None if options.weight is None else np.empty(0)
-            return new._replace(weights=weights, relations=np.empty(0, object) if self.relations else None)
-        ends = self.ends(sheet)
-        pairs = [read_ids(sheet, end, prefix).to_numpy() for end, prefix in zip(ends, self.prefixes, strict=True)]
-        weight, edge_type = (
-            None if name is None else _required(sheet, name) for name in (options.weight, options.edge_type)
+        found = edge_list(events, self.weighting, self.options.directed)
+        relations = np.array(found.names, object)[found.relations] if self.relations else None
+        own, others = (
+            NewRows(
+                rows.ids[at],
+                None if features is None else features[at],
+                rows.ids[found.pairs],
+                found.weights,
+                relations,
+                kinds[at],
+            )
+            for at in (rows.listed, ~rows.listed)
         )
-        weights = None if weight is None else read_weights(sheet, weight, options.decimal)
-        new = new._replace(pairs=np.array(pairs, object), weights=None if weights is None else abs(weights))
-        if not self.relations:
-            return new
-        codes, names = read_relations(sheet, edge_type, weights)
-        return new._replace(relations=np.array(names, object)[codes])
+        return own._replace(ends=others)
+
+    def _new_nodes(self, nodes: Any, kind: int | None) -> tuple[Sheet, int, list[tuple[NodeTable, int]], set[str]]:
+        """The rows as one sheet, its ids' column, each table with its number of rows, and other kinds' columns."""
+        options, known = self.options, self.node_tables or [NodeTable("")]
+        is_rows = isinstance(nodes, list | tuple) and not any(
+            isinstance(each, str) or is_table(each) for each in nodes[:1]
+        )
+        given = {"": nodes} if is_rows else named_tables(nodes, "nodes") or {"": nodes}
+        ends = {
+            name: NodeTable("", its, prefix)
+            for table in self.edge_tables
+            for name, its, prefix in zip((table.source, table.target), table.kinds, table.prefixes, strict=True)
+        }
+        names, sheets, keys, tables = [options.id, *(each.name for each in self.features)], [], [], []
+        kind = known[0].kind if kind is None else kind
+        are_several = len(given) > 1 and len({each.kind for each in known}) > 1
+        matches = matched([*given], known) if are_several else [None] * len(given)
+        for (name, rows), table in zip(given.items(), matches, strict=True):
+            sheet = open_new_rows(rows, name or "node table", options, names)
+            key = sheet.lookup(table.key if table else None, options.id, *ID_NAMES, *ends)
+            key = sheet.required(options.id) if key is None else key
+            table = table or ends.get(sheet.name(key), NodeTable("", kind))
+            sheet.columns[key] = read_ids(sheet, key, table.prefix)
+            sheets.append(table.renamed(sheet))
+            keys.append(key)
+            tables.append((table, len(sheet)))
+        kinds = {table.kind for table, _ in tables}
+        own, others = (
+            {n for each in known if (each.kind in kinds) == side for n in each.columns.values()}
+            for side in (True, False)
+        )
+        return *joined(sheets, keys), tables, others - own
+
+    def _new_edges(self, edges: Any) -> list[Sheet]:
+        """The rows of each of the `edge_tables`, which may be none."""
+        tables, given = self.edge_tables, named_tables(edges, "edges", len(self.edge_tables) > 1)
+        given = dict(zip((table.name for table in matched([*given], tables)), given.values(), strict=True))
+        sheets = []
+        for table in tables:
+            names = [table.source, table.target]
+            sheet = open_new_rows(given.get(table.name, []), table.name or "edge table", self.options, names)
+            sheets.append(sheet if len(sheet) else table.without_rows())
+        return sheets
 
     def label_columns(self, sheet: Sheet) -> list[str]:
         """The columns of the labels in a later table, which need have none."""
@@ -153,19 +243,21 @@ class Encoder:
         names = self.classes if "," in str(label) and self.classes else []
         return names if any(sheet.lookup(name) is not None for name in names) else []
 
-    def ends(self, sheet: Sheet) -> tuple[int, int]:
-        """The columns of the edges' ends: those of the original names, of the usual ones, or the only two."""
-        names = self.options.source, self.options.target
-        if None in map(sheet.lookup, names) and (usual := named_ends(sheet) or [(0, 1)] * (len(sheet.columns) == 2)):
-            return usual[0]
-        return _required(sheet, names[0]), _required(sheet, names[1])
 
-
-def _required(sheet: Sheet, name: str | int | None) -> int:
-    if (column := sheet.lookup(name)) is None:
-        found = f"Its columns are {listed(sheet.names, 12)}" if sheet.names else "It has no header"
-        raise GdynError(f"{sheet.title} has no column {name}, which the model reads. {found}: add that one.")
-    return column
+def matched[Table: (EdgeTable, NodeTable)](names: list[str], tables: list[Table]) -> list[Table]:
+    """The earlier table that each of these is: by their `names`, or else by their order if they are as many."""
+    by_name = {table.name: table for table in tables}
+    if by_name.keys() >= {*names}:
+        return [by_name[name] for name in names]
+    is_in_order = len(names) == len(tables) and all(
+        by_name.get(name, table) is table for name, table in zip(names, tables, strict=True)
+    )
+    require(
+        is_in_order,
+        f"The model reads {listed([name or 'one table of edges' for name in by_name], 12)}. Give the tables by those "
+        "names, or as many in that order.",
+    )
+    return tables
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -26,10 +26,13 @@ class Options:
     weight: Choice = None
     edge_type: Choice = None
     time: Choice = None
+    edge_time: Choice = None
     audit: Choice = None
     split_column: Choice = None
     directed: bool = False
     bipartite: bool | None = None
+    kinds: list[str] = field(default_factory=list)
+    weighting: str | None = None
     task: TaskKind | None = None
     missing: list[str] | None = None
     skip: list[str | int] = field(default_factory=list)
@@ -46,6 +49,11 @@ class Options:
     def legacy(self) -> bool:
         """Whether to read as release 0.1.0 did: no text, and no guess is checked."""
         return self.version == 1
+
+
+def pieces(choice: Choice) -> list[str]:
+    """The names in an option that may hold several, with commas between."""
+    return [] if choice is None else [name.strip() for name in str(choice).split(",")]
 
 
 def reading_for(options: Options, files: list[str | None], recorded: Reading | None) -> Reading:

@@ -4,6 +4,7 @@ A choice may rest on earlier ones, as the task does on the graph, so inferring a
 through `settled`, so a reading that holds them all leaves nothing to infer.
 """
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,22 +18,25 @@ from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.sources.labels import labelled
 from lightning_gdyn.sources.source import Source
 from lightning_gdyn.sources.tables.cells.sheet import Sheet, listed
-from lightning_gdyn.sources.tables.encode.edges import read_edges
+from lightning_gdyn.sources.tables.encode.edges import SUM, edges_line, merged, require_weighting
+from lightning_gdyn.sources.tables.encode.events import Events, after
 from lightning_gdyn.sources.tables.encode.features import Feature
+from lightning_gdyn.sources.tables.encode.kinds import distinct_kinds, kinds_line
 from lightning_gdyn.sources.tables.encode.legacy import legacy_columns, legacy_matrix
-from lightning_gdyn.sources.tables.encode.matching import drop_open_edges, listed_ids, match_tables, with_row_numbers
 from lightning_gdyn.sources.tables.encode.nodes import Nodes
 from lightning_gdyn.sources.tables.encode.selection import features_line, select_features
 from lightning_gdyn.sources.tables.encode.splits import read_audit, read_split, read_times
+from lightning_gdyn.sources.tables.encode.summaries import summaries_of, summarised
 from lightning_gdyn.sources.tables.encode.targets import Targets, no_targets, read_flags, read_targets
 from lightning_gdyn.sources.tables.encode.values import Values
 from lightning_gdyn.sources.tables.encoder import Encoder
-from lightning_gdyn.sources.tables.infer.bipartite import find_prefixes
-from lightning_gdyn.sources.tables.infer.ends import find_ends, find_keys
+from lightning_gdyn.sources.tables.infer.edge_tables import ROLES, for_nodes
 from lightning_gdyn.sources.tables.infer.labels import infer_labels
-from lightning_gdyn.sources.tables.infer.roles import find_labels, find_split, find_weight
+from lightning_gdyn.sources.tables.infer.roles import find_labels, find_split
 from lightning_gdyn.sources.tables.infer.selection import infer_kinds
+from lightning_gdyn.sources.tables.linking import read_nodes, read_rows, split_edges
 from lightning_gdyn.sources.tables.options import Choice, Options, Reading, settled
+from lightning_gdyn.sources.tables.paths import Named
 from lightning_gdyn.sources.tables.read.loading import open_tables, unpack
 
 # From the nodes whose values may set the scales, to the encoder and what loads the features.
@@ -47,6 +51,8 @@ class TableSource(Source):
         encoder: How they were read, by which further rows can be read alike. The legacy reading has none.
         reading: Every choice that was inferred. Given to `Tables`, it repeats them. An earlier encoder leaves none.
         fit_features: Scales the features anew.
+        events: The rows of each table of edges.
+        is_for_blend: Whether only the blend will be fitted to it, as `is_timed` requires.
         summary: What was read, for the user.
         notes: What was skipped or assumed, for the user.
     """
@@ -56,6 +62,8 @@ class TableSource(Source):
     encoder: Encoder | None = None
     reading: Reading | None = None
     fit_features: Fit | None = None
+    events: list[Events] = field(default_factory=list)
+    is_for_blend: bool = False
     summary: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -63,30 +71,77 @@ class TableSource(Source):
         """The same, with the features' scales, categories and words taken from the nodes `seen` alone."""
         assert self.fit_features
         encoder, features = self.fit_features(seen)
-        return replace(self, encoder=encoder, features=features, feature_blocks=encoder.blocks if encoder else ())
+        source = replace(self, encoder=encoder, features=features, feature_blocks=encoder.blocks if encoder else ())
+        if encoder and any(each.kind == "summary" for each in encoder.features):
+            source.summary_scales = zlib.crc32(repr(encoder.features).encode())
+        return source
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether both nodes and edges have times, so that a labelled node must be described as it was at its own."""
+        return bool(self.encoder and self.encoder.now is not None)
+
+    def without_summaries(self) -> TableSource:
+        """The same with the nodes' own features alone. The edges' columns then serve only as weights."""
+        assert self.encoder
+        weighting, own = (
+            self.encoder.weighting,
+            [each for each in self.encoder.features if each.kind != "summary"],
+        )
+        tables = [
+            replace(
+                table, edge_time=None, columns=[each for each in table.columns if SUM + each["column"] == weighting]
+            )
+            for table in self.encoder.edge_tables
+        ]
+        encoder, load = replace(self.encoder, features=own, edge_tables=tables), self.graph.host_features
+        features = (lambda: load()[:, : encoder.blocks[-1].columns.stop].copy()) if own else None
+        return replace(self, encoder=encoder, features=features, feature_blocks=encoder.blocks, summary_scales=None)
+
+    def with_edges(self, weighting: str | None, directed: bool = False) -> TableSource:
+        """The same nodes and features, with the edges under this `weighting`, and perhaps `directed` after all."""
+        assert self.encoder
+        encoder, directed = replace(self.encoder, weighting=weighting), directed or self.encoder.options.directed
+        edges, relations = merged(self.events, len(self.labels), encoder.relations, weighting, directed)
+        return replace(self, edges=edges, relations=relations, encoder=encoder, features=self.graph.load_features)
 
 
 def read_tables(
-    edge_table: Any, node_tables: list[Any], labels: Any, options: Options, reading: Reading, earlier: Encoder | None
+    edge_tables: Named,
+    node_tables: Named,
+    labels: Any,
+    options: Options,
+    reading: Reading,
+    earlier: Encoder | None,
+    inductive: bool = False,
 ) -> TableSource:
     """Read the tables and any `labels` apart; with an `earlier` encoder, into its features, relations and classes.
 
-    `reading` holds the choices that have been made, and gains the others.
+    `reading` holds the choices that have been made, and gains the others. In an `inductive` run nothing of the other
+    nodes may reach a training node, so no feature summarises the edges.
     """
-    edge_table, node_tables, options = unpack(edge_table, node_tables, labels, options)
+    edge_tables, node_tables, options = unpack(edge_tables, node_tables, labels, options)
     needs_labels = options.label is not False and not earlier
-    edge_sheet, sheets = open_tables(edge_table, node_tables, options, reading.setdefault("files", {}), needs_labels)
+    opened, sheets = open_tables(edge_tables, node_tables, options, reading.setdefault("files", {}), needs_labels)
     types = {each.name(at): str(cells.type) for each in sheets for at, cells in enumerate(each.columns)}
     types = {name: kind for name, kind in types.items() if kind != "string"}
 
-    nodes, ends = _nodes(edge_sheet, sheets, options, reading, earlier)
-    is_weighted = not earlier or options.weight is not None
-    weight = _column(edge_sheet, settled(reading, "weight", find_weight, edge_sheet, options.weight), "--weight")
-    weight, edge_type = weight if is_weighted else None, _column(edge_sheet, options.edge_type, "--edge_type")
-    edges, relations, edge_line = read_edges(
-        edge_sheet, nodes, ends, weight, edge_type, options, earlier.relations if earlier else None
-    )
-    edge_sheet.columns.clear()
+    edge_sheets = split_edges(opened, options, reading, earlier)
+    nodes, kinds, tables, notes = read_nodes(edge_sheets, sheets, options, reading, earlier)
+    events = read_rows(edge_sheets, nodes, kinds, reading["prefixes"]["ends"], describes=not inductive)
+    require_weighting(options.weighting, events)
+    names = [name for each in events for name in each.names]
+    names = earlier.relations if earlier else names * (len(names) > 1 or len(events) > 1)
+    weighting = earlier.weighting if earlier else options.weighting
+    edges, relations = merged(events, len(nodes), names, weighting, options.directed)
+    notes = [note for each in edge_sheets for note in each.sheet.notes] + notes
+    edge_lines = [
+        edges_line(each, its.sheet, edges, relations, options, notes)
+        for each, its in zip(events, edge_sheets, strict=True)
+    ]
+    own_options = for_nodes(options, nodes.sheet, [each.sheet for each in edge_sheets])
+    for each in edge_sheets:
+        each.sheet.columns.clear()
 
     sheet, test, times = nodes.sheet, np.zeros(len(nodes), bool), None
     split = _column(sheet, settled(reading, "split_column", find_split, sheet, options.split_column), "--split_column")
@@ -105,27 +160,34 @@ def read_tables(
     known = labelled(targets.labels, targets.kind)
     others = [column for column in others if column not in label_columns]
 
-    node_names = {"id": nodes.key, "label": label_columns[0] if len(label_columns) == 1 else None}
-    node_names |= {"time": time, "audit": audit}
-    edge_names = {"source": ends[0], "target": ends[1], "weight": weight, "edge_type": edge_type}
-    chosen: dict[str, Any] = {role: sheet.name(at) for role, at in node_names.items() if at is not None}
-    chosen |= {role: edge_sheet.name(at) for role, at in edge_names.items() if at is not None}
-    prefixes = reading["prefixes"]["ends"]
-    encoder = Encoder(
-        replace(options, **chosen, bipartite=any(prefixes)), [], prefixes, [*relations], targets.kind, targets.columns
-    )
-    encoder = replace(encoder, id_type=types.get(chosen["id"]), class_type=types.get(chosen.get("label", "")))
-    fit, feature_line = _features(nodes, others, options, reading, encoder, earlier, known, test)
-
     source = TableSource(edges, targets.labels, None, splits, targets.kind, targets.columns, nodes.ids)
-    source.relations, source.times, source.fit_features = relations, times, fit
+    source.relations, source.times, source.events = relations, times, events
+    source.kinds = distinct_kinds(kinds, known, [each.table for each in events], options)
+    asked = source.of_same_kind(known if known.any() else nodes.of_row)
+
+    roles = {"id": nodes.key, "label": label_columns[0] if len(label_columns) == 1 else None}
+    roles |= {"time": time, "audit": audit}
+    chosen: dict[str, Any] = {role: sheet.name(at) for role, at in roles.items() if at is not None}
+    if len(events) == 1:
+        chosen |= {role: getattr(events[0].table, role) for role in ROLES}
+        chosen["bipartite"] = bool(options.bipartite)
+    encoder = Encoder(
+        replace(options, **chosen), [], [each.table for each in events], [*relations], targets.kind, targets.columns
+    )
+    id_type, class_type = types.get(chosen["id"]), types.get(chosen.get("label", ""))
+    now = after(events) if time is not None and any(each.table.edge_time for each in events) else None
+    encoder = replace(encoder, id_type=id_type, class_type=class_type, node_tables=tables, weighting=weighting, now=now)
+    masks = known, test, asked
+    source.fit_features, feature_line = _features(nodes, events, others, own_options, reading, encoder, earlier, masks)
+
     source.audited = None if audit is None else read_audit(nodes, audit)
-    source.reading, source.notes = None if earlier else reading, sheet.notes + edge_sheet.notes
+    source.reading, source.notes = None if earlier else reading, sheet.notes + notes
     source.summary = [
         f"Nodes: {len(nodes):,}, named by {sheet.name(nodes.key)} of {sheet.title}"
         + ("" if time is None else f", timed by {sheet.name(time)}")
         + ("." if split is None else f" and split by {sheet.name(split)}."),
-        edge_line,
+        *[kinds_line(kinds, tables, encoder.edge_tables, asked)] * (source.kinds is not None),
+        *edge_lines,
         _labels_line(targets, known.sum(), [*map(sheet.name, label_columns)]),
         feature_line,
     ]
@@ -137,24 +199,6 @@ def read_tables(
 
 def _column(sheet: Sheet, choice: Choice, option: str) -> int | None:
     return None if choice is None else sheet.find(choice, option)
-
-
-def _nodes(
-    edges: Sheet, sheets: list[Sheet], options: Options, reading: Reading, earlier: Encoder | None
-) -> tuple[Nodes, tuple[int, int]]:
-    """The numbered nodes, and the columns of the edges' ends."""
-    names = settled(reading, "id", find_keys, sheets, edges, options, bool(earlier))
-    sheets[:] = [with_row_numbers(each) if name is None else each for each, name in zip(sheets, names, strict=True)]
-    keys = [_column(sheet, name, "--id") or 0 for sheet, name in zip(sheets, names, strict=True)]
-    ids = listed_ids(sheets, keys)
-    if "ends" not in reading:
-        reading["ends"] = [*map(edges.choice, earlier.ends(edges) if earlier else find_ends(edges, ids, options))]
-    ends = edges.find(reading["ends"][0], "--source"), edges.find(reading["ends"][1], "--target")
-    if options.version > 2:
-        drop_open_edges(edges, ends, ids)
-    former = earlier.prefixes if earlier else None
-    prefixes = settled(reading, "prefixes", find_prefixes, edges, ends, sheets, keys, options, former)
-    return match_tables(edges, ends, sheets, keys, prefixes, options), ends
 
 
 def _targets(
@@ -183,25 +227,30 @@ def _labels_line(targets: Targets, count: int, names: list[str]) -> str:
 
 def _features(
     nodes: Nodes,
+    events: list[Events],
     columns: list[int],
     options: Options,
     reading: Reading,
     encoder: Encoder,
     earlier: Encoder | None,
-    known: np.ndarray,
-    test: np.ndarray,
+    masks: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> tuple[Fit, str]:
-    """What gives the features, and a line on them. `encoder` has no features yet."""
+    """What gives the features, and a line on them. `encoder` has none yet, and `select_features` takes the `masks`."""
     if options.legacy:
         found = legacy_columns(nodes, columns, options)
         names = list(dict.fromkeys(column.name for column in found))
         line = f"Features: {listed(names) or 'none'}, as in version 0.1.0."
         return partial(_fit_legacy, found, nodes.listed), line
     if earlier:
-        encoder = replace(encoder, features=earlier.features)
-        return partial(_encoded, encoder, earlier.values(nodes)), features_line(encoder.features, {})
+        encoder, own = (
+            replace(encoder, features=earlier.features),
+            [each for each in earlier.features if each.kind != "summary"],
+        )
+        return partial(_encoded, encoder, earlier.values(nodes, events)), features_line(own, {})
     kinds = infer_kinds(nodes, columns, options, reading.setdefault("columns", []))
-    features, line = select_features(nodes, kinds, options, known, test)
+    features, line = select_features(nodes, kinds, options, *masks)
+    summaries = summaries_of(events, options.directed)
+    features += zip(summaries, summarised(summaries, events, len(nodes), encoder.now), strict=True)
     return partial(_fit, encoder, features), line
 
 

@@ -18,6 +18,7 @@ from lightning_gdyn.estimators import (
     Folds,
     KernelBlend,
     LabelPropagation,
+    Line,
     Member,
     Predictor,
     ResidualPropagation,
@@ -60,6 +61,7 @@ def members(training):
         StoppedRP(linear(Bag("text")), "words"),
         CrossFitted(ResidualPropagation(Gaussian(hops=1), steps=5, keep="last"), "an RP"),
         CrossFitted(LabelPropagation(steps=3, keep="last"), "an LP"),
+        Line(),
         NeighborVote(),
     ]
     planned = {member.name: member for member in [*KernelBlend().plan(training).members, *others]}

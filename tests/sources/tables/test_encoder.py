@@ -111,5 +111,5 @@ def test_two_kinds_of_node_stay_apart():
 
 
 def test_a_table_may_have_no_labels():
-    source = Tables(EDGES, NODES.drop(columns="team"), label=False).source
+    source = Tables(EDGES, NODES.drop(columns="team"), label=False, skip="how").source
     assert (set(source.labels), len(source.feature_blocks)) == ({-1}, 8)

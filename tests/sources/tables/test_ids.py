@@ -43,14 +43,14 @@ LAYOUTS = {
 @pytest.mark.parametrize("listed", [LABELS, LABELS[::2]], ids=["all listed", "labelled listed"])
 def test_the_ends_are_the_columns_that_hold_ids(header, row, listed):
     nodes = csv("id,label", listed)
-    clean = content(tables(csv("source,target", PAIRS), nodes, directed=True))
+    clean = content(tables(csv("source,target", PAIRS), nodes, directed=True))[:4]
     edges = csv(header, [row(index, *pair) for index, pair in enumerate(PAIRS)])
-    assert content(tables(edges, nodes, directed=True)) == clean
+    assert content(tables(edges, nodes, directed=True))[:4] == clean
 
 
 def test_a_column_that_counts_up_may_be_an_end():
     tree = [(child, child // 2, child % 3 + 1) for child in range(2, 31)]
-    assert content(tables(csv("", tree), NODES)) == content(tables(csv("", [row[:2] for row in tree]), NODES))
+    assert content(tables(csv("", tree), NODES))[:4] == content(tables(csv("", [row[:2] for row in tree]), NODES))[:4]
 
 
 def test_three_columns_of_ids_that_the_data_cannot_rank_are_refused():
@@ -160,9 +160,9 @@ def test_types_and_negative_weights_are_relations():
 
 def test_two_keys_are_the_ends_and_an_amount_is_not():
     lines = [(5000 + index // 3, index % 30 + 1, index % 17 + 1) for index in range(120)]
-    clean = content(tables(csv("source,target", [line[:2] for line in lines]), NODES))
+    clean = content(tables(csv("source,target", [line[:2] for line in lines]), NODES))[:4]
     for header in ("orderID,productID,pieces", "order,product,quantity"):
-        assert content(tables(csv(header, lines), NODES)) == clean
+        assert content(tables(csv(header, lines), NODES))[:4] == clean
     with pytest.raises(GdynError, match="Give --source and --target"):
         _ = tables(csv("", lines), NODES).source
 

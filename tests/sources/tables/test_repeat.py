@@ -54,7 +54,8 @@ def test_a_repeat_from_label_yaml_infers_nothing_and_gives_the_same_table(gdyn):
     def watched(self, read=Tables.read):
         with guesses() as called:
             source = read(self)
-        assert {name for name in called if not name.startswith("<")} == {"infer_kinds", "named_as_masks"}
+        looking_up = {"infer_kinds", "named_as_masks", "edge_sheets", "table", "_columns", "for_nodes", "_named_in"}
+        assert {name for name in called if not name.startswith("<")} == looking_up
         return source
 
     with pytest.MonkeyPatch.context() as patch:

@@ -53,6 +53,11 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def stem(self) -> str:
+        """What the table is called: `orders` for `orders.csv.gz` or `shop.db:orders`."""
+        return self.title.partition(":")[2] or self.title.split(".")[0]
+
     def name(self, column: int) -> str:
         return (self.names and self.names[column]) or f"column {column + 1}"
 
@@ -93,6 +98,13 @@ class Sheet:
             f"{self.title} has no column {choice}. {found}: give {option} a name, "
             f"or a number from 1 to {len(self.columns)}."
         )
+
+    def required(self, name: str | int | None) -> int:
+        """The column that a fitted model reads by this name."""
+        if (column := self.lookup(name)) is None:
+            found = f"Its columns are {listed(self.names, 12)}" if self.names else "It has no header"
+            raise GdynError(f"{self.title} has no column {name}, which the model reads. {found}: add that one.")
+        return column
 
     def find_all(self, choices: Sequence[str | int], option: str) -> list[int]:
         """The column of each choice. Names that hold commas may have been cut there, or several not cut yet."""

@@ -1,100 +1,118 @@
-"""The rows of the edge table as edges, with their weights and relations."""
+"""The rows of the tables of edges as one graph, under any of several weightings."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import Edges
-from lightning_gdyn.sources.tables.cells.numbers import read_numbers, require_numbers
-from lightning_gdyn.sources.tables.cells.sheet import Sheet, counted, encoded, listed
-from lightning_gdyn.sources.tables.encode.nodes import Nodes
+from lightning_gdyn.sources.tables.cells.sheet import Sheet, counted, listed
+from lightning_gdyn.sources.tables.encode.events import Events
 from lightning_gdyn.sources.tables.options import Options
 
-MAX_RELATIONS = 500
-# How far a weight may lie from the median, so that float32 holds a node's total and its reciprocal.
-WEIGHT_RANGE = 1e30
+# A weighting that adds up a column over each pair's rows is called by this and the column's name.
+SUM = "sum:"
+# An amount is held between these multiples of the median, so that no edge is lost and none drowns all the others.
+AMOUNT_RANGE = 1e-3, 1e6
 
 
-def read_weights(sheet: Sheet, column: int, decimal: str | None = None) -> np.ndarray:
-    weights = read_numbers(sheet, column, decimal).values
-    require_numbers(sheet, column, weights, np.isnan(weights), "Give each edge a weight.")
-    return weights
+class EdgeList(NamedTuple):
+    """The `pairs` [2, e], any `weights` [e], and the `relations` [e] as places among their `names`."""
+
+    pairs: np.ndarray
+    weights: np.ndarray | None
+    relations: np.ndarray
+    names: list[str]
 
 
-def _in_range(sheet: Sheet, weights: np.ndarray) -> np.ndarray:
-    """A weight too small to hold is raised, which nothing else can feel. One too large would drown the others."""
-    sizes = abs(weights[weights != 0])
-    if not len(sizes) or float(sizes.max()) <= WEIGHT_RANGE * float(sizes.min()):
-        return weights
-    median = float(np.median(sizes))
-    if sizes.max() > WEIGHT_RANGE * median:
-        row = int(abs(weights).argmax())
-        problem = f"the weight {weights[row]:.3g} is over {WEIGHT_RANGE:.0e} times the median weight, {median:.3g}."
-        sheet.refuse(row, f"{problem} Bring the weights closer together, as log(1 + weight) does.")
-    return np.sign(weights) * np.maximum(abs(weights), median / WEIGHT_RANGE)
-
-
-def read_relations(sheet: Sheet, edge_type: int | None, weights: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
-    """Each row's relation, and their sorted names. The edges of a type that have a negative weight are one more."""
-    codes, types = np.zeros(len(sheet), np.int32), ["positive"]
-    if edge_type is not None:
-        codes, distinct = encoded(sheet.text(edge_type))
-        require(
-            len(distinct) <= MAX_RELATIONS,
-            f"{sheet.name(edge_type)} of {sheet.title} has {len(distinct):,} types of edge, past the limit of "
-            f"{MAX_RELATIONS}. Merge some, or name another column with --edge_type.",
-        )
-        types = [*(" ".join(name.split()) for name in distinct.to_pylist()), "untyped"]
-    negatives = ["negative"] if edge_type is None else [f"{name}, negative" for name in types]
-    codes = codes % len(types) + (0 if weights is None else len(types) * (weights < 0))
-    in_use = np.bincount(codes, minlength=2 * len(types)) > 0
-    every_name = np.array([*types, *negatives], object)
-    names = np.unique(every_name[in_use])
-    return np.searchsorted(names, every_name)[codes], names.tolist()
-
-
-def read_edges(
-    sheet: Sheet,
-    nodes: Nodes,
-    ends: tuple[int, int],
-    weight: int | None,
-    edge_type: int | None,
-    options: Options,
-    known_relations: Sequence[str] | None = None,
-) -> tuple[Edges, dict[str, Edges], str]:
-    """All edges, with the sizes of their weights; those of each relation, if there are several; and a line on them."""
-    weights, directed = None if weight is None else read_weights(sheet, weight), options.directed
-    if weights is not None and options.version > 2:
-        weights = _in_range(sheet, weights)
+def merged(
+    tables: Sequence[Events], size: int, relations: Sequence[str], weighting: str | None, directed: bool
+) -> tuple[Edges, dict[str, Edges]]:
+    """All the edges among `size` nodes, and those of each of these `relations`."""
+    pairs, weights, codes, names = edge_list(tables, weighting, directed)
 
     def of_rows(rows: np.ndarray | slice) -> Edges:
-        edges = Edges.from_pairs(nodes.pairs[:, rows], len(nodes), None if weights is None else abs(weights[rows]))
+        edges = Edges.from_pairs(pairs[:, rows], size, None if weights is None else weights[rows])
         return edges if directed else Edges.symmetric(edges.undirected)
 
-    edges, relations = of_rows(slice(None)), {}
-    if known_relations or edge_type is not None or (weights is not None and (weights < 0).any()):
-        codes, names = read_relations(sheet, edge_type, weights)
-        if known_relations is None:
-            known_relations = names if len(names) > 1 else []
-        relations = {name: of_rows(codes == (names.index(name) if name in names else -1)) for name in known_relations}
+    places = {name: place for place, name in enumerate(names)}
+    return of_rows(slice(None)), {name: of_rows(codes == places.get(name, -1)) for name in relations}
 
-    count = edges.incoming.nnz // (1 if directed else 2)
-    loops = nodes.pairs[0] == nodes.pairs[1]
-    void = loops if weights is None else loops | (weights == 0)
+
+def weightings(tables: Sequence[Events], edges: Edges | None = None) -> list[str]:
+    """The ways to weight these rows, beside `given`. With their `edges` as given, only those that may differ."""
+    weights = {each.table.weight for each in tables if each.weights is not None}
+    names = ["equal", "inverse"] * bool(weights and (edges is None or np.ptp(edges.incoming.data) > 0))
+    counts = edge_list(tables, "count", directed=False).weights if edges else None
+    has_repeats = counts is None or bool(len(counts) and np.ptp(counts))
+    columns = {name for each in tables for name in each.table.units if has_repeats or name not in weights}
+    return names + ["count"] * has_repeats + sorted(SUM + name for name in columns)
+
+
+def edge_list(tables: Sequence[Events], weighting: str | None, directed: bool) -> EdgeList:
+    """The rows of all the `tables`. Under `count` or a sum, those of one pair and relation become one."""
+    weighting, names = weighting or "given", [name for each in tables for name in each.names]
+    starts = np.cumsum([0, *(len(each.names) for each in tables)]).tolist()
+    if weighting != "given":  # A row of weight 0 is no edge, however the others are weighted.
+        tables = [each if each.weights is None or each.weights.all() else each.at(each.weights > 0) for each in tables]
+    pairs = tables[0].pairs if len(tables) == 1 else np.hstack([each.pairs for each in tables])
+    relations = np.concatenate([each.relations + start for each, start in zip(tables, starts, strict=False)])
+    if weighting == "equal" or (weighting == "given" and all(each.weights is None for each in tables)):
+        return EdgeList(pairs, None, relations, names)
+    weights = np.concatenate([_weights(each, weighting) for each in tables])
+    if weighting in ("given", "inverse") or not len(weights):
+        return EdgeList(pairs, weights, relations, names)
+    one, other = pairs if directed else (pairs.min(0), pairs.max(0))
+    keys = np.ravel_multi_index((relations, one, other), (len(names), *[int(pairs.max()) + 1] * 2))
+    order = np.argsort(keys)
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    return EdgeList(pairs[:, order[firsts]], np.add.reduceat(weights[order], firsts), relations[order[firsts]], names)
+
+
+def _weights(events: Events, weighting: str) -> np.ndarray:
+    """Each row's weight. Those of several tables are each in their own median, so that they can be compared."""
+    table, column = events.table, weighting.removeprefix(SUM)
+    if weighting.startswith(SUM) and column in table.units and column in events.numbers:
+        return np.nan_to_num(events.numbers[column] / table.units[column], nan=1).clip(*AMOUNT_RANGE)
+    if weighting == "count" or events.weights is None:
+        return np.ones(len(events.relations))
+    unit = table.units.get(str(table.weight), 1.0)
+    if weighting == "inverse":
+        return unit / events.weights
+    return events.weights / unit if table.name else events.weights
+
+
+def require_weighting(weighting: str | None, tables: Sequence[Events]) -> None:
+    known = list(dict.fromkeys(["given", "equal", *weightings(tables)]))
+    require(weighting in (None, *known), f"--weighting must be one of {listed(known, 12)} here, not {weighting}.")
+
+
+def edges_line(
+    events: Events, sheet: Sheet, edges: Edges, relations: dict[str, Edges], options: Options, notes: list[str]
+) -> str:
+    """What became of one table's rows. The `notes` gain those that were left out or merged."""
+    table, (source, target), weights, directed = events.table, events.pairs, events.weights, options.directed
+    own = [relations[name] for name in events.names if name in relations] if table.name else [edges]
+    count = sum(each.incoming.nnz for each in own) // (1 if directed else 2)
+    described = [each["column"] for each in table.columns]
+    used = {table.source, table.target, table.weight, table.edge_type, *described}
+    unused = [sheet.name(column) for column in range(len(sheet.columns)) if sheet.choice(column) not in used]
+    void = source == target if weights is None else (source == target) | (weights == 0)
     if void.any():
         rows = counted(void.sum(), "row")
         weightless = "" if weights is None else ", or with weight 0"
-        sheet.notes.append(f"{sheet.at(void.argmax())}: left out {rows} from a node to itself{weightless}.")
+        notes.append(f"{sheet.at(void.argmax())}: left out {rows} from a node to itself{weightless}.")
     if repeats := len(sheet) - void.sum() - count:
-        largest = "" if weights is None else "; the largest weight counts"
-        sheet.notes.append(f"{sheet.title}: merged {counted(repeats, 'row')} into an edge listed before{largest}.")
-    unused = [sheet.name(index) for index in range(len(sheet.columns)) if index not in (*ends, weight, edge_type)]
+        largest = "; the largest weight counts" * (weights is not None and options.weighting in (None, "given"))
+        notes.append(f"{sheet.title}: merged {counted(repeats, 'row')} into an edge listed before{largest}.")
     line = (
         f"Edges: {count:,}, {'directed' if directed else 'undirected'}, "
-        f"from {sheet.name(ends[0])} to {sheet.name(ends[1])} of {sheet.title}"
-        + ("" if weight is None else f", weighted by {sheet.name(weight)}")
-        + (f", in {len(relations)} relations ({listed(list(relations))})" if relations else "")
+        f"from {table.source} to {table.target} of {sheet.title}"
+        + ("" if table.weight is None else f", weighted by {table.weight}")
+        + ("" if table.edge_time is None else f", timed by {table.edge_time}")
+        + (f", in {len(events.names)} relations ({listed(events.names)})" if len(events.names) > 1 else "")
+        + (f"; described by {listed(described)}" if described else "")
         + (f"; skipped {listed(unused)}." if unused else ".")
     )
-    return edges, relations, line if len(sheet) else "Edges: none."
+    return line if len(sheet) else "Edges: none."

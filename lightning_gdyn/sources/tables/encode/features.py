@@ -40,6 +40,11 @@ class Feature(ABC):
     def width(self) -> int:
         """The number of columns in the block."""
 
+    @property
+    def fences(self) -> tuple[float, ...]:
+        """Those of its `FeatureBlock`."""
+        return ()
+
     @abstractmethod
     def read(self, rows: Rows, column: int) -> Values:
         """The column's values in another table."""
@@ -73,6 +78,13 @@ class Number(Feature):
     @property
     def width(self) -> int:
         return len(self.varying) + self.marks_gaps
+
+    @property
+    def fences(self) -> tuple[float, ...]:
+        if len(self.scales) != 1:
+            return ()
+        low, high, spread, centre, unit = self.scales[0]
+        return (low - centre) / unit, (high - centre) / unit, spread / unit
 
     def read(self, rows: Rows, column: int) -> Values:
         return read.numbers(rows, column, self.decimal)
@@ -133,7 +145,7 @@ class Category(Feature):
 
     def fit(self, values: Values, seen: np.ndarray) -> Self:
         counts = np.bincount(values.codes(seen)[1], minlength=len(values.names))
-        return replace(self, names=[values.names[code] for code in _commonest(counts, 1, MAX_CATEGORIES)])
+        return replace(self, names=[values.names[code] for code in commonest(counts, 1, MAX_CATEGORIES)])
 
     def encode(self, values: Values) -> Entries:
         rows, codes = values.codes()
@@ -177,7 +189,7 @@ class Text(Category):
         counts, codes = values.counts, values.codes(seen)[1]
         holds = csr_array((np.ones_like(counts.data), counts.indices, counts.indptr), counts.shape)
         texts_with = np.bincount(codes, minlength=counts.shape[0]) @ holds
-        kept = _commonest(np.where(texts_with < len(codes), texts_with, 0), 2, MAX_WORDS)
+        kept = commonest(np.where(texts_with < len(codes), texts_with, 0), 2, MAX_WORDS)
         idf = 1 + np.log((1 + len(codes)) / (1 + texts_with[kept]))
         return replace(self, names=[values.names[word] for word in kept], idf=idf.tolist())
 
@@ -196,7 +208,7 @@ class Text(Category):
         return np.array(self.idf)
 
 
-def _commonest(counts: np.ndarray, least: int, limit: int) -> np.ndarray:
+def commonest(counts: np.ndarray, least: int, limit: int) -> np.ndarray:
     """At most `limit` items with a count of `least` or more, ascending. Items that tie go or stay together."""
     beaten = np.partition(counts, -limit - 1)[-limit - 1] if len(counts) > limit else 0
     return np.flatnonzero((counts >= least) & (counts > beaten))

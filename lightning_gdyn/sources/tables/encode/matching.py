@@ -11,7 +11,7 @@ from lightning_gdyn.sources.tables.cells.numbers import whole_ids
 from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, counted, filled, folded
 from lightning_gdyn.sources.tables.encode.nodes import Nodes, number_nodes, read_ids
 from lightning_gdyn.sources.tables.encode.spelling import refuse_other_spellings
-from lightning_gdyn.sources.tables.options import Options, Reading
+from lightning_gdyn.sources.tables.options import Options
 
 # What databases and data frames export for a missing value.
 NULLS = ["\\N", "NULL", "null", "Null", "(null)", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None"]
@@ -30,21 +30,32 @@ def listed_ids(sheets: list[Sheet], keys: list[int]) -> Column:
     return pa.chunked_array(chunks, pa.string())
 
 
-def match_tables(
-    edges: Sheet, ends: tuple[int, int], sheets: list[Sheet], keys: list[int], prefixes: Reading, options: Options
-) -> Nodes:
-    """Number the nodes, with the `prefixes` of the "ends" and of the tables of "nodes" before their ids."""
-    if any(prefixes["ends"]):
-        edges.notes.append(f"{edges.title}: the two ends are kept apart, by ids such as {''.join(prefixes['ends'])}1.")
-    places = zip([*sheets, edges, edges], [*keys, *ends], [*prefixes["nodes"], *prefixes["ends"]], strict=True)
-    for sheet, column, prefix in places:
+def stacked_ends(sheets: list[Sheet], ends: list[tuple[int, int]], prefixes: list[str], options: Options) -> Sheet:
+    """The sources and the targets of all the tables of edges, one table below the other, each after its prefix."""
+    places = [(sheet, end) for sheet, pair in zip(sheets, ends, strict=True) for end in pair]
+    parts, kind = [sheet.columns[end] for sheet, end in places], pa.int64()
+    if any(prefixes) or not all(pa.types.is_signed_integer(part.type) and not part.null_count for part in parts):
+        parts = [read_ids(*place, prefix, options.legacy) for place, prefix in zip(places, prefixes, strict=True)]
+        kind = pa.string()
+    columns = [
+        pa.chunked_array([chunk for part in parts[side::2] for chunk in part.cast(kind).chunks], kind)
+        for side in (0, 1)
+    ]
+    edges = replace(_below(sheets, columns, ["source", "target"]), notes=[])
+    if prefix := next(filter(None, prefixes), None):
+        edges.notes.append(f"{edges.title}: the two ends are kept apart, by ids such as {prefix}1.")
+    return edges
+
+
+def match_tables(edges: Sheet, sheets: list[Sheet], keys: list[int], prefixes: list[str], options: Options) -> Nodes:
+    """Number the nodes of the `stacked_ends` and of the tables of nodes, which have `prefixes` before their ids."""
+    for sheet, column, prefix in zip(sheets, keys, prefixes, strict=True):
         sheet.columns[column] = read_ids(sheet, column, prefix, options.legacy)
-    sheet, key = (sheets[0], keys[0]) if len(sheets) == 1 else (joined(sheets, keys), 0)
-    nodes = number_nodes(sheet, key, edges, ends)
+    nodes = number_nodes(*joined(sheets, keys), edges)
     if not options.legacy:
         refuse_other_spellings(nodes, edges)
     if options.version > 2 and None in (options.id, options.source, options.target):
-        refuse_few_matches(nodes, edges, ends)
+        refuse_few_matches(nodes, edges)
     return nodes
 
 
@@ -65,7 +76,7 @@ def drop_open_edges(edges: Sheet, ends: tuple[int, int], ids: Column) -> None:
         edges.keep(~is_open)
 
 
-def refuse_few_matches(nodes: Nodes, edges: Sheet, ends: tuple[int, int]) -> None:
+def refuse_few_matches(nodes: Nodes, edges: Sheet) -> None:
     """A table may list only some nodes, and edges may reach only some, but seldom both at once."""
     matched, count = np.count_nonzero(nodes.listed & nodes.linked), np.count_nonzero(nodes.listed)
     if not len(edges) or matched >= FEW_MATCHES * count:
@@ -75,15 +86,17 @@ def refuse_few_matches(nodes: Nodes, edges: Sheet, ends: tuple[int, int]) -> Non
         raise GdynError(
             f"Only {matched:,} of the {count:,} ids in {sheet.name(nodes.key)} of {sheet.title} are ends of edges: "
             f"it has ids like {sheet.cell(nodes.linked[nodes.of_row].argmin(), nodes.key)}, and {edges.title} like "
-            f"{edges.cell(row, ends[end])}. Spell them alike, or name all their columns: --id, --source and --target."
+            f"{edges.cell(row, end)}. Spell them alike, or name all their columns: --id, --source and --target."
         )
 
 
-def joined(sheets: list[Sheet], keys: list[int]) -> Sheet:
-    """The rows of several tables of nodes, one table below the other, with the ids first.
+def joined(sheets: list[Sheet], keys: list[int]) -> tuple[Sheet, int]:
+    """The rows of the tables of nodes, one table below the other, and the column of their ids.
 
     Columns of one name are one column, and a node's rows add to each other, as they do within a table.
     """
+    if len(sheets) == 1:
+        return sheets[0], keys[0]
     cells: dict[str, dict[int, Column]] = {}
     names: dict[str, str] = {}
     for place, (sheet, key) in enumerate(zip(sheets, keys, strict=True)):
@@ -100,10 +113,14 @@ def joined(sheets: list[Sheet], keys: list[int]) -> Sheet:
         blanks = [pa.chunked_array([pa.nulls(len(sheet), kind)]) for sheet in sheets]
         stacked = [parts.get(place, blank).cast(kind) for place, blank in enumerate(blanks)]
         columns.append(pa.chunked_array([chunk for part in stacked for chunk in part.chunks], kind))
+    return _below(sheets, columns, list(names.values())), 0
+
+
+def _below(sheets: list[Sheet], columns: list[Column], names: list[str]) -> Sheet:
     return Sheet(
         " and ".join(dict.fromkeys(sheet.title for sheet in sheets)),
         columns,
-        list(names.values()),
+        names,
         np.concatenate([sheet.rows for sheet in sheets]),
         next((sheet.decimal for sheet in sheets if sheet.decimal), None),
         [note for sheet in sheets for note in sheet.notes],

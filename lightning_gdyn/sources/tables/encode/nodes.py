@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -89,38 +90,48 @@ def read_ids(sheet: Sheet, column: int, prefix: str = "", legacy: bool = False) 
     return pc.binary_join_element_wise(prefix, ids, "") if prefix else ids
 
 
-def number_nodes(nodes: Sheet, key: int, edges: Sheet, ends: tuple[int, int]) -> Nodes:
-    """One pass of hashing over the ids of both tables, which are compared as text."""
-    places = [(nodes, key), (edges, ends[0]), (edges, ends[1])]
-    chunks = [chunk for sheet, column in places for chunk in sheet.text(column).chunks]
-    codes, ids = in_order(*encoded(pa.chunked_array(chunks, pa.string())))
+def number_nodes(nodes: Sheet, key: int, edges: Sheet) -> Nodes:
+    """One pass of hashing over the ids of the table of nodes and of the `edges`' two ends, as text."""
+    ends, places = (
+        pa.chunked_array([chunk for cells in edges.columns for chunk in cells.chunks], edges.columns[0].type),
+        None,
+    )
+    if pa.types.is_integer(ends.type):  # Numbers are quicker to tell apart, and only the distinct ones become text.
+        places, distinct = pd.factorize(ends.to_numpy())
+        ends = pa.chunked_array([distinct]).cast(pa.string())
+    codes, ids = in_order(*encoded(pa.chunked_array([*nodes.text(key).chunks, *ends.chunks], pa.string())))
+    codes = codes if places is None else np.concatenate([codes[: len(nodes)], codes[len(nodes) :][places]])
     found = Nodes(nodes, key, ids.to_numpy(False), codes[: len(nodes)], codes[len(nodes) :].reshape(2, len(edges)))
     if (broken := pc.index(pc.match_substring(ids, "\n"), True).as_py()) >= 0:
         place = int((codes == broken).argmax())
         sheet, row = (nodes, place) if place < len(nodes) else (edges, (place - len(nodes)) % len(edges))
         sheet.refuse(row, "an id holds a line break. Look for a stray quote.")
     if len(edges):
-        _compare(found, edges, ends)
+        _refuse_no_match(found, edges)
     if not found.linked[last := found.of_row[-1]] and folded(found.ids[last]) in TOTALS:
         nodes.refuse(-1, "this looks like a row of totals, not a node. Delete it.")
     return found
 
 
-def _compare(nodes: Nodes, edges: Sheet, ends: tuple[int, int]) -> None:
-    """Say which ids are in one table only, and refuse tables that share none."""
+def _refuse_no_match(nodes: Nodes, edges: Sheet) -> None:
     sheet, linked = nodes.sheet, nodes.linked
     if not (linked & nodes.listed).any():
         sheet.refuse(
             0,
             f"neither {sheet.cell(0, nodes.key)} nor any other id in {sheet.name(nodes.key)} is in {edges.title}, "
-            f"whose ids are like {edges.cell(0, ends[0])}. Ids are compared as text: spell them alike, or name "
+            f"whose ids are like {edges.cell(0, 0)}. Ids are compared as text: spell them alike, or name "
             "their columns with --id, --source and --target.",
         )
+
+
+def note_strays(nodes: Nodes, edges: Sheet, has_table: np.ndarray) -> None:
+    """Say which ids are in one table only. `has_table` marks the nodes [n] of the kinds that any table lists."""
+    sheet, linked, unlisted = nodes.sheet, nodes.linked, has_table & ~nodes.listed
     if count := (nodes.listed & ~linked).sum():
         row = int(linked[nodes.of_row].argmin())
         first = f"{sheet.at(row)}: {sheet.cell(row, nodes.key)}"
         sheet.notes.append(f"{first} is not in {edges.title}; kept {counted(count, 'such node')}, without edges.")
-    if count := (linked & ~nodes.listed).sum():
-        row, end = divmod(int(nodes.listed[nodes.pairs].T.argmin()), 2)
-        first = f"{edges.at(row)}: {edges.cell(row, ends[end])}"
+    if count := unlisted.sum():
+        row, end = divmod(int(unlisted[nodes.pairs].T.argmax()), 2)
+        first = f"{edges.at(row)}: {edges.cell(row, end)}"
         edges.notes.append(f"{first} is not in {sheet.title}; kept {counted(count, 'such node')}, unlabelled.")

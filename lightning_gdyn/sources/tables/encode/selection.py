@@ -27,7 +27,7 @@ CHANCE = 0.01
 
 
 def select_features(
-    rows: Rows, kinds: dict[int, Reading], options: Options, labelled: np.ndarray, test: np.ndarray
+    rows: Rows, kinds: dict[int, Reading], options: Options, labelled: np.ndarray, test: np.ndarray, asked: np.ndarray
 ) -> tuple[list[tuple[Feature, Values]], str]:
     """The features in the order of their columns' names, and a line that says what became of each column.
 
@@ -37,12 +37,13 @@ def select_features(
         options: The user's choices.
         labelled: A mask [n] of the nodes that have a label.
         test: A mask [n] of the test nodes of a split column. Whether they have a label makes no difference.
+        asked: A mask [n] of the nodes of the kind that is predicted.
     """
     sheet = rows.sheet
     keep = sheet.find_all(options.keep, "--keep")
     found = {column: features_of(rows, column, kind) for column, kind in kinds.items() if "kind" in kind}
     keys = {column: keys_of(features[0][1]) for column, features in found.items()}
-    known, wanted = labelled & ~test, _to_predict(rows, list(keys.values()), ~labelled & ~test, test)
+    known, wanted = labelled & ~test, _to_predict(rows, list(keys.values()), asked & ~labelled & ~test, test)
     features: list[tuple[Feature, Values]] = []
     unused = defaultdict(list)
     for column, kind in kinds.items():

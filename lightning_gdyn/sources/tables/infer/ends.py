@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,10 @@ import pyarrow.compute as pc
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.sources.tables.cells.names import END_NAMES, FILLER_WORDS, ID_NAMES, named_ends, stem
 from lightning_gdyn.sources.tables.cells.numbers import is_number, whole_ids
-from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, listed, matches, name_words, shown
+from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, as_text, listed, matches, name_words, shown
+from lightning_gdyn.sources.tables.infer.edge_tables import EdgeSheet
 from lightning_gdyn.sources.tables.infer.overlap import Overlap, holds_both_ends, likeliest_ends, may_be_two_kinds
-from lightning_gdyn.sources.tables.options import Options
+from lightning_gdyn.sources.tables.options import Options, pieces
 
 # Names of an edge's own properties.
 PROPERTIES = {"edge", "row", "weight", "rating", "score", "count", "value", "amount", "distance", "sign", "type"}
@@ -40,7 +42,7 @@ def find_ends(sheet: Sheet, ids: Column, options: Options) -> tuple[int, int]:
 
 def _possible_ends(sheet: Sheet, options: Options) -> list[int]:
     """The columns that have no other role, less those named as an index or as a property of the edge."""
-    taken = {sheet.lookup(options.weight), sheet.lookup(options.edge_type)}
+    taken = {sheet.lookup(options.weight), sheet.lookup(options.edge_type), sheet.lookup(options.edge_time)}
     columns = [column for column, cells in enumerate(sheet.columns) if not pa.types.is_nested(cells.type)]
     for is_other in (
         lambda column: column in taken,
@@ -58,9 +60,9 @@ def _guess(sheet: Sheet, ids: Column, columns: list[int], version: int) -> tuple
     named = named_ends(sheet)
     if len(columns) == 2 or not len(sheet):
         return next((pair for pair in named if set(pair) == set(columns)), (columns[0], columns[1]))
-    distinct = ids.unique()
+    distinct, top = ids.unique(), replace(sheet, columns=[cells[:100_000] for cells in sheet.columns])
     for pair in named:
-        if any(pc.any(pc.is_in(distinct, whole_ids(sheet.text(end)[:100_000]))).as_py() for end in pair):
+        if any(pc.any(pc.is_in(distinct, whole_ids(top.text(end)))).as_py() for end in pair):
             return pair
     overlaps = [Overlap.of(column, whole_ids(sheet.text(column)), distinct) for column in columns]
     if version > 2:
@@ -96,19 +98,30 @@ def _refuse_prefix(sheet: Sheet, columns: list[int], ids: pa.Array) -> None:
                 found.append(prefix[0])
 
 
-def find_keys(sheets: list[Sheet], edges: Sheet, options: Options, is_later: bool) -> list[str | None]:
+def find_keys(sheets: list[Sheet], edges: list[EdgeSheet], options: Options, is_later: bool) -> list[str | None]:
     """The column of ids in each table of nodes; `None` where the rows' numbers serve.
 
     Its name may differ between the tables, and if this `is_later` than a first reading, between then and now.
     """
-    has_id = [sheet.lookup(options.id) is not None for sheet in sheets]
-    lenient = replace(options, id=None) if is_later or any(has_id) else options
-    return [
-        None
-        if not (has or len(edges) or lenient.id is not None or _has_ids(sheet))
-        else sheet.choice(_find_key(sheet, edges, options if has else lenient))
-        for sheet, has in zip(sheets, has_id, strict=True)
-    ]
+    names = [options.id, *pieces(options.id)] if len(sheets) > 1 else [options.id]
+    given = [next((name for name in names if sheet.lookup(name) is not None), None) for sheet in sheets]
+    fallback = None if is_later or any(name is not None for name in given) else options.id
+    found: list[str | None] = []
+    for sheet, name in zip(sheets, given, strict=True):
+        nearest = edges[0] if len(edges) == 1 else max(edges, key=partial(_shared_ids, sheet))
+        own = replace(nearest.options, id=fallback if name is None else name)
+        has_ids = len(nearest.sheet) or own.id is not None or _has_ids(sheet)
+        found.append(sheet.choice(_find_key(sheet, nearest.sheet, own)) if has_ids else None)
+    return found
+
+
+def _shared_ids(sheet: Sheet, edges: EdgeSheet) -> int:
+    """The most cells, among the first rows of one column of `edges`, that the usual column of ids holds."""
+    columns = [sheet.columns[sheet.named(ID_NAMES) or 0], *(cells[:SAMPLE] for cells in edges.sheet.columns)]
+    if pa.types.is_nested(columns[0].type):
+        return 0
+    ids, *others = (whole_ids(as_text(cells)) for cells in columns if not pa.types.is_nested(cells.type))
+    return max((len(ids.filter(pc.is_in(ids, cells))) for cells in others), default=0)
 
 
 def _has_ids(sheet: Sheet) -> bool:
@@ -135,8 +148,9 @@ def _find_key(sheet: Sheet, edges: Sheet, options: Options) -> int:
         return usual
     given = [column for column in map(edges.lookup, (options.source, options.target)) if column is not None]
     named = [end for pair in named_ends(edges)[:1] for end in pair]
-    ends = [whole_ids(edges.text(end)) for end in given or named or _possible_ends(edges, options)]
-    samples = [cells.take(np.arange(0, len(cells), len(cells) // SAMPLE + 1)).unique() for cells in ends]
+    ends, rows = given or named or _possible_ends(edges, options), np.arange(0, len(edges), len(edges) // SAMPLE + 1)
+    sampled = replace(edges, columns=[cells.take(rows) for cells in edges.columns])
+    samples = [whole_ids(sampled.text(end)).unique() for end in ends]
 
     def share_of_ends(cells: Column) -> float:
         """How much of the two likeliest ends a column holds."""
@@ -152,7 +166,7 @@ def _find_key(sheet: Sheet, edges: Sheet, options: Options) -> int:
             continue
         other = share_of_ends(cells := whole_ids(sheet.text(column)))
         if other and (other >= share if is_index else not share or other >= max(0.95, share + 0.05)):
-            linked = np.logical_or.reduce([pc.is_in(cells, end).to_numpy() for end in ends])
+            linked = np.logical_or.reduce([pc.is_in(cells, whole_ids(edges.text(end))).to_numpy() for end in ends])
             if linked.mean() > (0.5 if is_index else 0.9):
                 sheet.notes.append(
                     f"{sheet.title}: the edges name the nodes by {sheet.name(column)}, not by {sheet.name(usual)}."

@@ -11,6 +11,7 @@ from lightning_gdyn.sources.tables.encode.values import Values
 from lightning_gdyn.sources.tables.infer.columns import guess_kind
 from lightning_gdyn.sources.tables.options import Options, Reading, settled
 
+COLUMN_OPTIONS = ("skip", "keep", "categorical", "text")
 ID_WORDS = {"id", "idx", "row", "rownum", "key", "serial", "seq", "uid", "no", "nr", "number", "ref", "phone", "isbn"}
 ID_WORDS |= {"hash", "uuid", "guid", "pk"}
 # So many numbers that all differ and are evenly spaced are a counter, unless their name is that of a measure.
@@ -23,10 +24,7 @@ MASK_WORDS = {"mask", "train", "val", "test", "labelled", "labeled"}
 def infer_kinds(rows: Rows, columns: list[int], options: Options, recorded: list[Reading]) -> dict[int, Reading]:
     """Each column's "kind" and settings, or why it is "skipped". Those not yet `recorded` are inferred."""
     sheet, kinds = rows.sheet, dict[int, Reading]()
-    skip, keep, categorical, text = (
-        set(sheet.find_all(getattr(options, option), f"--{option}"))
-        for option in ("skip", "keep", "categorical", "text")
-    )
+    skip, keep, categorical, text = ({*sheet.find_all(getattr(options, name), f"--{name}")} for name in COLUMN_OPTIONS)
     masks, by_name = named_as_masks(sheet.names), {kind["column"]: kind for kind in recorded}
     for column in columns:
         if column in skip:

@@ -14,69 +14,80 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.sources.tables.cells.names import END_NAMES, ID_NAMES, LABEL_NAMES, named_ends
 from lightning_gdyn.sources.tables.cells.numbers import whole_ids
 from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, folded, is_position, plain_name, shown
-from lightning_gdyn.sources.tables.options import Choice, Options, Reading
-from lightning_gdyn.sources.tables.paths import CONTAINERS, file_and_part, format_of
+from lightning_gdyn.sources.tables.options import Choice, Options, Reading, pieces
+from lightning_gdyn.sources.tables.paths import CONTAINERS, Named, file_and_part, format_of
 from lightning_gdyn.sources.tables.read import arrays, graphs, opening
 from lightning_gdyn.sources.tables.read.header import take_header
 
 
-def unpack(edges: Any, node_tables: list[Any], labels: Any, options: Options) -> tuple[Any, list[Any], Options]:
+def unpack(edges: Named, nodes: Named, labels: Any, options: Options) -> tuple[Named, Named, Options]:
     """A graph object's own nodes, and `labels` that were given apart, as tables. A PyG graph says its task too."""
-    edges, node_tables = opening.in_memory(edges), [*map(opening.in_memory, node_tables)]
-    if arrays.is_pyg(edges):
-        edges, own_nodes, kind = arrays.pyg_tables(edges, options.task, not node_tables and labels is None)
-        node_tables, options = [own_nodes, *node_tables], replace(options, task=kind)
-    elif graphs.is_networkx(edges) and not node_tables:
-        node_tables = [graphs.node_frame(edges, options)]
-    return edges, node_tables if labels is None else arrays.with_labels(node_tables, opening.in_memory(labels)), options
+    edges = {name: opening.in_memory(table) for name, table in edges.items()}
+    names, tables = [*nodes], [*map(opening.in_memory, nodes.values())]
+    if arrays.is_pyg(graph := edges.get("")):
+        edges[""], own_nodes, kind = arrays.pyg_tables(graph, options.task, not tables and labels is None)
+        names, tables, options = ["graph", *names], [own_nodes, *tables], replace(options, task=kind)
+    elif graphs.is_networkx(graph) and not tables:
+        names, tables = [""], [graphs.node_frame(graph, options)]
+    tables = tables if labels is None else arrays.with_labels(tables, opening.in_memory(labels))
+    return edges, dict(zip([*names, "label"], tables, strict=False)), options
 
 
 def open_tables(
-    edges: Any, node_tables: list[Any], options: Options, layouts: Reading, needs_labels: bool
-) -> tuple[Sheet, list[Sheet]]:
-    """The edges and each table of nodes. A graph file's own nodes come first. `layouts` says how each is written."""
-    is_matrix = graphs.is_adjacency(edges) or isinstance(edges, np.ndarray) or any(map(arrays.is_array, node_tables))
-    width = 2 if needs_labels and edges is not None else 1
-    sheets = [
-        _checked(_open_nodes(table, is_matrix, options, layouts.setdefault(f"nodes {place}", {}), needs_labels), width)
-        for place, table in enumerate(node_tables, 1)
-    ]
-    title, attributes = "edge table", None
-    if isinstance(edges, Path) and format_of(edges) in graphs.GRAPH_SUFFIXES:
-        ids = {cell for sheet in sheets for cell in _likely_ids(sheet, options).to_pylist()}
-        title, (edges, attributes) = edges.name, graphs.read_graph(edges, ids, options)
-    elif isinstance(edges, Path) and format_of(edges) in CONTAINERS and not sheets:
-        file, layout = file_and_part(edges)[0], layouts.setdefault("nodes 1", {})
+    edges: Named, nodes: Named, options: Options, layouts: Reading, needs_labels: bool
+) -> tuple[dict[str, Sheet], list[Sheet]]:
+    """Each table of edges and of nodes. A graph file's own nodes come first. `layouts` says how each is written."""
+    first = next(iter(edges.values()))
+    is_matrix = graphs.is_adjacency(first) or isinstance(first, np.ndarray) or any(map(arrays.is_array, nodes.values()))
+    width, sheets = 2 if needs_labels and first is not None else 1, []
+    for place, (name, table) in enumerate(nodes.items(), 1):
+        sheet = _open_nodes(table, is_matrix, options, layouts.setdefault(f"nodes {place}", {}), needs_labels)
+        sheets.append(_checked(sheet if isinstance(table, Path) else replace(sheet, title=name or sheet.title), width))
+    if isinstance(first, Path) and format_of(first) in CONTAINERS and not sheets:
+        file, layout = file_and_part(first)[0], layouts.setdefault("nodes 1", {})
         sheets = [_checked(opening.open_file(file, options, layout, of_nodes=True, by_name=True), width)]
     require(
-        sheets or attributes is not None,
+        sheets or any(map(_is_graph_file, edges.values())),
         "Give --nodes, the table with the labels."
-        + (
-            ""
-            if edges is not None
-            else " If a stored run was given its tables in Python, give them again there, as `data`."
-        ),
+        + " If a stored run was given its tables in Python, give them again there, as `data`." * (first is None),
     )
-    edges = graphs.edge_frame([] if edges is None else edges, options)
-    edge_sheet = _open(edges, title, options, layouts.setdefault("edges", {}))
-    if not len(edge_sheet) and len(edge_sheet.columns) < 2:
-        edge_sheet = opening.from_frame(pd.DataFrame(columns=END_NAMES[0]), title)
-    require(
-        len(edge_sheet.columns) > 1, f"{edge_sheet.title} has one column, and needs two. Check it, or give --delimiter."
-    )
-    if not options.legacy and options.source is None and (matrix := graphs.written_matrix(edge_sheet)) is not None:
-        edge_sheet = opening.from_frame(graphs.edge_frame(matrix), edge_sheet.title)
-        edge_sheet.notes.append(f"{edge_sheet.title} is read as a matrix of shape {list(matrix.shape)}.")
-    _take_headers(edge_sheet, sheets, options)
+    opened = {
+        name: _open_edges(table, name, sheets, options, layouts.setdefault(f"edges {name}".strip(), {}))
+        for name, table in edges.items()
+    }
+    _take_headers([sheet for sheet, _ in opened.values()], sheets, options)
+    for sheet, attributes in opened.values():
+        if attributes is not None:
+            # The user's own table has the last word on a column that both have.
+            taken = {folded(name) for each in sheets for name in each.names}
+            attributes = attributes[[name for name in attributes if folded(name) not in taken]]
+            if len(attributes.columns) or not sheets:
+                sheets.insert(0, opening.from_frame(attributes, sheet.title))
+    return {name: sheet for name, (sheet, _) in opened.items()}, sheets
+
+
+def _is_graph_file(table: Any) -> bool:
+    return isinstance(table, Path) and format_of(table) in graphs.GRAPH_SUFFIXES
+
+
+def _open_edges(
+    edges: Any, name: str, sheets: list[Sheet], options: Options, layout: Reading
+) -> tuple[Sheet, pd.DataFrame | None]:
+    """The edges, and the nodes' attributes if they come in a graph file."""
+    title, attributes = name or "edge table", None
+    if _is_graph_file(edges):
+        ids = {cell for sheet in sheets for cell in _likely_ids(sheet, options).to_pylist()}
+        title, (edges, attributes) = edges.name, graphs.read_graph(edges, ids, options)
+    sheet = _open(graphs.edge_frame([] if edges is None else edges, options), title, options, layout)
+    if not len(sheet) and len(sheet.columns) < 2:
+        sheet = opening.from_frame(pd.DataFrame(columns=END_NAMES[0]), title)
+    require(len(sheet.columns) > 1, f"{sheet.title} has one column, and needs two. Check it, or give --delimiter.")
+    if not options.legacy and options.source is None and (matrix := graphs.written_matrix(sheet)) is not None:
+        sheet = opening.from_frame(graphs.edge_frame(matrix), sheet.title)
+        sheet.notes.append(f"{sheet.title} is read as a matrix of shape {list(matrix.shape)}.")
     if format_of(Path(title)) == ".mtx":
-        edge_sheet.notes.append(f"{title}: its first row is taken for node {int('0' not in ids)}.")
-    if attributes is not None:
-        # The user's own table has the last word on a column that both have.
-        taken = {folded(name) for sheet in sheets for name in sheet.names}
-        attributes = attributes[[name for name in attributes if folded(name) not in taken]]
-        if len(attributes.columns) or not sheets:
-            sheets.insert(0, opening.from_frame(attributes, title))
-    return edge_sheet, sheets
+        sheet.notes.append(f"{title}: its first row is taken for node {int('0' not in ids)}.")
+    return sheet, attributes
 
 
 def open_new_rows(table: Any, title: str, options: Options, names: Sequence[Choice]) -> Sheet:
@@ -132,34 +143,39 @@ def _likely_ids(sheet: Sheet, options: Options) -> Column:
     return whole_ids(sheet.text(top.lookup(options.id, *ID_NAMES) or 0))
 
 
-def _take_headers(edges: Sheet, node_sheets: list[Sheet], options: Options) -> None:
+def _take_headers(edge_sheets: list[Sheet], node_sheets: list[Sheet], options: Options) -> None:
     def keys(sheet: Sheet, *choices: Choice) -> list[int]:
         numbered = [sheet.numbered(str(choice)) for choice in choices]
         return [usual if column is None else column for usual, column in enumerate(numbered)]
 
     def names_any(row: list[str], *choices: Choice) -> bool:
-        return any(choice and not is_position(choice) and plain_name(str(choice)) in row for choice in choices)
+        names = [name for choice in choices if choice for name in (str(choice), *pieces(choice))]
+        return any(not is_position(name) and plain_name(name) in row for name in names)
+
+    def likely_ends(edges: Sheet) -> list[Column]:
+        named = named_ends(edges) if options.version > 2 and options.source is None else []
+        ends = named[0] if named else keys(edges, options.source, options.target)
+        return [edges.text(end) for end in ends if not pa.types.is_nested(edges.columns[end].type)]
 
     def names_edges(row: list[str]) -> bool:
-        asked = names_any(row, options.source, options.target, options.weight, options.edge_type)
+        asked = names_any(row, options.source, options.target, options.weight, options.edge_type, options.edge_time)
         return asked or any(set(pair) <= set(row) for pair in END_NAMES)
 
     def names_nodes(row: list[str]) -> bool:
         usual = row[0] in ID_NAMES or not (set(row).isdisjoint(ID_NAMES) or set(row).isdisjoint(LABEL_NAMES))
         return usual or names_any(row, options.id, options.label, options.split_column, options.time)
 
-    ends = keys(edges, options.source, options.target)
-    listed_ids = [sheet.text(keys(sheet, options.id)[0])[1:] for sheet in node_sheets]
-    take_header(edges, ends, names_edges, listed_ids, options.version)
-    if not options.legacy and not edges.names:
-        _drop_sizes(edges)
-        # A single row above the edges may give the graph's size, as in Matrix Market.
-        _refuse_nodes_above(edges, listed_ids if len(edges.above) > 1 else [], may_repeat=False)
-    if options.version > 2 and options.source is None and (named := named_ends(edges)):
-        ends = list(named[0])
+    texts = [sheet for sheet in edge_sheets if not sheet.names]
+    listed_ids = [sheet.text(keys(sheet, options.id)[0])[1:] for sheet in node_sheets if texts]
+    for edges in texts:
+        take_header(edges, keys(edges, options.source, options.target), names_edges, listed_ids, options.version)
+        if not options.legacy and not edges.names:
+            _drop_sizes(edges)
+            # A single row above the edges may give the graph's size, as in Matrix Market.
+            _refuse_nodes_above(edges, listed_ids if len(edges.above) > 1 else [], may_repeat=False)
     for sheet in node_sheets:
         if not sheet.names:
-            linked = [edges.text(end) for end in ends if not pa.types.is_nested(edges.columns[end].type)]
+            linked = [cells for edges in edge_sheets for cells in likely_ends(edges)]
             take_header(sheet, keys(sheet, options.id), names_nodes, linked, options.version)
             _refuse_nodes_above(sheet, [] if options.legacy else linked, may_repeat=True)
     for sheet in node_sheets:
