@@ -17,6 +17,8 @@ LEAST_LOSS = 0.1
 # Weights cannot speak for the rest if this share of it is unlike every labelled node, or they leave this share of the
 # labels.
 MOST_UNMATCHED, LEAST_LEFT = 0.1, 0.1
+# How common each class is among the rest is known only if the model explains this share of the classes.
+LEAST_EXPLAINED = 0.3
 # For a calibration, weights are evened out until they leave this share.
 LEAST_CALIBRATED = 0.25
 # In a random sample, classes with one label hold at most about so many times the labels of those with two.
@@ -69,12 +71,15 @@ class Representation:
         found.weights = found.weights * shift.weights
         if audited is not None:
             return found
+        if fitted.task.kind == "regression":
+            found.rivals.append(found.rivals[0] * comparison.by_value(held))
         left = effective_size(shift.weights)
         found.holds = shift.unmatched <= MOST_UNMATCHED and left >= max(MIN_LABELS, LEAST_LEFT * len(held.nodes))
+        found.holds &= not shift.is_by_value and (shift.ratios is None or _explained(held) >= LEAST_EXPLAINED)
         found.caveat = shift.difference + (
             ", so each counts by how much it resembles the rest. "
             if found.holds
-            else ", and too few of them resemble it. So no score is promised, and the confidence may be too high. "
+            else ", and no weights make up for that. So no score is promised, and the confidence may be too high. "
         )
         found.caveat += _audit_sentence(found, fitted.task.kind == "binary", len(rest))
         return found
@@ -86,6 +91,12 @@ class Representation:
         while weights.any() and effective_size(weights) < LEAST_CALIBRATED * np.count_nonzero(weights):
             weights = weights**0.9
         return self.held.at(resampled(weights, len(weights))) if weights.any() else self.held
+
+
+def _explained(held: HeldOut) -> float:
+    """The share of the variance of the classes that their held-out chances explain."""
+    classes = np.eye(held.scores.shape[1], dtype=np.float32)[held.labels.clip(max=held.scores.shape[1] - 1)]
+    return float(1 - np.square(held.scores.numpy() - classes).mean() / classes.var(0).mean())
 
 
 def _audited_ratios(audit: HeldOut) -> np.ndarray:

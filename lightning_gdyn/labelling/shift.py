@@ -18,10 +18,12 @@ SAMPLE, COLUMNS, FEWEST_NODES = 5000, 24, 20
 SLOPE_PRIOR, RATIO_PRIOR = 0.25, 1.0
 # A difference counts if chance would give it this seldom.
 SIGNIFICANCE = 1e-3
-# Classes are corrected only if they alone explain this share of the difference. Else they follow from the traits.
-CLASSES_SHARE = 0.85
+# Classes are corrected only if they alone explain this share of the difference, or for two classes the
+# second share. Else they follow from the traits.
+CLASSES_SHARE, SOUGHT_SHARE = 0.85, 0.35
+VALUES = "predicted values"
 FAR_HOPS = 3
-DEBUG = {}
+TILTS = np.linspace(-4, 4, 33)
 
 
 class Shift(NamedTuple):
@@ -32,12 +34,14 @@ class Shift(NamedTuple):
         weights: How many of the rest each of them stands for, up to a factor: [h].
         ratios: How many times as common each class is among the rest, if the labels were drawn by class.
         unmatched: The share of the rest that is unlike every one of them.
+        is_by_value: Whether they differ most in the predicted quantity itself.
     """
 
     difference: str
     weights: np.ndarray
     ratios: np.ndarray | None
     unmatched: float
+    is_by_value: bool = False
 
 
 class Comparison:
@@ -71,9 +75,7 @@ class Comparison:
             scores *= ratios
             offsets = np.log(scores.sum(1)) * (found is not None)
         if self.task.kind == "regression":
-            traits["predicted values"] = _quantiles(
-                self.task.decode(torch.from_numpy(scores)).numpy()[:, 0], held.labels[:, 0]
-            )
+            traits[VALUES] = _quantiles(self.task.decode(torch.from_numpy(scores)).numpy()[:, 0], held.labels[:, 0])
         elif self.by_confidence:
             traits["confidence"] = scores.max(1) / (scores.sum(1) if self.has_classes else 1)
         design = np.column_stack([*traits.values()]) - 0.5
@@ -88,21 +90,33 @@ class Comparison:
             return Shift(difference, weights, found, unmatched)
         name, gap = max(zip(traits, gaps, strict=True), key=lambda pair: abs(pair[1]))
         difference = f"The labelled nodes have {'higher' if gap > 0 else 'lower'} {name} than the rest"
-        return Shift(difference, np.exp(logits[:count]), None, unmatched)
+        return Shift(difference, np.exp(logits[:count]), None, unmatched, name == VALUES)
+
+    def by_value(self, held: HeldOut) -> np.ndarray:
+        """The weights [h] under which the `held` quantities would be right if they had been drawn by their values.
+
+        They grow as exp(θ · rank), with the θ that gives those nodes the mean prediction of the rest.
+        """
+        ranks, predicted = _quantiles(held.labels[:, 0], held.labels[:, 0]), held.scores[:, 0].numpy()
+        own, wanted = _quantiles(predicted, predicted), _quantiles(self.scores[:, 0], predicted).mean()
+        return min(
+            (np.exp(tilt * ranks) for tilt in TILTS), key=lambda each: abs(np.average(own, weights=each) - wanted)
+        )
 
     def _ratios(self, design: np.ndarray, is_rest: np.ndarray, chances: np.ndarray, chance: _Odds) -> np.ndarray | None:
-        """r, if the classes explain the difference about as well as the traits do, and nearly as well as both."""
-        alone = _odds(design[:, :0], is_rest, chances)
-        if not self._counts(chance, alone, chances.shape[1] - 1):
+        """r, if the classes explain the difference about as well as the traits do, and nearly as well as both.
+
+        One of two classes is often sought through its traits, as frauds are. Then it is r beside those traits.
+        """
+        alone, classes = _odds(design[:, :0], is_rest, chances), chances.shape[1]
+        if not self._counts(chance, alone, classes - 1):
             return None
         seen, both = _odds(design, is_rest), _odds(design, is_rest, chances)
         slack = 2 * design.shape[1]  # So much deviance may go to the traits' slopes by chance.
-        is_main = chance.deviance - alone.deviance + slack > CLASSES_SHARE * (chance.deviance - both.deviance)
-        DEBUG.update(
-            share=(chance.deviance - alone.deviance + slack) / (chance.deviance - both.deviance),
-            dev=seen.deviance - alone.deviance,
-        )
-        return alone.ratios if is_main and alone.deviance < seen.deviance + slack else None
+        share = (chance.deviance - alone.deviance + slack) / (chance.deviance - both.deviance)
+        if share > CLASSES_SHARE and alone.deviance < seen.deviance + slack:
+            return alone.ratios
+        return both.ratios if classes == 2 and share > SOUGHT_SHARE and self._counts(seen, both, 1) else None
 
     def _counts(self, simpler: _Odds, fuller: _Odds, parameters: int) -> bool:
         """The test of the likelihood ratio."""
