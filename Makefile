@@ -1,27 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 READY := .venv/ready
+TOOLS := .venv/tools
 
 .PHONY: demo test wheel gpu benchmark reproduce
 
 demo: $(READY)
 	$(BIN)/python scripts/demo.py
 
-test: $(READY)
+test: $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
-wheel: $(READY)
+wheel: $(TOOLS)
 	scripts/check_wheel.sh
 
-gpu: $(READY)
+gpu: $(TOOLS)
 	$(BIN)/python scripts/check_gpu.py
 
-benchmark: $(READY)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
+benchmark: $(TOOLS)
+	$(PIP) '.[benchmark]'
 	$(BIN)/python scripts/benchmark.py
 
 reproduce: $(READY)
@@ -29,5 +31,9 @@ reproduce: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(PIP) .
+	touch $@
+
+$(TOOLS): $(READY)
+	$(PIP) '.[dev,text]'
 	touch $@

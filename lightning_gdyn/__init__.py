@@ -32,6 +32,7 @@ _FOLDERS = (
 _MODULES = {
     **{name: f"workflows.{name}" for name in ("diagnose", "sweep")},
     "label": "labelling.api",
+    "suggest": "labelling.suggestions.api",
     "explain": "labelling.explain",
     **dict.fromkeys(("NodeClassifier", "NodeRegressor", "load"), "labelling.node_models"),
     "reproduce": "papers",

@@ -7,6 +7,7 @@ from lightning_gdyn.estimators.folds import Folds, HeldOut
 from lightning_gdyn.estimators.lp import LabelPropagation
 from lightning_gdyn.estimators.members import (
     Boosting,
+    ClassNames,
     CrossFitted,
     KernelRidge,
     LabelSpreading,
@@ -21,6 +22,7 @@ from lightning_gdyn.estimators.training_set import TrainingSet
 __all__ = [
     "BoostedTrees",
     "Boosting",
+    "ClassNames",
     "Contributions",
     "CrossFitted",
     "Estimator",

@@ -10,6 +10,8 @@ from lightning_gdyn.features.labels import GatedLabels, NeighborLabels, TwoHopLa
 from lightning_gdyn.features.neighborhoods import Neighborhoods
 from lightning_gdyn.features.smoothed import Smoothed
 from lightning_gdyn.features.structure import Centrality, InverseWalkLengths, Position
+from lightning_gdyn.features.text_model import TextModel
+from lightning_gdyn.features.text_vectors import TextVectors
 
 __all__ = [
     "Bag",
@@ -34,6 +36,8 @@ __all__ = [
     "Rescaled",
     "Smoothed",
     "Standardized",
+    "TextModel",
+    "TextVectors",
     "TwoHopLabels",
     "TwoHopMeans",
 ]

@@ -59,7 +59,7 @@ def label(
     require(not misplaced, f"label makes its own splits, on the whole graph; drop {', '.join(sorted(misplaced))}.")
     settings = LabelSettings(**{name: table_options.pop(name) for name in NAMES if name in table_options})
     tables = reader = Tables(edges, nodes, metric=settings.metric, **table_options)
-    check_outputs(out, report, [*tables.input_files, *([checkpoint_in(update)] if update else [])])
+    check_outputs(out, report, [*tables.input_files, *tables.class_files, *([checkpoint_in(update)] if update else [])])
     if save:
         check_folder(default_root_dir)
     with importing_only(allow_imports) if update else nullcontext():

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators import FittedBlend, HeldOut
+from lightning_gdyn.estimators import ClassNames, FittedBlend, HeldOut, KernelBlend
 from lightning_gdyn.estimators.blend.estimator import BUILT_IN
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.labelling.assessment import Assessment, RankingAssessment, in_class
 from lightning_gdyn.labelling.edge_choices import advise_on_directions, with_chosen_edges
 from lightning_gdyn.labelling.model import Labelling
+from lightning_gdyn.labelling.named_classes import NamedClasses
 from lightning_gdyn.labelling.options import LabelSettings
 from lightning_gdyn.labelling.problem import Setup, given_labels, set_up
 from lightning_gdyn.labelling.representation import MIN_LABELS, Representation, wild_labels
@@ -46,6 +47,8 @@ def label_graph(
     tables: Tables, source: TableSource, settings: LabelSettings, earlier: Labelling | None = None
 ) -> Outcome:
     """Label the `source` that `tables` gave. With an `earlier` labelling, keep its members, steps and weights."""
+    named = NamedClasses.of(source)
+    source = named.source
     given, device = given_labels(source), choose_device(settings.accelerator)
     is_for_blend = not settings.members and {"LP"} != {*(settings.methods or ())} <= {*BUILT_IN}
     setup = set_up(tables, replace(source, is_for_blend=is_for_blend), given, settings)
@@ -58,8 +61,9 @@ def label_graph(
     with isolated(settings.seed):
         # Known positives lie close together, but so do the unknown ones, which are too few in the rest to show it.
         compared = rest[:0] if setup.calibration is Ranking else rest
-        fitted, held_out, count = _fit(problem, settings, setup.held_out, compared, earlier)
-    if not len(held_out.nodes):
+        fitted, held_out, count = _fit(problem, settings.blend(named.members), setup.held_out, compared, earlier)
+    given, held_out = named.without_stand_ins(given, held_out)
+    if len(given.nodes) and not len(held_out.nodes):
         log.warning(
             "The labels are too few to estimate a score from, and the confidence is not calibrated. Label at least "
             f"{MIN_LABELS} nodes, and a few of each class."
@@ -84,10 +88,9 @@ def label_graph(
 
 
 def _fit(
-    problem: Problem, settings: LabelSettings, chosen: np.ndarray | None, rest: np.ndarray, earlier: Labelling | None
+    problem: Problem, blend: KernelBlend, chosen: np.ndarray | None, rest: np.ndarray, earlier: Labelling | None
 ) -> tuple[FittedBlend, HeldOut, int]:
     """The blend, its held-out labels unless they are too few, and by how many labels its members were chosen."""
-    blend = settings.blend()
     if earlier and (reason := why_afresh(earlier, problem)):
         log.warning(f"{reason}, so the earlier run's choices are made afresh.")
     elif earlier:
@@ -111,7 +114,9 @@ def _representation(
     if setup.calibration is Ranking or not len(held.nodes):
         return Representation.even(held)
     # A network's fits on folds are less sure than its last, on any nodes.
-    has_networks = any(member.weight and member.family not in BUILT_IN for member in fitted.members)
+    has_networks = any(
+        member.weight and member.family not in (*BUILT_IN, ClassNames.family) for member in fitted.members
+    )
     return Representation.of(fitted, held, rest, audited, by_confidence=not has_networks)
 
 

@@ -20,18 +20,24 @@ class _Parser(OneLineParser):
 
 
 def command(name: str, args: list[str]) -> None:
-    parser = _Parser(prog=f"gdyn {name}", description="Label every node of your own graph.")
-    _add_options(parser, label, Tables, Dataset)
+    options = parse_options(name, args, label, out="predictions.csv")
+    print(json.dumps(label(**options).attrs["expected"]))
+
+
+def parse_options(name: str, args: list[str], call: Any, out: str) -> dict[str, Any]:
+    """The arguments of a `call` that reads tables, and by default writes to `out`."""
+    parser = _Parser(prog=f"gdyn {name}", description=call.__doc__.partition("\n")[0])
+    _add_options(parser, call, Tables, Dataset)
     parser.add_argument("--config", action="config", help="A YAML file of these options, such as RUN/label.yaml.")
-    parser.set_defaults(out="predictions.csv")
+    parser.set_defaults(out=out)
     options = parser.instantiate(parser.parse_args(args)).as_dict()
     require_saved(options)
     repeated = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in ("--edges", "--nodes"):
         repeated.add_argument(flag, action="append", default=[])
     options |= {flag: tables for flag, tables in vars(repeated.parse_known_args(args)[0]).items() if len(tables) > 1}
-    check_outputs(options["out"], options["report"], list(map(str, options.pop("config", None) or ())))
-    print(json.dumps(label(**options).attrs["expected"]))
+    check_outputs(options["out"], options.get("report"), list(map(str, options.pop("config", None) or ())))
+    return options
 
 
 def _add_options(parser: OneLineParser, *callables: Any) -> None:

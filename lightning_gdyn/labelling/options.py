@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
@@ -80,8 +80,9 @@ class LabelSettings(LabelOptions):
     def has_threshold(self) -> bool:
         return bool(self.precision or self.recall)
 
-    def blend(self) -> KernelBlend:
-        return KernelBlend(self.methods, self.members, budget=self.budget, seed=self.seed)
+    def blend(self, more: Sequence[Estimator] = ()) -> KernelBlend:
+        methods = self.methods or (BUILT_IN if more and not self.members else None)
+        return KernelBlend(methods, [*(self.members or ()), *more] or None, budget=self.budget, seed=self.seed)
 
     def saved(self) -> dict[str, Any]:
         """As plain data. The metric is saved with the task, and the device belongs to the machine."""

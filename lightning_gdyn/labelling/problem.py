@@ -42,7 +42,7 @@ class Setup(NamedTuple):
 def given_labels(source: Source) -> GivenLabels:
     assert source.kind
     nodes = np.flatnonzero(labelled(source.labels, source.kind))
-    require(len(nodes), "No node has a label. Label some, or name their column with --label.")
+    require(len(nodes), "No node has a label. Label some, as gdyn suggest proposes, or name their column with --label.")
     return GivenLabels(nodes, canonical(source.labels[nodes], source.kind), list(source.columns or []))
 
 

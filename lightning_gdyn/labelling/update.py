@@ -37,9 +37,10 @@ def require_same_columns(earlier: Labelling, tables: Tables) -> None:
     others = [name for name in lists if not {*getattr(now, name)} <= {*getattr(then, name)}]
     others += [
         name
-        for name in ("directed", "edge_type", "edge_time", "weighting")
+        for name in ("directed", "edge_type", "edge_time", "weighting", "text_model")
         if getattr(now, name) and not getattr(then, name)
     ]
+    others += ["classes"] * (now.classes not in (None, then.classes))
     flags = " and ".join(f"--{name}" for name in others)
     require(not others, f"--update reads the columns as the earlier run did. Drop {flags}, or label afresh without it.")
 

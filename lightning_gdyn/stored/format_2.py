@@ -13,7 +13,7 @@ MOVED = {f"kernels.{name}": f"features.{name}" for name in ("NodeFeatures", "Nei
 NEWER_SETTINGS = {
     "graph.Adjacency": ["edge_type"],
     "models.Blend": ["kernels"],
-    "data.Tables": ["audit", "edge_time", "kinds", "weighting"],
+    "data.Tables": ["audit", "edge_time", "kinds", "weighting", "text_model", "classes"],
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import compress
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -69,6 +70,10 @@ class Tables(Dataset):
             table of nodes describes the kind that it is named after.
         weighting: What the edges weigh: `given`, `equal`, `inverse`, the `count` of a pair's rows, or their sum in a
             column, as `sum:amount`. By default `label` lets held-out labels choose, and other commands take `given`.
+        text_model: A sentence-transformers model that reads the text too: its name on the Hugging Face Hub, or its
+            folder. It needs the extra `text`.
+        classes: The classes' names, separated by commas, or a table with the columns `name` and `description`. With
+            a text model, `label` then needs no example of a class.
         reading: What an earlier run inferred, as its `label.yaml` or `source.reading` holds it, so that nothing is
             guessed again. It counts only for the same options and for files of the same names.
     """
@@ -104,6 +109,8 @@ class Tables(Dataset):
         kinds: dict[str, str] | list[str] | str | None = None,
         weighting: str | None = None,
         reading: dict | None = None,
+        text_model: str | None = None,
+        classes: list[str] | dict[str, str] | str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -155,6 +162,12 @@ class Tables(Dataset):
             day_first=day_first,
             version=(reading or {}).get("version", VERSION),
         )
+        self.class_files = [Path(classes).expanduser()] if isinstance(classes, str | PathLike) else []
+        if text_model is not None or classes is not None:
+            from lightning_gdyn.sources.tables.read.classes import text_options  # pandas is slow to import.
+
+            self.init_args |= (found := text_options(text_model, classes, self.options))
+            self.options = replace(self.options, **found)
 
     def with_encoder(self, encoder: Encoder) -> Self:
         """The same tables, read as `encoder` read earlier ones: into the same features, relations and classes.

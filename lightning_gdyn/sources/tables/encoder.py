@@ -17,6 +17,7 @@ from lightning_gdyn.sources.source import FeatureBlock
 from lightning_gdyn.sources.tables.cells.names import ID_NAMES
 from lightning_gdyn.sources.tables.cells.sheet import Sheet, encoded, listed
 from lightning_gdyn.sources.tables.encode.edges import edge_list
+from lightning_gdyn.sources.tables.encode.embedding import Embedding
 from lightning_gdyn.sources.tables.encode.events import EdgeTable, Events, after, read_events
 from lightning_gdyn.sources.tables.encode.features import Category, Code, Date, Entries, Feature, Number, Text, Vector
 from lightning_gdyn.sources.tables.encode.kinds import NodeTable
@@ -33,7 +34,7 @@ from lightning_gdyn.tasks.task import TaskKind
 log = logging.getLogger(__name__)
 
 FEATURES: dict[str, type[Feature]] = {
-    kind.__name__: kind for kind in (Number, Date, Vector, Category, Code, Text, Summary)
+    kind.__name__: kind for kind in (Number, Date, Vector, Category, Code, Text, Embedding, Summary)
 }
 
 

@@ -43,7 +43,14 @@ class Options:
     delimiter: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    text_model: str | None = None
+    classes: dict[str, str] | None = None
+    suggesting: bool = False  # The nodes' cells are kept, to be shown beside the suggestions.
     version: int = VERSION
+
+    @property
+    def may_lack_labels(self) -> bool:
+        return bool(self.suggesting or self.classes)
 
     @property
     def legacy(self) -> bool:

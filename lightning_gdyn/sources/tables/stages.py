@@ -13,21 +13,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lightning_gdyn.features.text_model import TextModel
 from lightning_gdyn.graph import Edges
 from lightning_gdyn.graph.graph import HostFeatures
 from lightning_gdyn.sources.labels import labelled
 from lightning_gdyn.sources.source import Source
 from lightning_gdyn.sources.tables.cells.sheet import Sheet, listed
 from lightning_gdyn.sources.tables.encode.edges import SUM, edges_line, merged, require_weighting
+from lightning_gdyn.sources.tables.encode.embedding import embeddings, under_model
 from lightning_gdyn.sources.tables.encode.events import Events, after
 from lightning_gdyn.sources.tables.encode.features import Feature
 from lightning_gdyn.sources.tables.encode.kinds import distinct_kinds, kinds_line
 from lightning_gdyn.sources.tables.encode.legacy import legacy_columns, legacy_matrix
-from lightning_gdyn.sources.tables.encode.nodes import Nodes
+from lightning_gdyn.sources.tables.encode.nodes import Nodes, Rows
 from lightning_gdyn.sources.tables.encode.selection import features_line, select_features
 from lightning_gdyn.sources.tables.encode.splits import read_audit, read_split, read_times
+from lightning_gdyn.sources.tables.encode.suggestions import answers_only
 from lightning_gdyn.sources.tables.encode.summaries import summaries_of, summarised
 from lightning_gdyn.sources.tables.encode.targets import Targets, no_targets, read_flags, read_targets
+from lightning_gdyn.sources.tables.encode.unlabelled import awaited_labels
 from lightning_gdyn.sources.tables.encode.values import Values
 from lightning_gdyn.sources.tables.encoder import Encoder
 from lightning_gdyn.sources.tables.infer.edge_tables import ROLES, for_nodes
@@ -55,6 +59,8 @@ class TableSource(Source):
         is_for_blend: Whether only the blend will be fitted to it, as `is_timed` requires.
         summary: What was read, for the user.
         notes: What was skipped or assumed, for the user.
+        awaited: The names of the columns of labels, if no node has one yet.
+        rows: The table of nodes, if it was read for suggestions.
     """
 
     scaled_by_nodes = True
@@ -66,6 +72,8 @@ class TableSource(Source):
     is_for_blend: bool = False
     summary: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    awaited: list[str] = field(default_factory=list)
+    rows: Rows | None = None
 
     def scaled_by(self, seen: np.ndarray) -> TableSource:
         """The same, with the features' scales, categories and words taken from the nodes `seen` alone."""
@@ -120,9 +128,12 @@ def read_tables(
     `reading` holds the choices that have been made, and gains the others. In an `inductive` run nothing of the other
     nodes may reach a training node, so no feature summarises the edges.
     """
+    if options.text_model and not earlier:
+        TextModel(options.text_model).probe()  # A model that cannot be had is reported before any other work.
     edge_tables, node_tables, options = unpack(edge_tables, node_tables, labels, options)
-    needs_labels = options.label is not False and not earlier
+    needs_labels = options.label is not False and not earlier and not options.may_lack_labels
     opened, sheets = open_tables(edge_tables, node_tables, options, reading.setdefault("files", {}), needs_labels)
+    sheets = answers_only(sheets, options)
     types = {each.name(at): str(cells.type) for each in sheets for at, cells in enumerate(each.columns)}
     types = {name: kind for name, kind in types.items() if kind != "string"}
 
@@ -154,11 +165,14 @@ def read_tables(
 
     if earlier:
         reading["label"] = replace(earlier, options=options).label_columns(sheet)
-    names = settled(reading, "label", find_labels, nodes, others, sheets[-len(node_tables) :], options)
+    awaited = awaited_labels(nodes, options) if options.may_lack_labels and not earlier else []
+    names = (
+        [] if awaited else settled(reading, "label", find_labels, nodes, others, sheets[-len(node_tables) :], options)
+    )
     label_columns = [sheet.find(name, "--label") for name in names]
     targets = _targets(nodes, label_columns, edges, test, options, reading, earlier)
     known = labelled(targets.labels, targets.kind)
-    others = [column for column in others if column not in label_columns]
+    others = [column for column in others if column not in label_columns and sheet.name(column) not in awaited]
 
     source = TableSource(edges, targets.labels, None, splits, targets.kind, targets.columns, nodes.ids)
     source.relations, source.times, source.events = relations, times, events
@@ -191,6 +205,9 @@ def read_tables(
         _labels_line(targets, known.sum(), [*map(sheet.name, label_columns)]),
         feature_line,
     ]
+    source.awaited = awaited
+    if options.suggesting:
+        source.rows = Rows(replace(sheet, columns=[*sheet.columns]), nodes.key, nodes.ids, nodes.of_row)
     sheet.columns.clear()
     nodes.parsed.clear()
     pa.default_memory_pool().release_unused()
@@ -242,13 +259,12 @@ def _features(
         line = f"Features: {listed(names) or 'none'}, as in version 0.1.0."
         return partial(_fit_legacy, found, nodes.listed), line
     if earlier:
-        encoder, own = (
-            replace(encoder, features=earlier.features),
-            [each for each in earlier.features if each.kind != "summary"],
-        )
+        encoder = replace(encoder, features=under_model(earlier.features, options.text_model))
+        own = [each for each in encoder.features if each.kind != "summary"]
         return partial(_encoded, encoder, earlier.values(nodes, events)), features_line(own, {})
     kinds = infer_kinds(nodes, columns, options, reading.setdefault("columns", []))
     features, line = select_features(nodes, kinds, options, *masks)
+    features += embeddings(features, nodes, options.text_model)
     summaries = summaries_of(events, options.directed)
     features += zip(summaries, summarised(summaries, events, len(nodes), encoder.now), strict=True)
     return partial(_fit, encoder, features), line

@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from lightning_gdyn import estimators
 from lightning_gdyn.estimators import (
+    ClassNames,
     CrossFitted,
     FittedMember,
     Folds,
@@ -29,7 +30,7 @@ from lightning_gdyn.estimators.blend.recipes import linear
 from lightning_gdyn.estimators.members.boosting import HISTOGRAM_COST
 from lightning_gdyn.estimators.members.member import hop_cost
 from lightning_gdyn.estimators.stack.weights import Stack
-from lightning_gdyn.features import Bag
+from lightning_gdyn.features import Bag, TextModel, TextVectors
 from lightning_gdyn.graph import Adjacency, SparseMatrix
 from lightning_gdyn.kernels import DegreeScaled, Gaussian, Metapath
 from tests.estimators.blend.problems import Tables
@@ -53,6 +54,13 @@ class NeighborVote(Member):
         return rows.nodes.hop(fitted.key, Adjacency().mean, rows.nodes.labels[:, :-1])[rows.index]
 
 
+class EveryOtherWord(TextModel):
+    """It gives each class the words that `Tables` makes common in it."""
+
+    def encode(self, texts):
+        return np.float32([np.arange(30) % len(texts) == int(text) for text in texts])
+
+
 def members(training):
     """The default blend's, and those that it takes only on larger graphs or when they are given."""
     others = [
@@ -62,6 +70,7 @@ def members(training):
         CrossFitted(ResidualPropagation(Gaussian(hops=1), steps=5, keep="last"), "an RP"),
         CrossFitted(LabelPropagation(steps=3, keep="last"), "an LP"),
         Line(),
+        ClassNames(dict.fromkeys(training.task.columns, ""), EveryOtherWord("none"), TextVectors([7], 30)),
         NeighborVote(),
     ]
     planned = {member.name: member for member in [*KernelBlend().plan(training).members, *others]}

@@ -7,10 +7,9 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.sources.splits import Split
 from lightning_gdyn.sources.tables.cells.dates import read_dates
 from lightning_gdyn.sources.tables.cells.names import PARTS
-from lightning_gdyn.sources.tables.cells.numbers import read_numbers, require_numbers
-from lightning_gdyn.sources.tables.cells.sheet import Sheet, encoded, folded
+from lightning_gdyn.sources.tables.cells.numbers import gaps, read_numbers, require_numbers
+from lightning_gdyn.sources.tables.cells.sheet import Sheet, encoded, filled, folded, matches
 from lightning_gdyn.sources.tables.encode.nodes import Nodes
-from lightning_gdyn.sources.tables.encode.values import numbers_or_flags
 
 
 def parts_of_rows(sheet: Sheet, column: int) -> np.ndarray:
@@ -45,8 +44,9 @@ def read_times(nodes: Nodes, column: int, day_first: bool | None) -> tuple[np.nd
 def read_audit(nodes: Nodes, column: int) -> np.ndarray:
     """A mask [n] of the nodes that were drawn at random. A blank says no."""
     sheet = nodes.sheet
-    values, words, _ = numbers_or_flags(sheet, column)
-    if (bad := words | ~(np.isnan(values) | np.isin(values, (0, 1)))).any():
+    cells = sheet.text(column)  # Each of several tables may say it in its own way.
+    is_drawn = matches(cells, r"(?i)^(true|yes|1([.,]0+)?)$")
+    if (bad := filled(cells) & ~(is_drawn | gaps(cells) | matches(cells, r"(?i)^(false|no|0([.,]0+)?)$"))).any():
         row = int(bad.argmax())
         sheet.refuse(row, f"--audit needs yes, no or a blank in each row, and finds {sheet.cell(row, column)}.")
-    return nodes.gather(column, values) == 1
+    return nodes.gather(column, np.where(is_drawn, 1, np.nan)) == 1
