@@ -3,6 +3,8 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 READY := .venv/ready
 TOOLS := .venv/tools
+# pip would compile every module on one core. Here all cores do, or else the first import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test wheel gpu benchmark reproduce
 
@@ -32,6 +34,7 @@ reproduce: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) .
+	-$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib
 	touch $@
 
 $(TOOLS): $(READY)

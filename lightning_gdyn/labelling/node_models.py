@@ -218,7 +218,7 @@ def load(
         labelling.prepare()
     task = labelling.task
     options = {name: value for name, value in vars(labelling.encoder.options).items() if value not in (None, [])}
-    options = {name: value for name, value in options.items() if name not in ("task", "version")}
+    options = {name: value for name, value in options.items() if name not in ("task", "version", "suggesting")}
     settings = labelling.notes["settings"] | {"metric": task.metric, "directed": options.pop("directed")}
     model = (NodeRegressor if task.kind == "regression" else NodeClassifier)(
         **labelling.files | settings, table_options=options

@@ -104,6 +104,8 @@ CASES = {
     "bfloat16": (lambda: JKNet(norm="batch", bias=False, **STEADY), {}),
 }
 STEADY = {"hidden": 8, "dropout": 0, "input_dropout": 0}
+# Three processes repeat only the cases in which their number matters.
+ON_THREE = ["rp", "rp by columns", "rp gaussian", "lp regression star", "gcn", "gcn binary batches", "pmlp star"]
 PRECISIONS = {"float64": "64-true", "bfloat16": "bf16-mixed"}
 
 
@@ -188,7 +190,8 @@ def commands(devices, nodes=1):
 
 
 def main(devices, nodes):
-    outcomes = {name: run(name, devices, nodes) for name in CASES} | {"printed": commands(devices, nodes)}
+    names = ON_THREE if devices * nodes == 3 else CASES
+    outcomes = {name: run(name, devices, nodes) for name in names} | {"printed": commands(devices, nodes)}
     for name in SAMPLED:
         strategy = GraphStrategy() if name == "gcn" else "auto"
         outcomes[f"sampled {name}"] = run_sampled(name, devices, nodes, strategy=strategy)

@@ -17,7 +17,7 @@ import torch
 from lightning_gdyn import Placement, evaluate
 from lightning_gdyn.runs.launch import placement
 from lightning_gdyn.runtime.processes import ProcessGroup
-from tests.runs.several_devices import CASES, SAMPLED, commands, graph, run, run_sampled
+from tests.runs.several_devices import CASES, ON_THREE, SAMPLED, commands, graph, run, run_sampled
 
 LOOPBACK = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
 ENVIRONMENT = os.environ | {
@@ -89,8 +89,8 @@ def test_two_and_three_processes_give_what_one_gives(gdyn):
             if name != "batch norm":  # Its statistics follow the first process's batches.
                 expected = run_sampled(name, 1, accumulate_grad_batches=devices)
                 torch.testing.assert_close(outcome["weights"], expected["weights"])
-        for name, expected in alone.items():
-            where, outcome = f"{name} on {devices}", first[name]
+        for name in ON_THREE if devices == 3 else CASES:
+            where, outcome, expected = f"{name} on {devices}", first[name], alone[name]
             assert len(list(Path(f"{devices}/{name}").iterdir())) == 1, where
             for other in others:
                 torch.testing.assert_close(other[name]["weights"], outcome["weights"], rtol=0, atol=0, msg=where)
@@ -108,7 +108,7 @@ def test_two_and_three_processes_give_what_one_gives(gdyn):
             pd.testing.assert_frame_equal(pd.DataFrame(outcome["ntk"]), pd.DataFrame(expected["ntk"]), rtol=1e-3)
             error = (outcome["scores"] - expected["scores"]).abs().max() / expected["scores"].abs().max()
             assert error < (1e-10 if "float64" in name else 1e-5), where
-        assert first["gcn regression float64 terminated"]["weights"]["network.spare"] == 1
+        assert devices == 3 or first["gcn regression float64 terminated"]["weights"]["network.spare"] == 1
         assert json.loads(first["printed"]) == json.loads(printed)
         assert not any(other["printed"] for other in others)
         pd.testing.assert_frame_equal(*(pd.read_csv(f"{size}/predictions.csv") for size in (1, devices)))

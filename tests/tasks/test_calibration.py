@@ -49,7 +49,7 @@ def test_a_rare_class_is_not_contradicted_for_being_rare():
 
 def test_the_conformal_margin_is_the_right_order_statistic():
     errors = np.arange(1.0, 30)[:, None]
-    assert ConformalInterval.fit(reached(0 * errors), errors) == ConformalInterval(27, 27)
+    assert ConformalInterval.fit(reached(0 * errors), -errors) == ConformalInterval(27, 27)
 
 
 def test_precision_and_recall_are_scikit_learns():
