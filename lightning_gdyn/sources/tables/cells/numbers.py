@@ -55,7 +55,7 @@ def read_numbers(sheet: Sheet, column: int, decimal: str | None = None, currenci
         sheet: The table.
         column: Its column.
         decimal: The decimal mark, if neither the sheet nor the cells show it.
-        currencies: Whether to read the names and rarer signs of currencies, and (1.5) as −1.5.
+        currencies: Whether to read the names and rarer signs of currencies, and (1.5) and 1.5- as −1.5.
     """
     cells, decimal = sheet.columns[column], sheet.decimal or decimal
     if cells.type != pa.string() or decimal != ",":
@@ -94,6 +94,7 @@ def _plain(text: Column, currencies: bool) -> Column:
     text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     if currencies:
         text = pc.replace_substring_regex(text, r"^\((.*\d.*)\)$", r"-\1")
+        text = pc.replace_substring_regex(text, r"^([\d., ']*\d[.,]\d+)-$", r"-\1")
         text = pc.replace_substring_regex(text, rf"^(-?){CURRENCY} ?(-?\d)", r"\1\4")
         text = pc.replace_substring_regex(text, rf"(\d) ?{CURRENCY}$", r"\1")
     return pc.replace_substring_regex(text, r"[$€£¥] ?| ?[$€£¥%]$", "")
