@@ -14,8 +14,16 @@ REAL_DATA = Path(os.environ["GDYN_DATA"]).resolve() if os.environ.get("GDYN_DATA
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+    if item.get_closest_marker("gpu") and not (torch.cuda.is_available() or hasattr(torch, "sim")):
         pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu(request, monkeypatch):
+    """Only a test that asks for a GPU finds one."""
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 def loopback_only(host, *args, lookup=socket.getaddrinfo, **kwargs):

@@ -1,10 +1,13 @@
-"""The GPU path: for real where there is a GPU, and on the meta device everywhere.
+"""The GPU path: for real where there is a GPU, and everywhere on a simulated one and on the meta device.
 
 A meta tensor has no values, so reading one on the host raises, and so does mixing it with a CPU tensor.
 """
 
+import subprocess
+import sys
 from itertools import islice
 
+import numpy as np
 import pytest
 import torch
 from pytorch_lightning.accelerators import MPSAccelerator
@@ -34,10 +37,15 @@ from lightning_gdyn import (
     Trees,
     evaluate,
     fit,
+    label,
+    load,
+    suggest,
 )  # fmt: skip
 from lightning_gdyn.estimators.lp import LabelWalk
 from lightning_gdyn.propagation import Schedule, System
 from lightning_gdyn.propagation.system import fitting_operator
+from tests.cases import ROOT
+from tests.labelling.graphs import of_kind, without
 from tests.reference import random_data
 
 META = Placement(torch.device("meta"))
@@ -135,3 +143,32 @@ def test_a_blend_on_a_gpu_scores_nearly_as_on_the_cpu_and_its_checkpoint_moves(m
     assert (cpu.scores - gpu.scores).abs().mean() < 0.02  # Rounding can move a tree's threshold or a search's step.
     moved = evaluate(gpu.folder / "checkpoints/best.ckpt", random_data(), accelerator="cpu")
     torch.testing.assert_close(moved.scores, gpu.scores)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["multiclass", "binary", "multilabel", "regression"])
+def test_a_labelling_on_a_gpu_is_nearly_that_of_the_cpu_and_scores_new_nodes_on_either(kind):
+    edges, nodes = of_kind(kind, 90)
+    earlier, (new_edges, new_nodes) = without(edges, nodes, nodes["id"][-3:])
+    options = {"label": "label", "methods": "RP,LP" if kind == "multilabel" else None}
+    tables = [label(*earlier, accelerator=device, **options) for device in ("cpu", "cuda")]
+    np.testing.assert_allclose(*(each.select_dtypes(float) for each in tables), atol=0.05)
+    models = [load(tables[1].attrs["folder"], accelerator=device) for device in ("cpu", "cuda")]
+    found = (each.predict_new(new_nodes, new_edges).select_dtypes(float) for each in models)
+    np.testing.assert_allclose(*found, atol=1e-3)
+
+
+@pytest.mark.gpu
+def test_a_report_and_suggestions_are_made_on_a_gpu(tmp_path):
+    edges, nodes = of_kind("multiclass", 90)
+    label(edges, nodes, label="label", methods="LP", report="report.html", accelerator="cuda", save=False)
+    assert "Would a GNN help?" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    cpu, gpu = (suggest(edges, nodes, label="label", count=3, accelerator=device) for device in ("cpu", "cuda"))
+    assert cpu.equals(gpu)
+
+
+def test_the_tests_for_a_gpu_pass_on_a_simulated_one():
+    command = [sys.executable, "-m", "pytest", "-p", "tests.simulated_gpu", "-m", "gpu", "--tb=short", __file__]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-5000:]
+    assert "skipped" not in done.stdout

@@ -4,6 +4,7 @@ This is nearest-neighbour distance matching (Milà et al. 2022; Linnenbrink et a
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -33,30 +34,36 @@ labels with their places, both [rows, any]. Unless asked to be exact, it may mis
 
 
 def label_groups(
-    nodes: KnownNodes, labelled: np.ndarray, rest: np.ndarray, columns: Sequence[Descriptor]
+    nodes: KnownNodes, labelled: np.ndarray, rest: np.ndarray, columns: Sequence[Descriptor], tested: int = SAMPLE
 ) -> np.ndarray | None:
     """The group [m] of each of the `labelled` nodes, or `None` if they lie no closer together than the `rest` do.
 
     The most alike are joined first, until a label's nearest outside its group is no nearer than the nearest label of a
-    node in `rest`. Both lists are shuffled. The test costs O(512 · m · d), and grouping O(m · 8192 · d) at most.
+    node in `rest`. Both lists are shuffled. The test is on the first `tested` labels, and costs O(512 · m · d).
+    Grouping costs O(m · 8192 · d) at most.
     """
     if (count := len(labelled)) < 2 or len(rest) < 2:
         return None
-    rows = np.r_[labelled, _of_like_degree(nodes, labelled[:SAMPLE], rest)]
+    tested = min(count, tested, SAMPLE)
+    rows = np.r_[labelled, _of_like_degree(nodes, labelled[:tested], rest)]
     measures = [_by_columns(nodes, rows, count, columns)] if columns else []
     measures += (
         [_by_neighbors(nodes, rows, count, own) for own in (False, True)] if nodes.graph.edges.incoming.nnz else []
     )
-    groups = DisjointSet(())
+    close = []
     for likeness in measures:
         own, others = (
             _nearest(likeness, places, 1, exact=True)[0][:, 0]
-            for places in (np.arange(min(count, SAMPLE)), np.arange(count, len(rows)))
+            for places in (np.arange(tested), np.arange(count, len(rows)))
         )
-        if _lie_closer(own, others):
-            groups = groups or DisjointSet(range(count))
-            _join(groups, *_nearest(likeness, np.arange(count), NEAREST), np.sort(others))
-    return np.unique(_roots(groups), return_inverse=True)[1] if groups.n_subsets < len(groups) else None
+        if excess := _excess(own, others):
+            close.append((-excess, len(close), likeness, np.sort(others)))
+    if not close:
+        return None
+    groups = DisjointSet(range(count))
+    joins = [_joins(groups, *_nearest(each, np.arange(count), NEAREST), usual) for _, _, each, usual in sorted(close)]
+    list(zip_longest(*joins))  # Level by level and the plainest measure first, so that weak links fill up no group.
+    return np.unique(_roots(groups), return_inverse=True)[1] if groups.n_subsets < count else None
 
 
 def _of_like_degree(nodes: KnownNodes, labelled: np.ndarray, rest: np.ndarray) -> np.ndarray:
@@ -68,17 +75,21 @@ def _of_like_degree(nodes: KnownNodes, labelled: np.ndarray, rest: np.ndarray) -
     return rest[places + steps]
 
 
-def _lie_closer(own: np.ndarray, others: np.ndarray) -> bool:
-    """Two labels are often each other's nearest, so they count as half as many."""
+def _excess(own: np.ndarray, others: np.ndarray) -> float:
+    """By what share more labels than other nodes pass the levels, on average; or 0 if chance could explain that.
+
+    Two labels are often each other's nearest, so they count as half as many.
+    """
     levels = np.quantile(others, LEVELS, method="higher")
     found, usual = ((each[:, None] > levels).mean(0) for each in (own, others))
     pooled = (found * len(own) + usual * len(others) + 1) / (len(own) + len(others) + 2)
     errors = np.sqrt(pooled * (1 - pooled) * (2 / len(own) + 1 / len(others)))
-    return bool((found - usual > LEAST_EXCESS + STANDARD_ERRORS * errors).any())
+    is_sure = (found - usual > LEAST_EXCESS + STANDARD_ERRORS * errors).any()
+    return float((found - usual).clip(min=0).mean() * is_sure)
 
 
-def _join(groups: DisjointSet, likeness: np.ndarray, nearest: np.ndarray, usual: np.ndarray) -> None:
-    """Kruskal's algorithm on each label's `nearest` [m, k]. No group takes over an eighth of many labels."""
+def _joins(groups: DisjointSet, likeness: np.ndarray, nearest: np.ndarray, usual: np.ndarray) -> Iterator[None]:
+    """Kruskal's algorithm on each label's `nearest` [m, k], a level at a time. No group passes an eighth of many."""
     count, distinct = len(nearest), np.unique(likeness)
     largest = max(count // 8, min(8, count // 3))
     owners, places = np.nonzero(likeness > usual[0])
@@ -90,6 +101,7 @@ def _join(groups: DisjointSet, likeness: np.ndarray, nearest: np.ndarray, usual:
         for one, other in links[done : (done := int(np.sum(strengths > level)))].tolist():
             if groups.subset_size(one) + groups.subset_size(other) <= largest:
                 groups.merge(one, other)
+        yield
         roots = _roots(groups)
         outside = np.where(roots[nearest] == roots[:, None], UNLIKE, likeness).max(1)
         if np.mean(usual.searchsorted(outside) + usual.searchsorted(outside, "right")) <= len(usual):

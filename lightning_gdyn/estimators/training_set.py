@@ -88,14 +88,20 @@ class TrainingSet:
     ) -> None:
         """Hide together the labels that are more alike, by these `columns` or by neighbours, than other nodes are.
 
-        The mask `rest` [n] may limit those other nodes. The labels in the mask `audited` [n] each stay alone.
+        The mask `rest` [n] may limit those other nodes. The labels in the mask `audited` [n] each stay alone,
+        unless they too lie close to others.
         """
         nodes, rows = self.unlabelled, self.view.rows
         is_rest = np.isin(nodes.order, rows, invert=True) & (rest is None or rest[nodes.order])
-        free = np.ones(len(rows), bool) if audited is None else ~audited[rows]
-        if (found := label_groups(nodes, rows[free], nodes.order[is_rest], columns)) is not None:
-            groups = found.max() + np.cumsum(~free)
-            groups[free] = found
+        others, is_audited = nodes.order[is_rest], np.zeros(len(rows), bool) if audited is None else audited[rows]
+        places = np.argsort(~is_audited, kind="stable")
+        found = label_groups(nodes, rows[places], others, columns, is_audited.sum()) if is_audited.any() else None
+        if found is None:
+            places = np.flatnonzero(~is_audited)
+            found = label_groups(nodes, rows[places], others, columns)
+        if found is not None:
+            groups = found.max() + 1 + np.arange(len(rows))
+            groups[places] = found
             nodes.recording.originals[GROUPS] = torch.from_numpy(groups.astype(np.int32))
             self.folds = Folds.stratified(self.strata, self.placement, groups)
             self._label(rows)

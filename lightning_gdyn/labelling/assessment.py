@@ -36,7 +36,7 @@ class Assessment:
     Attributes:
         labelling: The model.
         problem: What it was fitted on.
-        representation: The test nodes of a split column if there are any, and else labels that the blend held out.
+        representation: The test nodes of a split column, or labels that the blend held out.
         rest: The nodes that are predicted.
         shows_skill: Whether the blend's lead over a constant guess is more than the choice among members explains.
         groups: The group of each node's label [n], if labels were held out in groups.
@@ -83,7 +83,7 @@ class Assessment:
         return [self._expected(metric, guess) for metric in {metric.name: metric for metric in metrics}.values()]
 
     def _expected(self, metric: Metric, guess: np.ndarray) -> ExpectedScore:
-        found, is_tested = self.representation, len(self.problem.split.test) > 0
+        found, is_tested = self.representation, self.nodes[0] in self.problem.split.test
         parts = metric, self.predictions.scored_by(metric), self.labels, guess, len(self.rest)
         if not found.holds or (found.caveat and isinstance(metric, AveragePrecision)):
             return expected_score(*parts).without_interval()
@@ -104,8 +104,8 @@ class Assessment:
         if self.labelling.task.kind == "regression":
             errors = np.nan_to_num(abs(self.scores.values - self.labels)).sum(1)
         errors = self.representation.weights * (errors - np.average(errors, weights=self.representation.weights))
-        return max(
-            DEPENDENCE, np.square(np.bincount(self.groups[self.nodes], errors)).sum() / max(errors @ errors, 1e-30)
+        return DEPENDENCE * max(
+            1.0, np.square(np.bincount(self.groups[self.nodes], errors)).sum() / max(errors @ errors, 1e-30)
         )
 
     @property

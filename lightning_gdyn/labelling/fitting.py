@@ -18,7 +18,7 @@ from lightning_gdyn.labelling.named_classes import NamedClasses
 from lightning_gdyn.labelling.options import LabelSettings
 from lightning_gdyn.labelling.problem import Setup, given_labels, set_up
 from lightning_gdyn.labelling.representation import MIN_LABELS, Representation, wild_labels
-from lightning_gdyn.labelling.update import changes, chosen_on, still_held_out, why_afresh
+from lightning_gdyn.labelling.update import changes, chosen_on, joins_earlier_labels, still_held_out, why_afresh
 from lightning_gdyn.runtime.devices import choose_device, device_sentence
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.sources import Problem, Tables
@@ -65,8 +65,8 @@ def label_graph(
     given, held_out = named.without_stand_ins(given, held_out)
     if len(given.nodes) and not len(held_out.nodes):
         log.warning(
-            "The labels are too few to estimate a score from, and the confidence is not calibrated. Label at least "
-            f"{MIN_LABELS} nodes, and a few of each class."
+            "The labels are too few to estimate a score from, and the confidence is not calibrated. It takes "
+            f"{MIN_LABELS} labels in classes that have more than one."
         )
     _name_wild_labels(fitted, held_out)
     if is_afresh and len(held_out.nodes):
@@ -74,7 +74,9 @@ def label_graph(
     found = _representation(setup, fitted, held_out, rest, setup.audited)
     labelling = Labelling.of(fitted, tables, given, held_out, _calibration(setup, found, settings))
     rest = np.setdiff1d(rest, given.nodes)
-    if len(test := problem.split.test):
+    # Test nodes have their copies among the training nodes too, and an audit is known to be random.
+    test = problem.split.test[: None if fitted.groups is None and setup.audited is None else 0]
+    if len(test):
         assert fitted.unreached is not None
         parts = fitted.known_scores[test].cpu(), fitted.unreached[test].numpy(force=True)
         found = _representation(setup, fitted, HeldOut(test, problem.labels[test], *parts), rest)
@@ -94,7 +96,10 @@ def _fit(
     if earlier and (reason := why_afresh(earlier, problem)):
         log.warning(f"{reason}, so the earlier run's choices are made afresh.")
     elif earlier:
-        return earlier.refit(blend, problem), still_held_out(earlier, problem, chosen), chosen_on(earlier)
+        fitted = earlier.refit(blend, problem)
+        if not joins_earlier_labels(earlier, fitted):
+            return fitted, still_held_out(earlier, problem, chosen), chosen_on(earlier)
+        log.warning("New labels lie close to earlier ones, so the earlier run's choices are made afresh.")
     fitted = blend.fit(problem, chosen, rest)
     labels = problem.labels[problem.split.train]
     judged = len(labels) if labels.ndim > 1 else np.sum(np.bincount(labels)[labels] > 1)

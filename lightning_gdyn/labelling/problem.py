@@ -16,6 +16,7 @@ from lightning_gdyn.sources import Problem, Source, Split, Tables
 from lightning_gdyn.sources.labels import canonical, labelled
 from lightning_gdyn.tasks import Accuracy, AveragePrecision
 from lightning_gdyn.tasks.calibration import CALIBRATIONS, Calibration, Ranking
+from lightning_gdyn.tasks.coding import tame_range
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +130,18 @@ def _with_metric(problem: Problem, positive: int | None, is_default: bool) -> Pr
         f"{type(metric).__name__} scores classes, and these labels are quantities. Use RMSE or MAE, or give --task.",
     )
     metric.bind(torch.from_numpy(labels))
-    return problem.with_task(task.with_settings(metric=metric))
+    return problem.with_task(
+        task.with_settings(metric=metric, **_tame_scale(labels) if task.kind == "regression" else {})
+    )
+
+
+def _tame_scale(labels: np.ndarray) -> dict[str, list[float]]:
+    """The mean and scale without any wild labels, which would leave float32 no digits for the others."""
+    values = torch.from_numpy(labels).double()
+    tame = labels.clip(*tame_range(values, values).numpy())
+    scale = np.nanstd(tame, 0)
+    is_changed = not np.array_equal(tame, labels, equal_nan=True) and scale.all()
+    return {"mean": np.nanmean(tame, 0).tolist(), "scale": scale.tolist()} if is_changed else {}
 
 
 def _nodes_to_hold_out(source: Source, train: np.ndarray) -> np.ndarray | None:

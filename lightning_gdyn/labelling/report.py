@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import lightning_gdyn
+from lightning_gdyn.graph import Placement
 from lightning_gdyn.labelling.assessment import Assessment, in_class
 from lightning_gdyn.labelling.expectation import calibration_error, reliability
 from lightning_gdyn.labelling.fitting import Outcome
@@ -40,7 +41,7 @@ def write_report(path: str | PathLike, title: str, outcome: Outcome, **options: 
         if len(problem.split.train) >= MIN_LABELS:
             split = split_by_fraction(problem.split.train, 0.75, 0.25, np.random.default_rng(options["seed"]))
             with logging_from(logging.WARNING):  # It is another job, called as a user would call it.
-                diagnosis = lightning_gdyn.diagnose(problem.with_split(split), **options)
+                diagnosis = lightning_gdyn.diagnose(problem.to(Placement()).with_split(split), **options)
             aside = "This compares simple models with each other. It changes none of the predictions above."
             sections += [Section("Would a GNN help?", [diagnosis.finding, aside]), *diagnosis.sections()[1:]]
     write_page(path, f"Labels for {title}", sections)

@@ -1,6 +1,6 @@
 """Which held-out labels speak for the unlabelled nodes, and how much each counts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -65,16 +65,21 @@ class Representation:
             ratios = _audited_ratios(held) if comparison.has_classes else None
             shift = comparison.shift(held, ratios, finds_ratios=False)
         found = cls(held, *_counted(fitted, held), None if ratios is None else ratios.tolist())
-        if not shift or (shift.ratios is None and effective_size(shift.weights) > (1 - LEAST_LOSS) * len(held.nodes)):
+        if not shift:
+            return found
+        left, is_matched = effective_size(shift.weights), shift.unmatched <= MOST_UNMATCHED
+        if is_matched and shift.ratios is None and left > (1 - LEAST_LOSS) * len(held.nodes):
             return found
         found.rivals = [found.weights, *(each * shift.weights for each in found.rivals)]
         found.weights = found.weights * shift.weights
         if audited is not None:
-            return found
+            doubt = (
+                f"{shift.difference}, even those of the audit. So it seems not to be random, and no score is promised."
+            )
+            return found if is_matched else replace(found, caveat=doubt, holds=False)
         if fitted.task.kind == "regression":
             found.rivals.append(found.rivals[0] * comparison.by_value(held))
-        left = effective_size(shift.weights)
-        found.holds = shift.unmatched <= MOST_UNMATCHED and left >= max(MIN_LABELS, LEAST_LEFT * len(held.nodes))
+        found.holds = is_matched and left >= max(MIN_LABELS, LEAST_LEFT * len(held.nodes))
         found.holds &= not shift.is_by_value and (shift.ratios is None or _explained(held) >= LEAST_EXPLAINED)
         found.caveat = shift.difference + (
             ", so each counts by how much it resembles the rest. "

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.estimators import HeldOut
+from lightning_gdyn.estimators import FittedBlend, HeldOut
 from lightning_gdyn.labelling.expectation import score_of
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.options import LabelSettings
@@ -73,6 +73,14 @@ def why_afresh(earlier: Labelling, problem: Problem) -> str | None:
     if is_same.mean() < LEAST_UNCHANGED:
         return "Many of the earlier labels have changed"
     return "A label is now negative" if labels.min() < 0 <= earlier.given.labels.min() else None
+
+
+def joins_earlier_labels(earlier: Labelling, fitted: FittedBlend) -> bool:
+    """Whether a new label is in a group with one that the earlier model learnt from, whose score is then no test."""
+    if (groups := fitted.groups) is None:
+        return False
+    was_fitted = np.isin(earlier.numbers(fitted.problem.ids), earlier.train)
+    return bool((np.intersect1d(groups[was_fitted], groups[~was_fitted]) >= 0).any())
 
 
 def still_held_out(earlier: Labelling, problem: Problem, chosen: np.ndarray | None) -> HeldOut:

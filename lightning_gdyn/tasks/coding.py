@@ -12,7 +12,7 @@ from lightning_gdyn.tasks.task import MultiClass, Regression, Task
 # A quantity's logarithm is tried if the quantity is at least this skewed. With less, the two fits hardly differ.
 LEAST_SKEW = 0.5
 # A label may be wild if it lies this many times as far from the median as all but this share of them, or but one.
-WILD_DISTANCE, WILD_SHARE = 3.0, 0.01
+WILD_DISTANCE, WILD_LOG_DISTANCE, WILD_SHARE = 3.0, 2.0, 0.01
 
 
 @dataclass
@@ -106,9 +106,13 @@ class Quantities(Coding):
         floor = torch.where(least >= 0, (least / 2).maximum(1e-6 * offset), -torch.inf)
         order = torch.arange(len(offset), device=offset.device)
         plain = cls("identity", order, False, offset, floor, logarithmic & False, shift, torch.ones_like(offset))
-        tamed = replace(plain, bounds=_tame_range(targets))
-        logarithms = replace(plain, logarithmic=logarithmic)
-        return [*[logarithms] * bool(logarithmic.any()), plain, *[tamed] * bool(tamed.is_wild(targets).any())]
+        tamed = replace(plain, bounds=tame_range(targets, amounts))
+        first = tamed if tamed.is_wild(targets).any() else plain
+        return [
+            *[replace(first, logarithmic=logarithmic)] * bool(logarithmic.any()),
+            first,
+            *[plain] * (first is tamed),
+        ]
 
     def is_wild(self, targets: Tensor) -> Tensor:
         """A mask [m] of the `targets` that are out of bounds."""
@@ -133,12 +137,22 @@ class Quantities(Coding):
         self.smearing = ratio.nan_to_num(1, 1)
 
 
-def _tame_range(targets: Tensor) -> Tensor:
-    distances = (targets - targets.nanmedian(0).values).abs()
-    rank = min(len(targets), 2 + int(WILD_SHARE * len(targets)))
-    usual = distances.nan_to_num(0).topk(rank, 0).values[-1]
-    is_tame = (distances <= WILD_DISTANCE * usual) | ((usual == 0) & targets.isfinite())
+def tame_range(targets: Tensor, amounts: Tensor) -> Tensor:
+    """The least and the greatest of the `targets` [m, w] that are not wild, [2, w].
+
+    Of `amounts` [m, w] that are never negative, a large one is wild only if its logarithm is too.
+    """
+    shift = amounts.where(amounts > 0, torch.inf).amin(0).nan_to_num(posinf=1) * (amounts == 0).any(0)
+    is_small = (amounts < 0).any(0) | (amounts < amounts.nanmedian(0).values)
+    is_wild = _lie_far(targets, WILD_DISTANCE) & (is_small | _lie_far((amounts + shift).log(), WILD_LOG_DISTANCE))
+    is_tame = targets.isfinite() & ~is_wild
     return torch.stack([targets.where(is_tame, torch.inf).amin(0), targets.where(is_tame, -torch.inf).amax(0)])
+
+
+def _lie_far(values: Tensor, times: float) -> Tensor:
+    distances = (values - values.nanmedian(0).values).abs()
+    usual = distances.nan_to_num(0).topk(min(len(values), 2 + int(WILD_SHARE * len(values))), 0).values[-1]
+    return (distances > times * usual) & (usual > 0)
 
 
 def _skew(values: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 
 from lightning_gdyn.estimators import KernelBlend, Predictor, TrainingSet, grouping
 from lightning_gdyn.features import NeighborLabels, NormalScores
+from lightning_gdyn.sources import Split
 from tests.estimators.blend.problems import both_ways, communities, problem_of
 
 
@@ -69,9 +70,19 @@ def test_copies_are_held_out_together_even_if_most_labels_have_none(copied, wind
     assert training.folds.group_size < 2.5
 
 
-def test_an_audited_label_stays_alone():
-    training = grouped(households(), audited=np.arange(1000) % 50 == 0)
-    assert (np.bincount(training.folds.groups)[training.folds.groups] == 1)[training.view.rows % 50 == 0].all()
+def test_an_audited_label_stays_alone_unless_its_housemates_were_labelled_after_it():
+    audited, problem = np.arange(1000) % 25 == 0, households()
+    rows = np.union1d(np.arange(100), np.flatnonzero(audited))
+    training = grouped(problem.with_split(Split(rows, rows[:0], rows[:0])), audited=audited)
+    assert (np.bincount(training.folds.groups)[training.folds.groups] == 1)[audited[training.view.rows]].all()
+    assert is_whole(grouped(problem, audited=np.arange(1000) % 5 == 0), np.arange(1000) // 5)
+
+
+def test_like_columns_do_not_cut_large_households_into_pieces():
+    rng, homes = np.random.default_rng(0), np.arange(2000) // 40
+    pairs = np.hstack([np.nonzero(homes[:, None] == homes), rng.integers(2000, size=(2, 2000))])
+    features = 2 * rng.normal(size=(50, 4))[homes] + rng.normal(size=(2000, 4))
+    assert is_whole(grouped(problem_of(pairs, homes % 3, features, np.arange(480))), homes)
 
 
 def test_labels_that_are_held_out_by_time_take_their_groups_along():

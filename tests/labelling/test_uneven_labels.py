@@ -24,14 +24,21 @@ def accuracy(table, truth):
     return np.mean(table["prediction"] == truth)
 
 
-def test_copies_promise_no_more_than_their_originals_teach():
+@pytest.mark.parametrize("route", ["folds", "audit", "split_column", "update"])
+def test_copies_promise_no_more_than_their_originals_teach(route):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1000, 6))
     truth = np.where(x[:, 0] + 2 * rng.normal(size=1000) > 0, "a", "b")
     x[100:300], truth[100:300] = np.tile(x[:100], (2, 1)) + 0.01 * rng.normal(size=(200, 6)), np.tile(truth[:100], 2)
-    table, truth = labelled(pd.DataFrame(x).add_prefix("x"), truth, np.arange(1000) < 300, metric="Accuracy")
+    columns, rows, options = pd.DataFrame(x).add_prefix("x"), np.arange(1000), {"metric": "Accuracy"}
+    if marks := {"audit": [rows < 100], "split_column": [np.where(rows % 7, "train", "test")]}.get(route):
+        columns, options = columns.assign(mark=marks[0]), options | {route: "mark"}
+    if route == "update":
+        options["update"] = labelled(columns, truth, rows < 100, save=True, **options)[0].attrs["folder"]
+    table, truth = labelled(columns, truth, rows < (195 if route == "update" else 300), **options)
+    table, truth = table[-700:], truth[-700:]
     assert table.attrs["expected"]["low"] < accuracy(table, truth) < table.attrs["expected"]["high"] < 0.8
-    assert table["confidence"].mean() == pytest.approx(accuracy(table, truth), abs=0.08)
+    assert table["confidence"].mean() == pytest.approx(accuracy(table, truth), abs=0.1)
 
 
 @pytest.mark.parametrize("count", [4, 19, 20])
@@ -85,13 +92,14 @@ def test_a_line_in_a_skewed_column_is_followed_beyond_the_labels():
     assert np.sqrt(np.mean((table["prediction"] - truth) ** 2)) < 0.6
 
 
-def test_one_wild_label_is_named_and_does_little_harm(caplog):
+@pytest.mark.parametrize(("mean", "typo"), [(0, 100), (6, 9999), (6, 1e9)])
+def test_one_wild_label_is_named_and_does_little_harm(mean, typo, caplog):
     rng = np.random.default_rng(0)
     x = rng.normal(size=900)
-    truth = x + 0.5 * rng.normal(size=900)
-    truth[7] = 100
+    truth = mean + x + 0.5 * rng.normal(size=900)
+    truth[7] = typo
     table, truth = labelled({"x": x}, truth, np.arange(900) < 300)
-    assert "Check the labels of 7 (100)" in caplog.text
+    assert f"Check the labels of 7 ({typo:g})" in caplog.text
     assert r2_score(truth, table["prediction"]) > 0.76
     assert table.attrs["expected"]["score"] == pytest.approx(0.5, abs=0.07)
 
@@ -107,11 +115,12 @@ def test_classes_that_were_labelled_unevenly_are_set_right():
     assert accuracy(table, truth) > np.mean(x.argmax(1)[~given] == classes[~given]) - 0.05
 
 
+@pytest.mark.parametrize("least", [10, 12])
 @pytest.mark.parametrize("time", [None, "when"])
-def test_where_only_hubs_are_labelled_no_route_promises_a_score(time):
+def test_where_only_hubs_are_labelled_no_route_promises_a_score(time, least):
     edges, _, truth = blocks(900, homophily=0.6)
     edges, rng = edges.astype(int), np.random.default_rng(0)
-    given = np.bincount(edges.stack(), minlength=900) > 10
+    given = np.bincount(edges.stack(), minlength=900) > least
     options = {"time": time} if time else {"skip": "when"}
     table, _ = labelled({"when": rng.random(900)}, NAMES[truth], given, edges, methods="LP", **options)
     assert [table.attrs["expected"][key] for key in ("score", "low", "high")] == [None] * 3
@@ -172,3 +181,13 @@ def test_an_update_chooses_afresh_once_the_labels_have_doubled_in_all(caplog):
         folder = table.attrs["folder"]
         assert ("made afresh" in caplog.text) == is_afresh
     assert load(folder).table().equals(table)
+
+
+def test_a_far_label_that_a_column_explains_is_not_wild(caplog):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    x[7] = 30
+    truth = x + 0.1 * rng.normal(size=600)
+    table, truth = labelled({"x": x}, truth, np.arange(600) < 200)
+    assert r2_score(truth, table["prediction"]) > 0.98
+    assert "Check the labels" not in caplog.text

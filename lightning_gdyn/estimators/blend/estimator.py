@@ -14,8 +14,9 @@ from lightning_gdyn.estimators.blend.recipes import Recipes
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.members import CrossFitted, Member
+from lightning_gdyn.estimators.stack.codings import best_coding
 from lightning_gdyn.estimators.stack.fitted import FittedBlend
-from lightning_gdyn.estimators.stack.fitting import StackedFit, held_out_score
+from lightning_gdyn.estimators.stack.fitting import StackedFit
 from lightning_gdyn.estimators.stack.held_out_set import HeldOutSet
 from lightning_gdyn.estimators.stack.member import FittedMember, Trial
 from lightning_gdyn.estimators.stack.predictor import Predictor
@@ -160,8 +161,7 @@ class KernelBlend(Estimator):
             for coding in training.codings[1:]:
                 trials, held = self._trials(problem, training.coded(coding), plan)
                 tries.append((list(trials), held))
-            scores = np.array([held_out_score(*each) for each in tries])
-            best = np.nan_to_num(-scores if problem.task.metric.higher_is_better else scores, nan=np.inf).argmin()
+            best = best_coding(tries)
             (trials, held), training = tries[best], training.coded(training.codings[best])
         fit = StackedFit(self, problem, training)
         fit.failed += plan.failed

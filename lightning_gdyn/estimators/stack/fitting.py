@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 import torch
@@ -117,13 +116,3 @@ class StackedFit:
             reports,
             self.failed,
         )
-
-
-def held_out_score(trials: Iterable[Trial], held: HeldOutSet) -> float:
-    """The metric of the stack of a quantity's `trials` on the `held` labels, without fitting any member to them all."""
-    tried = [trial._replace(outputs=trial.outputs.to(held.encoded, copy=True)) for trial in trials]
-    sound = np.array([bool(trial.outputs.square().sum().isfinite()) for trial in tried], bool)
-    outputs = Stacking([*compress(tried, sound)], held).fit(sound[sound])[1]
-    assert isinstance(held.coding, Quantities)
-    held.coding.smear(outputs, held.encoded)
-    return held.score(held.coding.decode(outputs))

@@ -74,18 +74,18 @@ class HeldOutSet:
         step = trial.step or member.step
         return MemberReport(name, member.family, self.score(scores), step, 0.0, trial.sources, evidence)
 
-    def score(self, scores: Tensor) -> float:
-        """The task's metric for these nodes' `scores` [h, c]; NaN if it is undefined, or none can be judged."""
+    def score(self, scores: Tensor, rows: Tensor | slice = slice(None)) -> float:
+        """The task's metric for these nodes' `scores` [h, c] at `rows`; NaN if it is undefined or means nothing."""
         try:
-            return self.task.score(scores, self.labels) if self.judged.any() else math.nan
+            return self.task.score(scores[rows], self.labels[rows]) if self.judged.any() else math.nan
         except GdynError:
             return math.nan
 
     def prior_weights(self, trials: Sequence[Trial], allowed: np.ndarray) -> np.ndarray:
         """What the outputs of each member that is `allowed` are multiplied by, until labels say otherwise."""
         link, width = self.coding.link, self.encoded.shape[1]
-        # Most members estimate the standardised targets. This is the slope of the link's inverse at even chances.
-        slope = self._scale * {"identity": 1, "sigmoid": 4, "softmax": max(4, width)}[link]
+        # Most members estimate the standardised targets. This is about the slope of the link's inverse.
+        slope = self._scale * {"identity": 1, "sigmoid": 4, "softmax": 4 * max(1, math.log(width))}[link]
         shares = np.array([trial.prior for trial in trials]) * allowed
         slopes = [1.0 if trial.member.gives_logits(link) else slope for trial in trials]
         return self.prior_strength * shares / (shares.sum() or 1) * slopes

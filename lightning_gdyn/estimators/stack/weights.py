@@ -117,7 +117,8 @@ class Stacking:
         if link == "identity":  # The less noise a quantity has, the more each label says.
             targets = (labels - start).nan_to_num().flatten()
             explained = (design @ targets).clamp(min=0).square() / design.square().sum(1).clamp(min=1e-30)
-            noise = (max(0.0, float(targets @ targets - explained.max())) + 1) / (len(targets) + 1)
+            luck = 2 ** (-len(index) / 2)  # A few labels may be fitted closely by chance.
+            noise = max(1e-6, float(targets @ targets - explained.max()) / len(targets)) + luck
 
         def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
             weights, bias = torch.from_numpy(values).to(design).split([count, width])

@@ -139,6 +139,7 @@ def test_dates_that_may_start_with_the_day_or_the_month_are_not_guessed():
         lambda x: f"₹{1e4 * x:,.2f}" if x >= 0 else f"(₹{-1e4 * x:,.2f})",
         lambda x: f"{100 * x:.1f} EUR".replace(".", ","),
         lambda x: f"{100 * x:.1f}%",
+        lambda x: f"{100 * abs(x):.1f}{'-' * bool(x < 0)}",
     ],
 )
 def test_a_numbers_unit_and_offset_do_not_matter(write):
