@@ -7,7 +7,13 @@ from typing import ClassVar
 import numpy as np
 
 from lightning_gdyn.estimators.stack.fitted import LEAST_EVIDENCE
-from lightning_gdyn.labelling.expectation import ExpectedScore, expected_score, score_of, wilson_interval
+from lightning_gdyn.labelling.expectation import (
+    ExpectedScore,
+    effective_size,
+    expected_score,
+    score_of,
+    wilson_interval,
+)
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.representation import MIN_LABELS, Representation
 from lightning_gdyn.sources import Problem
@@ -93,6 +99,11 @@ class Assessment:
             expected = expected.covering(expected_score(*parts, weights, dependence))
         if is_tested:
             return expected
+        if self.groups is not None and self.labelling.task.kind == "multiclass":
+            # A few groups may all be predicted well, and yet have missed whole classes.
+            sizes = np.bincount(self.groups[self.nodes])
+            low = expected.score * wilson_interval(1.0, 0.0, effective_size(sizes))[0]
+            expected = expected.covering(expected._replace(low=low))
         return expected.widened(self._refit_gain, not (self.shows_skill or self._ranks_beyond_chance()))
 
     @cached_property

@@ -50,6 +50,15 @@ def test_a_few_labels_find_what_tells_among_noise(telling, count):
     assert accuracy(*found) > (0.85 if count == 4 else 0.95)
 
 
+def test_a_few_whole_regions_allow_for_classes_that_none_of_them_has():
+    rng, regions = np.random.default_rng(0), np.arange(1200) // 20
+    edges = pd.DataFrame(np.argwhere(regions[:, None] == regions), columns=["source", "target"])
+    classes = np.where(regions < 48, regions % 3, 3)
+    x = pd.DataFrame(rng.normal(size=(1200, 3)) + 4 * np.eye(4, 3)[np.where(classes < 3, classes, regions % 3)])
+    table, truth = labelled(x.add_prefix("x"), np.array([*"abcd"])[classes], regions < 9, edges, methods="RP")
+    assert table.attrs["expected"]["low"] < accuracy(table, truth) < 0.8
+
+
 def test_a_long_tail_of_classes_is_judged_and_calibrated():
     rng = np.random.default_rng(0)
     classes = np.sort(np.minimum(rng.zipf(1.25, 900), 600))
