@@ -156,7 +156,9 @@ class Boosting(Member):
                 {"label": np.nan_to_num(y), "weight": np.isfinite(y) + 1e-9, "init_score": np.full(len(y), base)}
                 for y, base in zip(targets.T[:width], start[:width], strict=True)
             ]
-        return [library.Booster(settings, library.Dataset(table, params=settings, **each)) for each in labels]
+        first = library.Dataset(table, params=settings, **labels[0])  # The others take its bins.
+        sets = [first, *(library.Dataset(table, params=settings, reference=first, **each) for each in labels[1:])]
+        return [library.Booster(settings, each) for each in sets]
 
 
 def packed(model: str) -> Tensor:

@@ -21,8 +21,9 @@ from lightning_gdyn.kernels.expansion import Expansion
 from lightning_gdyn.propagation.marginal_likelihood import ITERATIONS, most_likely
 from lightning_gdyn.propagation.ridge import ridge
 
-# The kernels' weights are learned from at most this many labels at a time.
-LIKELIHOOD_ROWS = 768
+# The kernels' weights are learned from at most this many labels at a time: in a sum with over so many landmarks, and in
+# one that only assists such a sum.
+MOST_LIKELIHOOD_ROWS, MANY_LANDMARKS, FEWER_LIKELIHOOD_ROWS = 768, 1024, 448
 # A kernel is dropped if it stands for less than this share both of the noise and of all kernels together.
 LEAST_SHARE = 0.02
 # An explanation takes the typical similarity from the rows of so many labelled nodes.
@@ -106,13 +107,14 @@ class KernelRidge(KernelMember):
         self.kernel: Sum = Sum(list(kernels), None if weights is None else list(weights))
         self.landmarks, self.most_rows, self.relevances, self.labels = landmarks, most_rows, relevances, labels
         self.noise, self.group_noise, self.replays = noise, group_noise, self.kernel.replays
+        self._likelihood_rows = MOST_LIKELIHOOD_ROWS if landmarks > MANY_LANDMARKS else FEWER_LIKELIHOOD_ROWS
         self.is_tuned = weights is not None
 
     def cost(self, training: TrainingSet) -> float:
         basis, rows = min(self.landmarks, len(training)), min(self.most_rows, len(training))
         passes, solving = (2, 1) if basis == len(training) else (5, 4)  # An exact fit needs only one triangle.
         entries = self.kernel.block_cost(training.nodes, training.nodes.size + passes * rows, basis)
-        tuning = 0 if self.is_tuned else 2 * ITERATIONS * min(LIKELIHOOD_ROWS, len(training) // 2) ** 3
+        tuning = 0 if self.is_tuned else 2 * ITERATIONS * min(self._likelihood_rows, len(training) // 2) ** 3
         return entries + solving * rows * basis**2 + tuning
 
     def cross_validate(self, training: TrainingSet) -> Iterator[Trial]:
@@ -162,7 +164,7 @@ class KernelRidge(KernelMember):
 
     def _weighting(self, training: TrainingSet) -> Weighting:
         nodes = training.nodes if self.labels else training.unlabelled
-        view, like = training.view_of(nodes).part(slice(LIKELIHOOD_ROWS)), training.targets
+        view, like = training.view_of(nodes).part(slice(self._likelihood_rows)), training.targets
         descriptors = {
             number: features for number, kernel in enumerate(self.kernel.kernels) if (features := _unscaled(kernel))
         }
