@@ -106,7 +106,8 @@ class Comparison:
     def _ratios(self, design: np.ndarray, is_rest: np.ndarray, chances: np.ndarray, chance: _Odds) -> np.ndarray | None:
         """r, if the classes explain the difference about as well as the traits do, and nearly as well as both.
 
-        One of two classes is often sought through its traits, as frauds are. Then it is r beside those traits.
+        One of two classes is often sought through its traits, as frauds are. Then it is r beside those traits. That r
+        rests on the chances nearest to 0, which are the least sure, so only its root is taken.
         """
         alone, classes = _odds(design[:, :0], is_rest, chances), chances.shape[1]
         if not self._counts(chance, alone, classes - 1):
@@ -116,7 +117,8 @@ class Comparison:
         share = (chance.deviance - alone.deviance + slack) / (chance.deviance - both.deviance)
         if share > CLASSES_SHARE and alone.deviance < seen.deviance + slack:
             return alone.ratios
-        return both.ratios if classes == 2 and share > SOUGHT_SHARE and self._counts(seen, both, 1) else None
+        is_sought = classes == 2 and share > SOUGHT_SHARE and self._counts(seen, both, 1)
+        return both.ratios**0.5 if is_sought else None
 
     def _counts(self, simpler: _Odds, fuller: _Odds, parameters: int) -> bool:
         """The test of the likelihood ratio."""

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, r2_score
 
-from lightning_gdyn import GdynError, label, load
+from lightning_gdyn import GdynError, LabelSpreading, label, load
 from tests.labelling.graphs import NAMES, blocks
 
 QUICK = {"save": False, "label": "label"}
@@ -134,6 +134,24 @@ def test_where_only_hubs_are_labelled_no_route_promises_a_score(time, least):
     table, _ = labelled({"when": rng.random(900)}, NAMES[truth], given, edges, methods="LP", **options)
     assert [table.attrs["expected"][key] for key in ("score", "low", "high")] == [None] * 3
     assert "An audit of about 400 nodes" in table.attrs["caveat"]
+
+
+def test_a_drift_in_the_latest_labels_does_not_move_every_nodes_chance():
+    """A long walk gives all nodes about the mean label, which is another one in the last fit."""
+    edges, _, blocks_of = blocks(1500, 2, homophily=0.3)
+    rng = np.random.default_rng(0)
+    is_fraud, when = rng.random(1500) < np.where(blocks_of, 0.5, 0.1), rng.random(1500)
+    when += 0.3 * is_fraud
+    table, _ = labelled(
+        {"when": when},
+        np.where(is_fraud, "fraud", "ok"),
+        np.arange(1500) < 900,
+        edges.astype(int),
+        time="when",
+        members=[LabelSpreading(repeats=32, divisors=["mass"])],
+    )
+    latest = is_fraud[:900][when[:900] > np.quantile(when[:900], 0.8)].mean()
+    assert table["probability_fraud"].mean() == pytest.approx(latest, abs=0.15)
 
 
 def sought():

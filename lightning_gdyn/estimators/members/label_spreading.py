@@ -34,6 +34,8 @@ class LabelSpreading(KernelMember):
         divisors: What to try dividing each row by. It scores with the first.
         damping: What is added to that divisor. By default it is chosen to suit the divisor's typical size.
         folds: The number of folds, which must divide twelve.
+        deflates: Whether the labels lose the mean that a long walk tends to. That mean differs between fits, which one
+            fold cannot show, so it is removed wherever labels are held out all at once.
     """
 
     family, replays = "LP", True
@@ -47,17 +49,21 @@ class LabelSpreading(KernelMember):
         divisors: Sequence[Divisor] = ("mass", "none"),
         damping: float | None = None,
         folds: int = PARTS,
+        deflates: bool = False,
     ) -> None:
         self.path, self.repeats, self.most_hops, self.folds = path, repeats, most_hops, folds
         self.kernel, self.step = Metapath([*path] * repeats), len(path) * repeats
         self.divisors, self.divisor, self.damping = divisors, divisors[0], damping or 1.0
-        self.takes_means = self.divisor == "mass"
+        self.deflates, self.takes_means = deflates, self.divisor == "mass"
 
     def cost(self, training: TrainingSet) -> float:
         hops = max(self.most_hops, len(self.path) * self.repeats)
         return hops * hop_cost(training, (self.folds + 2) * (training.width + 1))
 
     def cross_validate(self, training: TrainingSet) -> Iterator[Trial]:
+        if not (self.deflates or training.folds.is_complete):
+            yield from self.with_settings(deflates=True).cross_validate(training)
+            return
         folds, repeats = training.folds.split(self.folds), [self.repeats]
         while 2 * repeats[-1] * len(self.path) <= self.most_hops:
             repeats.append(2 * repeats[-1])
@@ -71,7 +77,9 @@ class LabelSpreading(KernelMember):
             measures = training.gain(trials[0].outputs, held), (received[:, -1] > 0).to(received).mean()
             gain, reach = torch.stack(measures).tolist()
             yield from trials
-            if count * len(self.path) >= ALWAYS_HOPS and gain <= last_gain and 0 < reach <= LEAST_GROWTH * last_reach:
+            # Once a walk has mixed, what it explains of a single fold is that fit's own chance offset.
+            explains_more = gain > last_gain and training.folds.is_complete
+            if count * len(self.path) >= ALWAYS_HOPS and not explains_more and 0 < reach <= LEAST_GROWTH * last_reach:
                 return
             last_gain, last_reach = gain, reach
 
@@ -80,16 +88,28 @@ class LabelSpreading(KernelMember):
 
     def expansion(self, fitted: FittedMember) -> Expansion:
         def labels() -> Tensor:
-            return torch.nn.functional.pad(fitted.training.targets, (0, 1), value=1)
+            return self._sent(fitted.training)[fitted.training.view.index]
 
         # Variants that differ only in their divisor share their messages.
-        return Expansion(lambda: fitted.training.view, labels, ("labels along", *self.path, self.repeats))
+        return Expansion(
+            lambda: fitted.training.view,
+            labels,
+            ("labels along", *self.path, self.repeats, *["deflated"] * self.deflates),
+        )
 
     def divided(self, values: Tensor, received: Tensor, damping: Tensor | float) -> Tensor:
         return super().divided(values[:, :-1], received, damping)
 
     def sizes(self, received: Tensor) -> Tensor:
         return received[:, -1:] if self.divisor == "mass" else super().sizes(received[:, :-1])
+
+    def _sent(self, training: TrainingSet) -> Tensor:
+        """The centred labels beside a column that counts them: [n, w + 1]."""
+        labels = training.nodes.labels
+        if not self.deflates:
+            return labels
+        total = (training.nodes.degrees(ALL_EDGES) + 1).sqrt().T @ labels
+        return labels - labels[:, -1:] * torch.nn.functional.pad(total[:, :-1] / total[:, -1:], (0, 1))
 
     def _variant(
         self, training: TrainingSet, repeats: int, divisor: Divisor, received: Tensor, folds: list[Fold]
@@ -108,7 +128,7 @@ class LabelSpreading(KernelMember):
 
     def _walked(self, training: TrainingSet, folds: list[Fold], repeats: list[int]) -> Iterator[list[Tensor]]:
         """After each number of `repeats`, what the nodes of each fold have received from the other labels."""
-        x, done = torch.cat([training.without(fold).nodes.labels for fold in folds], 1), 0
+        x, done = torch.cat([self._sent(training.without(fold)) for fold in folds], 1), 0
         rows = [training.view_of(training.nodes, fold).index for fold in folds]
         for count in repeats:
             for adjacency in [*self.path] * (count - done):
