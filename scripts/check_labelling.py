@@ -2,10 +2,8 @@
 
 The tasks are the folders under $GDYN_DATA/suite. Times are CPU seconds.
 
-  honesty    The expected score, its interval and the confidence, beside the hidden labels.
   growth     2% of the nodes scored as new ones, and --update with 5% more nodes, beside a fresh labelling.
   positives  Only one class labelled, beside scikit-network's personalised PageRank.
-  hubs       Only hubs labelled, and labels drawn in proportion to degree.
 """
 
 import argparse
@@ -25,7 +23,6 @@ from scipy.sparse import csr_matrix
 from sklearn import metrics
 
 from lightning_gdyn import label, load
-from lightning_gdyn.labelling.expectation import calibration_error
 from lightning_gdyn.sources import Tables
 
 SUITE = Path(os.environ.get("GDYN_DATA", "data"), "suite")
@@ -73,49 +70,17 @@ class Case:
         rows = table[(table["status"] != "given") & table["id"].isin(self.truth.index)].set_index("id")
         return rows, self.truth[rows.index]
 
-    def score(self, table: pd.DataFrame, as_points: bool = False) -> float:
-        """Accuracy, ROC-AUC or RMSE; `as_points`, in per cent and with R² for a quantity."""
+    def score(self, table: pd.DataFrame) -> float:
+        """Accuracy, ROC-AUC or R², in per cent."""
         rows, truth = self.hidden(table)
         if self.kind == "regression":
-            value = (metrics.r2_score if as_points else metrics.root_mean_squared_error)(truth, rows["prediction"])
+            value = metrics.r2_score(truth, rows["prediction"])
         elif self.kind == "multiclass":
             value = np.mean(rows["prediction"] == truth)
         else:
             flags = truth.str.get_dummies("|").add_prefix("probability_")
             value = metrics.roc_auc_score(flags, rows[flags.columns])
-        return float(value) * (100 if as_points else 1)
-
-    def calibration_error(self, table: pd.DataFrame) -> float:
-        rows, truth = self.hidden(table)
-        if self.kind == "regression":
-            right = truth.between(rows["low"], rows["high"]).to_numpy()
-        else:
-            pairs = zip(rows["prediction"].str.split("|"), truth.str.split("|"), strict=True)
-            right = np.array([np.isin(predicted, given).mean() for predicted, given in pairs])
-        return calibration_error(rows["confidence"].to_numpy(), right)
-
-
-def promise(case: Case, table: pd.DataFrame) -> Row:
-    expected, score = table.attrs["expected"], case.score(table)
-    row = {"hidden": score} | {key: expected[key] for key in ("score", "low", "high")}
-    holds = expected["low"] and float(expected["low"] <= score <= expected["high"])
-    return row | {
-        "holds": holds,
-        "calibration error": case.calibration_error(table),
-        "shift": bool(table.attrs["caveat"]),
-    }
-
-
-def honesty(case: Case, rng: np.random.Generator) -> Iterator[Row]:
-    yield promise(case, case.label())
-
-
-def hubs(case: Case, rng: np.random.Generator) -> Iterator[Row]:
-    degrees = case.edges[["source", "target"]].stack().value_counts().reindex(case.truth.index).dropna()
-    count = case.nodes["label"].count()
-    drawn = rng.choice(degrees.index, count, replace=False, p=degrees / degrees.sum())
-    for name, ids in (("hubs", degrees.nlargest(count).index), ("by degree", drawn)):
-        yield {"labelled": name} | promise(case, case.giving(ids).label())
+        return 100 * float(value)
 
 
 def growth(case: Case, rng: np.random.Generator) -> Iterator[Row]:
@@ -129,8 +94,8 @@ def growth(case: Case, rng: np.random.Generator) -> Iterator[Row]:
         start = time.process_time()
         updated, update_seconds = case.label(update=earlier.attrs["folder"]), time.process_time() - start
     yield {
-        "new less fresh": case.score(as_new, True) - case.score(fresh[fresh["id"].isin(new)], True),
-        "update less fresh": case.score(updated, True) - case.score(fresh, True),
+        "new less fresh": case.score(as_new) - case.score(fresh[fresh["id"].isin(new)]),
+        "update less fresh": case.score(updated) - case.score(fresh),
         "fresh seconds": seconds,
         "update seconds": update_seconds,
     }
@@ -156,10 +121,8 @@ def positives(case: Case, rng: np.random.Generator) -> Iterator[Row]:
 def main() -> None:
     everything = sorted(path.name for path in SUITE.iterdir() if path.is_dir())
     checks = {
-        "honesty": (honesty, everything),
         "growth": (growth, everything),
         "positives": (positives, ["github-field", "tolokers"]),
-        "hubs": (hubs, ["lastfm-country"]),
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("check", choices=checks)

@@ -336,7 +336,9 @@ class Labelling:
         """The table with its ids and classes in the types that the user's had."""
         types = {"id": self.encoder.id_type} | dict.fromkeys(("prediction", "given", "label"), self.class_type)
         for name in (name for name in table if types.get(name)):
-            cells = table[name].dropna()
-            values = pd.Series(typed(cells, types[name]), cells.index)
-            table[name] = values if len(cells) == len(table) else values.convert_dtypes()
+            if (cells := table[name]).hasnans:
+                cells = cells.dropna()
+                table[name] = pd.Series(typed(cells, types[name]), cells.index).convert_dtypes()
+            else:
+                table[name] = typed(cells, types[name])
         return table

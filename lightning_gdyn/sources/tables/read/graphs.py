@@ -29,7 +29,7 @@ PAJEK_DRAWING = ("x", "y", "shape")
 
 
 def is_networkx(graph: Any) -> bool:
-    return hasattr(graph, "is_directed") and hasattr(graph, "adj")
+    return hasattr(type(graph), "is_directed") and hasattr(type(graph), "adj")
 
 
 def is_adjacency(edges: Any) -> bool:
