@@ -50,7 +50,7 @@ def label_groups(
     measures += (
         [_by_neighbors(nodes, rows, count, own) for own in (False, True)] if nodes.graph.edges.incoming.nnz else []
     )
-    close = []
+    close: list[tuple[float, int, Likeness, np.ndarray]] = []
     for likeness in measures:
         own, others = (
             _nearest(likeness, places, 1, exact=True)[0][:, 0]
