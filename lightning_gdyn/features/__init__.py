@@ -12,6 +12,7 @@ from lightning_gdyn.features.smoothed import Smoothed
 from lightning_gdyn.features.structure import Centrality, InverseWalkLengths, Position
 from lightning_gdyn.features.text_model import TextModel
 from lightning_gdyn.features.text_vectors import TextVectors
+from lightning_gdyn.features.triangles import Triangles
 
 __all__ = [
     "Bag",
@@ -38,6 +39,7 @@ __all__ = [
     "Standardized",
     "TextModel",
     "TextVectors",
+    "Triangles",
     "TwoHopLabels",
     "TwoHopMeans",
 ]

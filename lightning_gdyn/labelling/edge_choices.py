@@ -14,13 +14,12 @@ from scipy.optimize import nnls
 from scipy.stats import rankdata
 from torch import Tensor
 
-from lightning_gdyn.estimators.blend.recipes import BACKWARD, FORWARD, Recipes
+from lightning_gdyn.estimators.blend.recipes import Recipes, relations_of
 from lightning_gdyn.estimators.training_set import TrainingSet
 from lightning_gdyn.features import Leading
 from lightning_gdyn.features.descriptor import EDGES_COLUMNS
 from lightning_gdyn.features.kinds import columns_by_kind
 from lightning_gdyn.graph import Adjacency, Graph, KnownNodes
-from lightning_gdyn.graph.nodes import ALL_EDGES
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.sources.tables.encode.edges import weightings
 from lightning_gdyn.sources.tables.encode.summaries import summaries_of, summarised
@@ -34,8 +33,8 @@ log = logging.getLogger(__name__)
 MOST_LABELS, MOST_COLUMNS = 20_000, 16
 HOPS = (1, 2, 4, 8)
 RIDGES = np.logspace(-3, 2, 6)
-# A weighting must remove this share of the error, so that a few repeated rows change nothing.
-LEAST_GAIN = 0.01
+# A weighting must remove this share of the error, since the blend finds a smaller gain in the summaries by itself.
+LEAST_GAIN = 0.02
 # Directions are advised only if they remove this share of the error, by so many standard errors. On more edges than
 # this they are not tried, since advice is not worth seconds.
 ADVISED_GAIN, SURE, MOST_ADVISED_EDGES = 0.05, 3, 1 << 22
@@ -113,7 +112,7 @@ def gain_from_directions(problem: Problem) -> float:
     values = summarised(summaries_of(source.events, directed=True), source.events, graph.num_nodes)
     ranks = [rankdata(np.nan_to_num(each.by_node[judge.rows], nan=-np.inf), axis=0) for each in values]
     without = judge.errors(problem.graph)
-    errors = judge.errors(graph, [ALL_EDGES, FORWARD, BACKWARD], [np.hstack(ranks)] if ranks else [])
+    errors = judge.errors(graph, [np.hstack(ranks)] if ranks else [])
     return float(1 - errors.mean() / without.mean()) if _evidence(without, errors) > SURE else 0.0
 
 
@@ -144,11 +143,11 @@ class _QuickModel:
     def errors(
         self,
         graph: Graph,
-        relations: Sequence[Adjacency] = (ALL_EDGES,),
         blocks: Sequence[np.ndarray] = (),
         summaries: bool = True,
     ) -> np.ndarray:
-        """Each label's squared error [m], from the `relations` of this `graph` and from any further `blocks` [m, d]."""
+        """Each label's squared error [m], from each relation of this `graph` and from any further `blocks` [m, d]."""
+        relations = relations_of(graph.edges)
         degrees = np.log(np.column_stack([each.degrees(graph.edges)[self.rows] for each in relations]))
         near = [labels for each in relations for labels in self._near_labels(graph, each)]
         columns = [x for is_summary, x in self.columns if summaries or not is_summary]

@@ -32,6 +32,10 @@ from lightning_gdyn import (
     View,
     alignments,
 )
+from lightning_gdyn.features import Triangles
+from lightning_gdyn.graph import Edges, Graph
+from lightning_gdyn.graph.growth import Growth
+from lightning_gdyn.graph.new_nodes import NewNodes
 from tests.estimators.blend.problems import Tables
 
 PROBLEM = Tables(150).problem(150).to(Placement(dtype=torch.float64))
@@ -132,3 +136,20 @@ def test_rp_and_the_alignments_take_the_blends_kernels(kernel, inductive):
 def test_a_kind_of_column_that_is_missing_is_named():
     with pytest.raises(GdynError, match="no columns of the kind vector"):
         Components("vector").values(KnownNodes(GRAPH))
+
+
+@pytest.mark.parametrize("most_degree", [8, 99])
+def test_triangles_of_known_and_new_nodes(most_degree):
+    rng = np.random.default_rng(0)
+    pairs, triangles = rng.integers(50, size=(2, 220)), Triangles(most_degree)
+    is_known = (pairs < 40).all(0)
+    graph = Graph(Edges.from_pairs(pairs[:, is_known], 40, rng.random(is_known.sum()) + 1), None)
+    known, growth = KnownNodes(graph), Growth.from_pairs(lambda: graph, (40, 0), 1, None, pairs[:, ~is_known], count=10)
+    found = torch.cat([triangles.values(known), triangles.values(NewNodes(growth, known.recording, known.placement))])
+
+    links = 1.0 * Edges.from_pairs(pairs, 50).undirected.toarray()
+    is_small = np.r_[links[:40, :40].sum(1), links[40:].sum(1)] <= most_degree
+    closing = links * np.outer(is_small, is_small)
+    before, after = (np.log1p(np.diag(links[:n, :n] @ closing[:n, :n] @ links[:n, :n]) / 2) for n in (40, 50))
+    expected = (np.r_[before, after[40:]] - before.mean()) / max(before.std(), 0.3)
+    np.testing.assert_allclose(found[:, 0], expected, atol=1e-5)

@@ -65,6 +65,35 @@ def test_held_out_labels_choose_the_weighting():
     assert chosen(cases["inverse"], weighting="given").encoder.weighting == "given"
 
 
+def test_a_weighting_is_judged_on_each_relation_apart():
+    """Among all edges, the sums would drown the logins."""
+    rng = np.random.default_rng(0)
+    paid = payments(rng, 0, 12 * SIZE)
+    paid["amount"] = np.where((TRUTH[paid["source"]] == TRUTH[paid["target"]]) & (rng.random(len(paid)) < 0.2), 9.0, 1)
+    logins = pd.DataFrame(
+        {"account": range(SIZE), "device": [f"d{each}" for each in 2 * rng.integers(60, size=SIZE) + TRUTH]}
+    )
+    assert chosen({"payments": paid, "logins": logins}).encoder.weighting == "sum:amount"
+
+
+def test_prices_that_repeat_can_be_summed():
+    edges = payments(np.random.default_rng(0), 0)
+    edges["price"] = np.resize([0.99, 1.0, 4.99, 19.99, 49.99, 99.99], len(edges))
+    source = Tables(edges, ACCOUNTS, weighting="sum:price").source
+    assert "sum price of edges" in [block.name for block in source.feature_blocks]
+
+
+def test_rings_are_found_by_their_triangles():
+    """Every node has as many edges. Those of a fraud close a ring, which has no other label."""
+    rng = np.random.default_rng(0)
+    frauds, others = (rng.permutation(np.flatnonzero(each == TRUTH)) for each in (1, 0))
+    rings = np.arange(SIZE, SIZE + 2 * len(frauds)).reshape(2, -1)
+    squares = rings.max() + 1 + np.arange(3 * len(others)).reshape(3, -1)
+    cycles = [[frauds, *rings], [others, *squares]]
+    pairs = np.hstack([[cycle[at - 1], cycle[at]] for cycle in cycles for at in range(len(cycle))])
+    assert area(label(pairs.T, ACCOUNTS, save=False).set_index("id").loc[ACCOUNTS["id"]]) > 0.99
+
+
 def test_the_weighting_holds_for_new_nodes():
     edges = payments(np.random.default_rng(0), 0, 3200)
     edges["weight"] = np.where(TRUTH[edges["source"]] == TRUTH[edges["target"]], 1, 20)
@@ -207,6 +236,16 @@ def test_a_labelled_node_is_described_as_it_was_at_its_own_time():
     then.recording.statistics |= known.recording.statistics
     found = means.rows(then.view(rows))
     assert (torch.equal(found[early], expected[early]), torch.equal(found[~early], expected[~early])) == (True, False)
+
+
+@pytest.mark.parametrize("is_prompted", [False, True])
+def test_ages_are_left_out_where_an_edge_prompts_the_label(is_prompted):
+    edges, nodes = history(leaks=False)
+    edges["day"] *= 2
+    if is_prompted:
+        nodes["found"] = (edges.groupby("source")["day"].first() + 0.1).reindex(nodes["id"]).fillna(150)
+    names = [block.name for block in Tables(edges, nodes, **TIMED).source.feature_blocks]
+    assert ("least day of edges" in names, "deviation day of edges" in names) == (not is_prompted, True)
 
 
 def test_later_edges_teach_nothing():

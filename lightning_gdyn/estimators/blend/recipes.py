@@ -19,6 +19,7 @@ from lightning_gdyn.features import (
     Position,
     Propagated,
     Standardized,
+    Triangles,
     TwoHopLabels,
     TwoHopMeans,
 )
@@ -51,7 +52,7 @@ class Recipes:
     """
 
     def __init__(self, nodes: KnownNodes) -> None:
-        self.kinds, self.relations = list(columns_by_kind(nodes)), _relations(nodes.graph.edges)
+        self.kinds, self.relations = list(columns_by_kind(nodes)), relations_of(nodes.graph.edges)
         self.walks = bool(self.relations) and not nodes.graph.past
         self.components = component_count(nodes.size)
         self.wide = [Components(kind, self.components) for kind in WIDE_KINDS if kind in self.kinds]
@@ -134,7 +135,7 @@ class Recipes:
 
     def _structure(self) -> list[Descriptor]:
         own = self.centrality
-        return [own, self._means(own), TwoHopMeans(own), NeighborExtremes(own, columns=1)]
+        return [own, self._means(own), TwoHopMeans(own), NeighborExtremes(own, columns=1), Triangles()]
 
     def _neighbors_numbers(self) -> list[list[Descriptor]]:
         """For each group of `numbers`, what the nodes one and two hops away have of them."""
@@ -170,7 +171,8 @@ def _joins_labels(nodes: KnownNodes, relation: Adjacency) -> bool:
     return bool((nodes.matrix(relation.mean).multiply(is_labelled) * is_labelled).any())
 
 
-def _relations(edges: Edges) -> list[Adjacency]:
+def relations_of(edges: Edges) -> list[Adjacency]:
+    """All edges, then each direction and the commonest types."""
     if not edges.incoming.nnz:
         return []
     commonest = sorted(edges.types, key=lambda name: (-edges.types[name].incoming.nnz, name))[:MOST_EDGE_TYPES]

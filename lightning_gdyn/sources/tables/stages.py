@@ -29,7 +29,7 @@ from lightning_gdyn.sources.tables.encode.nodes import Nodes, Rows
 from lightning_gdyn.sources.tables.encode.selection import features_line, select_features
 from lightning_gdyn.sources.tables.encode.splits import read_audit, read_split, read_times
 from lightning_gdyn.sources.tables.encode.suggestions import answers_only
-from lightning_gdyn.sources.tables.encode.summaries import summaries_of, summarised
+from lightning_gdyn.sources.tables.encode.summaries import Summary, summaries_of, summarised, without_telling_ages
 from lightning_gdyn.sources.tables.encode.targets import Targets, no_targets, read_flags, read_targets
 from lightning_gdyn.sources.tables.encode.unlabelled import awaited_labels
 from lightning_gdyn.sources.tables.encode.values import Values
@@ -192,6 +192,10 @@ def read_tables(
     now = after(events) if time is not None and any(each.table.edge_time for each in events) else None
     encoder = replace(encoder, id_type=id_type, class_type=class_type, node_tables=tables, weighting=weighting, now=now)
     masks = known, test, asked
+    summaries = summaries_of(events, options.directed) if not earlier else []
+    if times is not None and now is not None and not earlier:
+        summaries = without_telling_ages(summaries, events, np.where(known & ~test, times, np.nan))
+    encoder = replace(encoder, features=[*summaries])
     source.fit_features, feature_line = _features(nodes, events, others, own_options, reading, encoder, earlier, masks)
 
     source.audited = None if audit is None else read_audit(nodes, audit)
@@ -252,7 +256,7 @@ def _features(
     earlier: Encoder | None,
     masks: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> tuple[Fit, str]:
-    """What gives the features, and a line on them. `encoder` has none yet, and `select_features` takes the `masks`."""
+    """What gives the features, and a line on them. `encoder` has only summaries; `masks` are for `select_features`."""
     if options.legacy:
         found = legacy_columns(nodes, columns, options)
         names = list(dict.fromkeys(column.name for column in found))
@@ -265,7 +269,7 @@ def _features(
     kinds = infer_kinds(nodes, columns, options, reading.setdefault("columns", []))
     features, line = select_features(nodes, kinds, options, *masks)
     features += embeddings(features, nodes, options.text_model)
-    summaries = summaries_of(events, options.directed)
+    summaries = [each for each in encoder.features if isinstance(each, Summary)]
     features += zip(summaries, summarised(summaries, events, len(nodes), encoder.now), strict=True)
     return partial(_fit, encoder, features), line
 

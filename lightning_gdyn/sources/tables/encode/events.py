@@ -97,7 +97,7 @@ class Events:
     def with_units(self) -> Events:
         """The same, with the `units` of its own rows. An amount is a number that is never negative, and no time."""
         table = self.table
-        names = [each["column"] for each in table.columns if each["kind"] == "number"]
+        names = [each["column"] for each in table.columns if each["kind"] in ("number", "code")]
         amounts = {name: self.numbers[name] for name in names if name != table.edge_time}
         amounts |= {} if self.weights is None else {str(table.weight): self.weights}
         units = {

@@ -12,6 +12,8 @@ from lightning_gdyn.sources.tables.encode.values import Values
 
 # Of a column of categories, so many of the commonest each get their share of a node's rows.
 MOST_SHARES = 8
+# So many standard errors are beyond chance.
+SURE = 3
 OF_ROWS = ("count", "mean repeats", "most repeats")
 OF_NUMBERS = ("mean", "least", "greatest", "deviation")
 
@@ -62,6 +64,27 @@ def _statistics(events: Events) -> Iterator[tuple[str | None, str, str | None]]:
             yield column, "distinct", None
             counts = np.bincount(values.codes()[1], minlength=len(values.names))
             yield from ((column, "share", values.names[code]) for code in commonest(counts, 1, MOST_SHARES))
+
+
+def without_telling_ages(summaries: list[Summary], tables: Sequence[Events], times: np.ndarray) -> list[Summary]:
+    """The `summaries`, but for the ages of edges if the labels' `times` [n] follow their own nodes' edges.
+
+    A fraud is found soon after it acts, so its edges are young then. That says nothing of a node that is scored today.
+    A sign test compares the age of each node's latest edge at its own time with that at another label's time.
+    """
+    rows = np.flatnonzero(~np.isnan(times))
+    rows, others = rows[np.argsort(times[rows], kind="stable")], times.copy()
+    others[rows] = np.roll(times[rows], len(rows) // 2)
+    ages = [each for each in summaries if each.column and each.column == tables[each.table].table.edge_time]
+    ages = [each for each in ages if each.statistic != "deviation"]
+    latest = [each for each in ages if each.statistic == "least"]
+    own, other = (
+        np.nan_to_num([each.by_node[rows, 0] for each in summarised(latest, tables, len(times), until)], nan=np.inf)
+        for until in (times, others)
+    )
+    younger, older = (own < other).sum(-1), (own > other).sum(-1)
+    are_telling = np.any(younger - older > SURE * np.sqrt(younger + older))
+    return [each for each in summaries if not (are_telling and each in ages)]
 
 
 def summarised(
