@@ -83,9 +83,12 @@ def _load(name: str, modified: int) -> tuple[Any, str]:
         from sentence_transformers import SentenceTransformer  # It is an extra, and slow to import.
     except ImportError as error:
         raise GdynError("--text_model needs an extra. In the project's folder, run: pip install '.[text]'") from error
+    is_local = Path(name).is_dir() or not _hub_answers(name)
     try:
         with logging_from(logging.ERROR, "sentence_transformers"), logging_from(logging.ERROR, "huggingface_hub"):
-            network = SentenceTransformer(name, device=str(choose_device()), trust_remote_code=False)
+            network = SentenceTransformer(
+                name, device=str(choose_device()), trust_remote_code=False, local_files_only=is_local
+            )
     except Exception as error:  # The hub, the files' formats and the architectures each have errors of their own.
         reason = (str(error).strip() or type(error).__name__).splitlines()[0].partition(". ")[0].rstrip(".")
         raise GdynError(
@@ -97,6 +100,17 @@ def _load(name: str, modified: int) -> tuple[Any, str]:
     for weights in network.parameters():
         digest.update(weights.detach().flatten().cpu().view(torch.uint8).numpy())
     return network, digest.hexdigest()[:32]
+
+
+def _hub_answers(name: str) -> bool:
+    """Asked once, since without a network a download would retry for minutes."""
+    from huggingface_hub import HfApi
+
+    try:
+        HfApi().file_exists(name, "config.json")
+    except Exception:  # The client's errors differ between its versions.
+        return False
+    return True
 
 
 def _read(network: Any, texts: Sequence[str], places: list[int], vectors: np.ndarray) -> Iterator[list[int]]:

@@ -69,7 +69,7 @@ def test_a_weighting_is_judged_on_each_relation_apart():
     """Among all edges, the sums would drown the logins."""
     rng = np.random.default_rng(0)
     paid = payments(rng, 0, 12 * SIZE)
-    paid["amount"] = np.where((TRUTH[paid["source"]] == TRUTH[paid["target"]]) & (rng.random(len(paid)) < 0.2), 9.0, 1)
+    paid["amount"] = np.where((TRUTH[paid["source"]] == TRUTH[paid["target"]]) & (rng.random(len(paid)) < 0.1), 9.0, 1)
     logins = pd.DataFrame(
         {"account": range(SIZE), "device": [f"d{each}" for each in 2 * rng.integers(60, size=SIZE) + TRUTH]}
     )

@@ -30,6 +30,14 @@ def test_without_labels_a_batch_reaches_every_community():
     assert {*truth[suggest(edges, nodes, count=10)["id"]]} == {*NAMES}
 
 
+def test_an_edge_list_alone_is_enough_to_start():
+    edges, nodes, truth = communities()
+    todo = suggest(edges, count=10)
+    assert todo["id"].tolist() == suggest(edges, nodes, count=10)["id"].tolist()
+    table = label(edges, todo.assign(label=todo["id"].map(truth)), save=False)
+    assert (table["prediction"] == table["id"].map(truth)).mean() > 0.9
+
+
 def test_it_finds_the_classes_that_nobody_has_named():
     edges, nodes, truth = communities()
     known = truth[truth < "g"].index[:18]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import sys
 from pathlib import Path
 
@@ -122,6 +123,16 @@ def test_code_that_comes_with_a_model_is_not_run(refusal):
     Path("model/modules.json").write_text(json.dumps([{"idx": 0, "name": "0", "path": "", "type": "custom.Module"}]))
     assert "Cannot load the text model" in refusal(f"label {FILES} --text_model model")
     assert not Path("ran").exists()
+
+
+def test_without_a_network_nothing_is_retried(refusal, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", url := f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/{filename}")
+        monkeypatch.setattr("time.sleep", (waits := []).append)
+        assert "Check its name and the network" in refusal(f"label {FILES} --text_model some/model")
+    assert not waits
 
 
 def test_a_missing_extra_is_named_before_the_tables_are_opened(refusal, monkeypatch):

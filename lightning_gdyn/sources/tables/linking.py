@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.sources.tables.cells.sheet import Sheet, folded, listed
@@ -34,6 +36,18 @@ def split_edges(
     by_name = dict(zip((table.name for table in matched([*sheets], tables)), sheets.values(), strict=True))
     require(len(by_name) == len(tables), f"The model reads {listed([each.name for each in tables])}. Give them all.")
     return edge_sheets({table.name: by_name[table.name] for table in tables}, options, reading, tables)
+
+
+def ends_as_nodes(edges: EdgeSheet) -> Sheet:
+    """A table of nodes for a graph that has none yet: the sources, and the targets if any of those is one."""
+    sheet = edges.sheet
+    require(len(sheet), f"{sheet.title} has no edges. Give --nodes, a table of the nodes.")
+    ends = find_ends(sheet, pa.chunked_array([], pa.string()), edges.options)
+    edges.reading["ends"] = [*map(sheet.choice, ends)]
+    ids, others = (sheet.columns[end].drop_null().unique() for end in ends)
+    if ids.type == others.type and pc.any(pc.is_in(others, ids)).as_py():
+        ids = pa.concat_arrays([ids, others]).unique()
+    return Sheet(sheet.title, [pa.chunked_array([ids])], ["id"], np.arange(len(ids)))
 
 
 def read_nodes(

@@ -38,7 +38,7 @@ from lightning_gdyn.sources.tables.infer.edge_tables import ROLES, for_nodes
 from lightning_gdyn.sources.tables.infer.labels import infer_labels
 from lightning_gdyn.sources.tables.infer.roles import find_labels, find_split
 from lightning_gdyn.sources.tables.infer.selection import infer_kinds
-from lightning_gdyn.sources.tables.linking import read_nodes, read_rows, split_edges
+from lightning_gdyn.sources.tables.linking import ends_as_nodes, read_nodes, read_rows, split_edges
 from lightning_gdyn.sources.tables.options import Choice, Options, Reading, settled
 from lightning_gdyn.sources.tables.paths import Named
 from lightning_gdyn.sources.tables.read.loading import open_tables, unpack
@@ -138,6 +138,7 @@ def read_tables(
     types = {name: kind for name, kind in types.items() if kind != "string"}
 
     edge_sheets = split_edges(opened, options, reading, earlier)
+    sheets = sheets or [ends_as_nodes(edge_sheets[0])]
     nodes, kinds, tables, notes = read_nodes(edge_sheets, sheets, options, reading, earlier)
     events = read_rows(edge_sheets, nodes, kinds, reading["prefixes"]["ends"], describes=not inductive)
     require_weighting(options.weighting, events)

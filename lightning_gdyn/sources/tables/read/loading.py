@@ -47,7 +47,7 @@ def open_tables(
         file, layout = file_and_part(first)[0], layouts.setdefault("nodes 1", {})
         sheets = [_checked(opening.open_file(file, options, layout, of_nodes=True, by_name=True), width)]
     require(
-        sheets or any(map(_is_graph_file, edges.values())),
+        sheets or any(map(_is_graph_file, edges.values())) or (options.suggesting and first is not None),
         "Give --nodes, the table with the labels."
         + " If a stored run was given its tables in Python, give them again there, as `data`." * (first is None),
     )
