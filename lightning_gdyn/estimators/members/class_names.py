@@ -22,7 +22,7 @@ ANCHOR = 0.25
 # The mean of a class's likely nodes is worth so many of its labels.
 PRIOR_LABELS = 20
 # Until labels can judge them, the names count this much beside the blend's fixed kernels.
-NAMES_PRIOR = 2.0
+NAMES_PRIOR = 6.0
 
 
 class ClassNames(Member):
