@@ -49,7 +49,7 @@ class TrainingSet:
         marks[train.rows] = _label_marks(train.labels.numpy(force=True))
         self.unlabelled = KnownNodes(graph, recording, seed, marks)
         self.places = np.argsort(np.argsort(self.unlabelled.order)[train.rows])
-        self.labels = train.labels[self.places]
+        self.labels, self._is_sample = train.labels[self.places], False
         self.codings = [coding] if coding else Coding.candidates(task, task.encode(self.labels, self.placement.dtype))
         self._encode(self.codings[0])
         groups = self.unlabelled.recording.originals.get(GROUPS)
@@ -117,14 +117,28 @@ class TrainingSet:
         Where the folds are complete, the nodes of the fold are described as they are in this set, and so as fully as a
         node that is predicted will be. No other node hears of their labels.
         """
-        other = copy.copy(self)
-        other.labels, other.encoded = self.labels[fold.shown], self.encoded[fold.shown]
-        other.targets, other.places = self.targets[fold.shown], self.places[~fold.mask]
-        other.folds = self.folds.among(~fold.mask)
-        other._label(self.view.rows[~fold.mask], self._index[fold.shown])
-        if self.folds.is_complete:
+        other = self._among(~fold.mask, fold.shown, self.nodes if self._is_sample else None)
+        if self.folds.is_complete and not self._is_sample:
             other.nodes.described_by.append((self._index[fold.hidden], lambda: self.nodes))
         return other
+
+    def sampled(self, count: int) -> tuple[TrainingSet, np.ndarray]:
+        """About `count` of the labels, in whole groups, and their places.
+
+        Their nodes are described by the other labels alone, so one pass over the graph serves all their folds.
+        """
+        folds, is_taken = self.folds, np.arange(len(self)) < count
+        if folds.groups is not None:
+            firsts = np.unique(folds.groups, return_index=True)[1][folds.groups]
+            is_taken = firsts <= np.sort(firsts)[count]
+        is_other = ~is_taken if folds.together is None else ~(is_taken | folds.together)
+        places, others = np.flatnonzero(is_taken), self.placement.tensor(np.flatnonzero(is_other))
+        nodes = _with_some(self.unlabelled, self._index, self.targets, others)
+        sample = self._among(is_taken, self.placement.tensor(places), nodes)
+        if folds.together is not None and 0 < folds.together[places].sum() < len(places):
+            sample.folds = sample.folds.holding_out(folds.together[places])
+        sample._is_sample = True
+        return sample, places
 
     def view_of(self, nodes: KnownNodes, fold: Fold | None = None) -> NodeView:
         """All these labelled nodes, or those that a `fold` hides, as some of other `nodes` of the same graph."""
@@ -139,6 +153,17 @@ class TrainingSet:
             scores = torch.nn.functional.normalize(scores, eps=1e-30)
         agreement = (scores * targets).sum().clamp(min=0)
         return agreement.square() / (scores.square().sum() * targets.square().sum()).clamp(min=1e-30)
+
+    def _among(self, mask: np.ndarray, places: Tensor, nodes: KnownNodes | None) -> TrainingSet:
+        """The labels in a `mask` [m], which are at these `places`. Unless `nodes` are given, no others are shown."""
+        other = copy.copy(self)
+        other.labels, other.encoded = self.labels[places], self.encoded[places]
+        other.targets, other.places = self.targets[places], self.places[mask]
+        other.folds = self.folds.among(mask)
+        other._label(self.view.rows[mask], self._index[places])
+        if nodes:
+            other.nodes, other.view = nodes, other.view_of(nodes)
+        return other
 
     def _encode(self, coding: Coding) -> None:
         self.coding, self.encoded = coding, coding.encode(self.task.encode(self.labels, self.placement.dtype))

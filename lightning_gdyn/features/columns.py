@@ -65,10 +65,14 @@ class NormalScores(Descriptor):
             return ordered[:, torch.linspace(0, ordered.shape[1] - 1, QUANTILES).round().long()].contiguous()
 
         quantiles = nodes.statistic((self, "quantiles"), learn)
-        ranks = torch.searchsorted(quantiles, numbers, out_int32=True)
-        ranks += torch.searchsorted(quantiles, numbers, out_int32=True, right=True)
-        scores = torch.special.ndtri((ranks.T.to(numbers.dtype) + 0.5) / (2 * quantiles.shape[1] + 1))
-        scores = self.standardized(nodes, scores, least_scale=0.3)
+        count, scores = quantiles.shape[1], torch.empty_like(numbers)
+        table = torch.special.ndtri((torch.arange(2 * count + 1).to(numbers) + 0.5) / (2 * count + 1))
+        ends = nodes.kept((self, "ends"), lambda: torch.searchsorted(quantiles, quantiles, right=True))
+        for rows, part in zip(numbers.split(1 << 15, 1), scores.split(1 << 15, 1), strict=True):
+            below = torch.searchsorted(quantiles, rows.contiguous())
+            at = below.clamp(max=count - 1)  # A number that equals some quantiles ranks in their middle.
+            part.copy_(table[below + torch.where(quantiles.gather(1, at) == rows, ends.gather(1, at), below)])
+        scores = self.standardized(nodes, scores.T, least_scale=0.3)
         return scores[:, nodes.statistic((self, "order"), lambda known: (known.random(1)[:, 0] @ scores).argsort())]
 
 

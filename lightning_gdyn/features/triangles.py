@@ -31,9 +31,12 @@ class Triangles(Descriptor):
 
     def compute(self, nodes: Nodes) -> Tensor:
         links, closing = self._around(nodes) if isinstance(nodes, NewNodes) else self._among_known(nodes)
-        blocks = (links[start : start + BLOCK_ROWS].astype(np.int32) for start in range(0, nodes.size, BLOCK_ROWS))
-        counts = np.concatenate([(block @ closing).multiply(block).sum(1) for block in blocks]) / 2
-        return self.standardized(nodes, nodes.placement.tensor(np.log1p(counts)[:, None]), least_scale=0.3)
+        return self.standardized(nodes, nodes.placement.tensor(_log_counts(links, closing)[:, None]), least_scale=0.3)
+
+    def of_few(self, known: KnownNodes, rows: np.ndarray) -> np.ndarray:
+        """log(1 + tᵢ) at some `rows`, for no more than they cost and O(edges)."""
+        links, closing = self._among_known(known)
+        return _log_counts(links[rows], closing)
 
     def _among_known(self, nodes: Nodes) -> tuple[csr_array, csr_array]:
         """W and H. The degrees and H are recorded."""
@@ -63,3 +66,8 @@ class Triangles(Descriptor):
         closing = csr_array((kept, links.indices, links.indptr), links.shape, dtype=np.int32, copy=True)
         closing.eliminate_zeros()
         return closing
+
+
+def _log_counts(links: csr_array, closing: csr_array) -> np.ndarray:
+    blocks = (links[start : start + BLOCK_ROWS].astype(np.int32) for start in range(0, links.shape[0], BLOCK_ROWS))
+    return np.log1p(np.concatenate([(block @ closing).multiply(block).sum(1) for block in blocks]) / 2)

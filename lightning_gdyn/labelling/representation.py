@@ -59,7 +59,7 @@ class Representation:
         comparison = Comparison(fitted, rest, by_confidence)
         if audited is None:
             shift = comparison.shift(held)
-            ratios = shift.ratios if shift else None
+            ratios = None if shift is None or shift.ratios is None else shift.ratios ** _trust(held)
         else:
             held = held.at(audited[held.nodes])
             ratios = _audited_ratios(held) if comparison.has_classes else None
@@ -102,6 +102,11 @@ def _explained(held: HeldOut) -> float:
     """The share of the variance of the classes that their held-out chances explain."""
     classes = np.eye(held.scores.shape[1], dtype=np.float32)[held.labels.clip(max=held.scores.shape[1] - 1)]
     return float(1 - np.square(held.scores.numpy() - classes).mean() / classes.var(0).mean())
+
+
+def _trust(held: HeldOut) -> float:
+    """How much of a shift in the classes is corrected. A weak model would blame any difference on a rare class."""
+    return float(np.clip(_explained(held) / LEAST_EXPLAINED, 0, 1) ** 2)
 
 
 def _audited_ratios(audit: HeldOut) -> np.ndarray:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.blend import prior
 from lightning_gdyn.estimators.blend.plan import Plan
+from lightning_gdyn.estimators.blend.race import Race, is_worth_a_race
 from lightning_gdyn.estimators.blend.recipes import Recipes
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import State
@@ -119,7 +121,8 @@ class KernelBlend(Estimator):
 
     def plan(self, training: TrainingSet) -> Plan:
         """The members to try."""
-        plan, listed = Plan(training, self.budget), len(self.init_args.get("members") or ())
+        races = self.weigh_on == "folds" and is_worth_a_race(training) and not prior.strength(training)
+        plan, listed = Plan(training, self.budget, races), len(self.init_args.get("members") or ())
         plan.add_families(self.methods, self.kernels, named=self.init_args.get("methods") is not None)
         for place, estimator in enumerate(self._given()):
             family = CrossFitted(estimator).family
@@ -181,7 +184,12 @@ class KernelBlend(Estimator):
                 member.cross_validate(training) if is_folded else _on_validation(member, problem, training, held)
             )
         )
-        return trials, held
+        if not plan.entrants:
+            return trials, held
+        race = Race(training, done := list(trials), plan.budget, plan.seconds)
+        winners = list(race.winners(plan.entrants))
+        plan.left_out += [name for name in race.left_out if name not in plan.left_out]
+        return chain(done, *(member.cross_validate(training) for member in winners)), held
 
     def _given(self) -> list[Estimator]:
         """The estimators that are fitted as they are: the given `members`, and then the networks among `methods`."""

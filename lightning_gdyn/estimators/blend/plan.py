@@ -7,11 +7,12 @@ import torch
 
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.blend import prior
+from lightning_gdyn.estimators.blend.race import Entrant
 from lightning_gdyn.estimators.blend.recipes import BACKWARD, FORWARD, Recipes, linear
 from lightning_gdyn.estimators.members import Boosting, KernelRidge, LabelSpreading, Line, Member, StoppedRP
 from lightning_gdyn.estimators.members.expansions import Divisor
 from lightning_gdyn.estimators.members.label_spreading import ALWAYS_HOPS
-from lightning_gdyn.estimators.members.member import hop_cost
+from lightning_gdyn.estimators.members.member import RATE, hop_cost
 from lightning_gdyn.estimators.training_set import TrainingSet
 from lightning_gdyn.features import Joined, NormalScores
 from lightning_gdyn.graph.nodes import ALL_EDGES
@@ -20,12 +21,12 @@ from lightning_gdyn.kernels import DegreeScaled, Kernel, Metapath
 from lightning_gdyn.kernels.metapath import there_and_back
 from lightning_gdyn.runtime.trees import lightgbm
 
-# One core does about so many dense multiply-adds in a second of this work.
-RATE = 1.7e10
 # The hops that the descriptors of one wide group of columns take, those of the positions, and those of the numbers.
 WIDE_HOPS, POSITION_HOPS, NUMBER_HOPS = 14, 24, 8
 # Up to this many labels a sum of kernels can be solved exactly. Beyond, it takes the most landmarks that it can afford.
 EXACT_LABELS, LANDMARKS = 6144, (2048, 1024, 512, 256)
+# A sum that gains little in a race takes fewer still. To see what growing gains, a member is fitted to so few labels.
+RACED_LANDMARKS, TINY_ROWS = (128, 64), 1024
 # The kernels that count walks hold hundreds of columns for every node, so they are for graphs up to this size.
 EXACT_NODES = 1 << 18
 # The sums that only assist the main one take fewer.
@@ -51,17 +52,24 @@ class Plan:
 
     Attributes:
         members: Those that fit within the budget, with their choices not yet made.
+        entrants: In a plan that `races`, the costly members. The budget that is left goes to the best of them.
         left_out: The names of those that do not.
         failed: The names of those that cannot run here, each with the reason.
         seconds: About how long the members will take on one core.
     """
 
-    def __init__(self, training: TrainingSet, budget: float) -> None:
+    def __init__(self, training: TrainingSet, budget: float, races: bool = False) -> None:
         self.members: list[Member] = []
+        self.entrants: list[Entrant] = []
+        self.races = races
         self.left_out: list[str] = []
         self.failed: dict[str, str] = {}
         self._priors: dict[int, float] = {}
-        self.training, self.recipes, self.budget, self.seconds = training, Recipes(training.nodes), budget, 0.0
+        self.training, self.budget, self.seconds = training, budget, 0.0
+        self._has_far_labels = len(training) <= FEW_LABELS * training.nodes.size
+        # A position tells only which labels are near. Among many labels, short walks tell that for far less.
+        self._positions = not races or self._has_far_labels
+        self.recipes = Recipes(training.nodes, self._positions)
         self._frugal, self._describing = training.width > FRUGAL_WIDTH, self._describing_seconds()
         # A sum over neighbours grows with degree, and no link bounds a quantity, so its walks must take means.
         self._unbounded = training.coding.link == "identity"
@@ -88,9 +96,9 @@ class Plan:
             self.add([Line()])
         if recipes.relations:
             on_labels = recipes.label_kernels(training.width)
-            self.add(_on_landmarks("neighbours' labels", on_labels, LABEL_LANDMARKS, labels=True), 0.15)
+            self._enter(_on_landmarks("neighbours' labels", on_labels, LABEL_LANDMARKS, labels=True), 0.15)
         if recipes.relations and recipes.kinds:
-            self.add(_on_landmarks("own columns", recipes.own_kernels(), OWN_LANDMARKS), 0.1)
+            self._enter(_on_landmarks("own columns", recipes.own_kernels(), OWN_LANDMARKS), 0.1, describes=False)
         for bag in recipes.bags if len(training) > OWN_LANDMARKS and not self._frugal else ():
             self.add([StoppedRP(linear(bag), f"residuals, {bag.kind}", steps=20)], 0.1)  # It keeps rare words.
 
@@ -122,7 +130,7 @@ class Plan:
         except GdynError as error:
             self.failed[trees.name] = str(error)
             return
-        self.add(options, share)
+        (self.add if share == 1 else self._enter)(options, share)
 
     def add(self, options: Sequence[Member], share: float = 1.0, always: bool = False) -> Member | None:
         """Take the first of `options` that costs at most `share` of the budget, or else the last if there is time.
@@ -143,10 +151,24 @@ class Plan:
         self.seconds, self._describing = self.seconds + describing + seconds, self._describing - describing
         return member
 
+    def _enter(self, options: Sequence[Member], share: float, describes: bool = True) -> None:
+        """Enter trees or a sum of kernels for the race, or else add them."""
+        if not (self.races and options):
+            self.add(options, share)
+            return
+        small = options[-1]
+        tiny = small.with_settings(most_rows=TINY_ROWS)
+        if isinstance(small, KernelRidge):
+            options = [*options, *(small.with_settings(landmarks=count) for count in RACED_LANDMARKS)]
+            tiny = tiny.with_settings(landmarks=RACED_LANDMARKS[-1])
+        self.entrants.append(Entrant(options, (small, tiny), share, self._describing * describes))
+
     def _describing_seconds(self) -> float:
         """The time for all the descriptors, which members share."""
         training, recipes = self.training, self.recipes
-        wide = (WIDE_HOPS * len(recipes.wide) + POSITION_HOPS / 2) * hop_cost(training, recipes.components)
+        wide = (WIDE_HOPS * len(recipes.wide) + POSITION_HOPS / 2 * self._positions) * hop_cost(
+            training, recipes.components
+        )
         return (wide + NUMBER_HOPS * hop_cost(training, NormalScores().width(training.nodes))) / RATE
 
     def _add_label_spreading(self) -> None:
@@ -159,9 +181,9 @@ class Plan:
         sizes = [(finest, longest >> halved) for halved in range((longest // ALWAYS_HOPS).bit_length())]
         walks = [
             LabelSpreading(repeats=1 + few, most_hops=hops, divisors=divisors, folds=folds)
-            for folds, hops in [*sizes, (4, 8), (2, 8), (2, 4)]
+            for folds, hops in [*sizes, (4, 8), (2, 8)]
         ]
-        self.add(walks, 0.1 if labels > FEW_LABELS * self.training.nodes.size else 0.3)
+        self.add(walks, 0.3 if self._has_far_labels else 0.1)
         for relation in self.recipes.relations[1:]:
             name = {FORWARD: "sources", BACKWARD: "targets"}.get(relation, f"links of type {relation.edge_type}")
             paths = {f"labels of {name}": [relation], f"labels by shared {name}": there_and_back([relation])}
@@ -178,9 +200,14 @@ class Plan:
         most_labels = LANDMARKS[0] if self._frugal else EXACT_LABELS
         if kernels and len(training) <= most_labels and training.nodes.size <= EXACT_NODES:
             exact = [KernelRidge([*kernels, *recipes.walk_kernels()], name, EXACT_LABELS, relevances=relevances)]
-        chosen = self.add([*exact, *_on_landmarks(name, (kernels, relevances), LANDMARKS[0])], 0.3, always=bool(given))
+        options = [*exact, *_on_landmarks(name, (kernels, relevances), LANDMARKS[0])]
         lacks_means = self._unbounded and not any(member.takes_means for member in self.members)
-        if self._frugal or not recipes.walks or (chosen in exact and not lacks_means):
+        if self.races and not given:
+            self._enter(options, 0.3)
+            has_walks = bool(self.members)  # With so many labels, label propagation leaves them nothing to add.
+        else:
+            has_walks = self.add(options, 0.3, always=bool(given)) in exact
+        if self._frugal or not recipes.walks or (has_walks and not lacks_means):
             return
         paths = {"4 hops": [ALL_EDGES] * 4, "2 hops": [ALL_EDGES] * 2}
         if FORWARD in recipes.relations:

@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from lightning_gdyn.features import (
     Bag,
     Centrality,
@@ -23,6 +25,7 @@ from lightning_gdyn.features import (
     TwoHopLabels,
     TwoHopMeans,
 )
+from lightning_gdyn.features.descriptor import SAMPLE
 from lightning_gdyn.features.kinds import (
     MOST_COMPONENTS,
     NUMBER_KINDS,
@@ -36,11 +39,13 @@ from lightning_gdyn.graph.nodes import ALL_EDGES
 from lightning_gdyn.kernels import DotProduct, Kernel, Matern, SharedWalks
 
 MOST_EDGE_TYPES = 6
+# Up to so many entries of the adjacency, triangles are always counted. So many standard errors are beyond chance.
+FREE_TRIANGLE_ENTRIES, SURE = 1 << 20, 3.5
 FORWARD, BACKWARD = Adjacency(direction="forward"), Adjacency(direction="backward")
 
 
 class Recipes:
-    """What can be made of one graph's columns and edges.
+    """What can be made of one graph's columns and edges. `positions` says whether eigenvectors are worth their cost.
 
     Attributes:
         kinds: The kinds of column that it has.
@@ -51,7 +56,7 @@ class Recipes:
         numbers: A node's numbers and the summaries of its edges. They are apart, so that neither can drown the other.
     """
 
-    def __init__(self, nodes: KnownNodes) -> None:
+    def __init__(self, nodes: KnownNodes, positions: bool = True) -> None:
         self.kinds, self.relations = list(columns_by_kind(nodes)), relations_of(nodes.graph.edges)
         self.walks = bool(self.relations) and not nodes.graph.past
         self.components = component_count(nodes.size)
@@ -60,7 +65,7 @@ class Recipes:
         self.bags = [Bag(kind) for kind in SPARSE_KINDS if kind in self.kinds]
         self.position, self.centrality = Position(self.components // 2), Centrality(self.relations)
         self._apart = self.relations[1:] or self.relations
-        self._nodes = nodes
+        self._nodes, self._positions = nodes, positions and self.walks
 
     def narrow(self, own: bool = False) -> list[Descriptor]:
         """Descriptors whose columns each mean something alone. With `own`, only those that read no neighbour."""
@@ -86,7 +91,7 @@ class Recipes:
         parts = [*self.narrow(), *self.leading(16)]
         if self.relations:
             parts += [
-                *[Leading(self.position, 8)] * self.walks,
+                *[Leading(self.position, 8)] * self._positions,
                 *[self._means(CommonCategories())] * ("category" in self.kinds),
             ]
         return parts + self.labels(width)
@@ -103,7 +108,7 @@ class Recipes:
             return self.own_kernels()
         kernels, relevant = _with_relevant(self._on_columns(), [*self.narrow(), *self.leading(8)])
         kernels += [linear(self.centrality), matern(*self._structure())]
-        kernels += [linear(self.position), matern(self.position)] * self.walks
+        kernels += [linear(self.position), matern(self.position)] * self._positions
         for numbers in self._neighbors_numbers():
             kernels += [*map(linear, numbers[:2]), matern(*numbers)]
         for wide in self.wide:
@@ -127,6 +132,17 @@ class Recipes:
         """The types of edge that join no two labelled nodes, as where they lead to another kind of node."""
         return [each for each in self.relations if each.edge_type and not _joins_labels(self._nodes, each)]
 
+    @cached_property
+    def _counts_triangles(self) -> bool:
+        """Where they are costly, they are counted at some labelled nodes first, and must go with their labels."""
+        nodes = self._nodes
+        if nodes.graph.edges.undirected.nnz <= FREE_TRIANGLE_ENTRIES:
+            return True
+        rows = nodes.order[nodes.labels[:, -1].numpy(force=True)[nodes.order] > 0][:SAMPLE]
+        counts, targets = Triangles().of_few(nodes, rows), nodes.labels[nodes.placement.tensor(rows), :-1]
+        products = (counts - counts.mean())[:, None] * targets.numpy(force=True)
+        return bool((abs(products.sum(0)) > SURE * np.linalg.norm(products, axis=0)).any())
+
     def _on_columns(self) -> list[Kernel]:
         kernels = [*map(linear, self.bags), *(kernel(wide) for wide in self.wide for kernel in (linear, matern))]
         for numbers in self.numbers:
@@ -135,7 +151,13 @@ class Recipes:
 
     def _structure(self) -> list[Descriptor]:
         own = self.centrality
-        return [own, self._means(own), TwoHopMeans(own), NeighborExtremes(own, columns=1), Triangles()]
+        return [
+            own,
+            self._means(own),
+            TwoHopMeans(own),
+            NeighborExtremes(own, columns=1),
+            *[Triangles()] * self._counts_triangles,
+        ]
 
     def _neighbors_numbers(self) -> list[list[Descriptor]]:
         """For each group of `numbers`, what the nodes one and two hops away have of them."""

@@ -15,6 +15,8 @@ from lightning_gdyn.sources import Problem
 
 # A member with four folds is fitted five times.
 FITS = 5
+# One core does about so many dense multiply-adds in a second of this work.
+RATE = 1.7e10
 
 
 class Member(Stackable):

@@ -19,7 +19,7 @@ GROUP_SMOOTHING = 1.5
 # The outputs of a member with a prior weight count as spread at least this widely, even if no held-out node got any.
 PRIOR_SPREAD = 0.1
 # Weights are fitted to at most this many of the members' outputs, and each member's first so many.
-MOST_ENTRIES, MOST_EACH = 1 << 24, 1 << 20
+MOST_ENTRIES, MOST_EACH = 1 << 24, 1 << 18
 # A member with less than this share of the weight is dropped.
 LEAST_SHARE = 0.025
 # The share of a quantity's variance that may go unexplained for the sake of using means alone.
@@ -93,6 +93,12 @@ class Stacking:
             # ROC-AUC pools the quarters. Each one's own base rate would run against its labels. A shared one cannot.
             outputs[rows] = self._sum(others, bias if self.link == "sigmoid" else total, rows)
         return Stack(weights, bias, self.centres, self.spreads), outputs
+
+    def loss(self) -> float:
+        """The loss of the held-out labels under the weights that suit them best."""
+        everyone = np.arange(len(self.encoded))
+        outputs = self._sum(*self._weights(everyone, np.ones(len(self.trials), bool)), everyone)
+        return float(losses(self.link, outputs.expand_as(self.encoded), self.encoded)[0]) / len(everyone)
 
     def _sum(self, weights: Tensor, bias: Tensor, rows: np.ndarray) -> Tensor:
         index = torch.from_numpy(rows).to(bias.device)

@@ -15,6 +15,7 @@ from lightning_gdyn.sources.tables.options import Options
 SUM = "sum:"
 # An amount is held between these multiples of the median, so that no edge is lost and none drowns all the others.
 AMOUNT_RANGE = 1e-3, 1e6
+LONG_LIST, CHANCE_REPEATS = 1 << 20, 0.005
 
 
 class EdgeList(NamedTuple):
@@ -44,10 +45,18 @@ def weightings(tables: Sequence[Events], edges: Edges | None = None) -> list[str
     """The ways to weight these rows, beside `given`. With their `edges` as given, only those that may differ."""
     weights = {each.table.weight for each in tables if each.weights is not None}
     names = ["equal", "inverse"] * bool(weights and (edges is None or np.ptp(edges.incoming.data) > 0))
-    counts = edge_list(tables, "count", directed=False).weights if edges else None
-    has_repeats = counts is None or bool(len(counts) and np.ptp(counts))
+    has_repeats = edges is None or _has_repeats(tables, edges)
     columns = {name for each in tables for name in each.table.units if has_repeats or name not in weights}
     return names + ["count"] * has_repeats + sorted(SUM + name for name in columns)
+
+
+def _has_repeats(tables: Sequence[Events], edges: Edges) -> bool:
+    """Whether some pairs have more rows than others. A few in a long list are chance, and not worth sorting it."""
+    rows = sum(len(each.relations) for each in tables)
+    if rows > LONG_LIST and rows < (1 + CHANCE_REPEATS) * edges.undirected.nnz / 2:
+        return False
+    counts = edge_list(tables, "count", directed=False).weights
+    return counts is not None and bool(len(counts) and np.ptp(counts))
 
 
 def edge_list(tables: Sequence[Events], weighting: str | None, directed: bool) -> EdgeList:

@@ -1,0 +1,91 @@
+"""Trying costly members on a sample of the labels, so that the budget goes to those that add something."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightning_gdyn.estimators.members import Member
+from lightning_gdyn.estimators.members.member import RATE
+from lightning_gdyn.estimators.stack.held_out_set import HeldOutSet
+from lightning_gdyn.estimators.stack.member import Trial
+from lightning_gdyn.estimators.stack.weights import Stacking
+from lightning_gdyn.estimators.training_set import TrainingSet
+
+# Members race where there are so many nodes and labels, on a quarter of the labels and at most so many.
+RACED_NODES, RACED_LABELS, HEAT_LABELS = 1 << 16, 1 << 13, 1 << 12
+# A member must remove this share of the held-out loss, and so much more if it were to take the whole budget.
+LEAST_GAIN, BUDGET_GAIN = 0.005, 0.2
+# Each per cent of the loss that a member removed by growing earns it so many per cent of the budget to grow further.
+GROWTH_PAY = 1.5
+
+
+@dataclass
+class Entrant:
+    """A member that must earn its place.
+
+    Attributes:
+        sizes: It at ever smaller sizes.
+        heats: It at a small size and at a tiny one, to be tried on the sample.
+        share: The most of the budget that it may take, unless even the smallest size needs more.
+        describing: The seconds that the descriptors of the neighbours take, if it reads them. Entrants share those.
+    """
+
+    sizes: Sequence[Member]
+    heats: tuple[Member, Member]
+    share: float
+    describing: float
+
+
+def is_worth_a_race(training: TrainingSet) -> bool:
+    return training.nodes.size >= RACED_NODES and len(training) >= RACED_LABELS
+
+
+class Race:
+    """Forward selection by gain for cost. It goes by sizes and scores, and never by the clock.
+
+    Args:
+        training: The labels.
+        trials: Those of the members that were too cheap to race.
+        budget: The seconds of the whole fit.
+        spent: Those that these members took.
+
+    Attributes:
+        left_out: The names of the entrants for which the budget had no room.
+    """
+
+    def __init__(self, training: TrainingSet, trials: Sequence[Trial], budget: float, spent: float) -> None:
+        self.training, self.budget, self.left, self.left_out = training, budget, budget - spent, list[str]()
+        self.heat, places = training.sampled(min(HEAT_LABELS, len(training) // 4))
+        self.held = HeldOutSet.of_folds(self.heat)
+        rows = training.placement.tensor(np.searchsorted(training.folds.held, places[self.heat.folds.held]))
+        self.field = [trial._replace(outputs=trial.outputs[rows]) for trial in trials]
+
+    def winners(self, entrants: Sequence[Entrant]) -> Iterator[Member]:
+        """The cheapest enter first, and each is judged by what it adds to those that are in. Then the best grow."""
+        kept, loss, described = list[tuple[float, Entrant]](), self._loss([]), 0.0
+        for entrant in sorted(entrants, key=lambda each: each.describing + self._seconds(each.sizes[-1])):
+            seconds, describing = self._seconds(entrant.sizes[-1]), max(0, entrant.describing - described)
+            if seconds + describing > self.left and self.field:
+                self.left_out.append(entrant.sizes[-1].name)
+                continue
+            self.left, described = self.left - describing, described + describing
+            trials = list(entrant.heats[0].cross_validate(self.heat))
+            if 1 - (lower := self._loss(trials)) / loss > LEAST_GAIN + BUDGET_GAIN * seconds / self.budget:
+                growth = 1 - lower / self._loss(list(entrant.heats[1].cross_validate(self.heat)))
+                kept.append((growth, entrant))
+                self.field, self.left, loss = self.field + trials, self.left - seconds, lower
+        for growth, entrant in sorted(kept, key=lambda pair: -pair[0]):
+            least = self._seconds(entrant.sizes[-1])
+            most = min(least + min(self.left, GROWTH_PAY * growth * self.budget), entrant.share * self.budget)
+            member = next((each for each in entrant.sizes if self._seconds(each) <= most), entrant.sizes[-1])
+            self.left -= self._seconds(member) - least
+            yield member
+
+    def _seconds(self, member: Member) -> float:
+        return member.cost(self.training) / RATE
+
+    def _loss(self, more: list[Trial]) -> float:
+        """That of the stack of the field and some `more` trials, on the sample."""
+        trials = [each._replace(outputs=each.outputs.to(self.held.encoded, copy=True)) for each in self.field + more]
+        return Stacking([each for each in trials if each.outputs.isfinite().all()], self.held).loss() + 1e-30
