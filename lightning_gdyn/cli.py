@@ -17,7 +17,7 @@ COMMANDS = {
     "predict": ("runs.command:run", "Write a checkpoint's prediction for every node"),
     "label": ("labelling.label_command:command", "Label your own graph, from an edge list and a table of nodes"),
     "suggest": ("labelling.suggestions.command:command", "Choose the nodes to label next"),
-    "explain": ("labelling.explain_command:command", "List the labelled nodes behind a prediction"),
+    "explain": ("labelling.explain_command:command", "Give the reasons behind predictions"),
     "diagnose": ("workflows.diagnose:command", "Say whether a GNN would help on a graph"),
     "sweep": ("workflows.sweep:command", "Choose among settings on validation, over seeds and splits"),
     "figure": ("workflows.figures:command", "Draw one of the papers' figures"),

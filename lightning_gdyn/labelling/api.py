@@ -32,6 +32,7 @@ def label(
     *,
     update: str | PathLike | None = None,
     out: str | PathLike | None = None,
+    top: int | None = None,
     report: str | PathLike | None = None,
     save: bool = True,
     default_root_dir: str | PathLike = "runs",
@@ -45,7 +46,8 @@ def label(
         nodes: The table of nodes, with some labels; or several tables, which are joined on their ids.
         update: An earlier run folder. Its way of reading the tables, its members and their weights are kept.
         out: Write the predictions here: CSV, TSV or Parquet.
-        report: Write an HTML page here: the members, scores by class, calibration and a diagnosis.
+        top: Give a long table, with a row for each of a node's likeliest so many labels, those that it lacks included.
+        report: Write an HTML page here: the result, how far to trust it, what mattered, and the leading nodes' reasons.
         save: Whether to write a run folder.
         default_root_dir: Where run folders go.
         allow_imports: The modules of the plugins that the earlier run names, unless they are imported already.
@@ -57,6 +59,7 @@ def label(
     """
     misplaced = NOT_OPTIONS.intersection(table_options)
     require(not misplaced, f"label makes its own splits, on the whole graph; drop {', '.join(sorted(misplaced))}.")
+    require(top is None or top >= 1, f"top must be at least 1, not {top}.")
     settings = LabelSettings(**{name: table_options.pop(name) for name in NAMES if name in table_options})
     tables = reader = Tables(edges, nodes, metric=settings.metric, **table_options)
     check_outputs(out, report, [*tables.input_files, *tables.class_files, *([checkpoint_in(update)] if update else [])])
@@ -71,12 +74,16 @@ def label(
     labelling, options = outcome.labelling, describe(tables)["init_args"] | {"reading": reader.source.reading}
     options = {key: value for key, value in options.items() if key not in NOT_OPTIONS} | labelling.notes["settings"]
     labelling.notes["options"] = options | ({"update": str(Path(update).expanduser().absolute())} if update else {})
-    table, doubts = labelling.table(), labelling.contradicted()
+    table, doubts = labelling.table() if top is None else labelling.best_labels(top), labelling.contradicted()
     announce(outcome, doubts)
     if out:
         write_table(table, out)
     counts = ", ".join(f"{count:,} {status}" for status, count in table["status"].value_counts().sort_index().items())
-    log.info(f"Wrote {len(table):,} rows to {out}: {counts}." if out else f"{len(table):,} nodes: {counts}.")
+    log.info(
+        f"Wrote {len(table):,} rows to {out}: {counts}."
+        if out
+        else f"{len(table):,} {'rows' if top else 'nodes'}: {counts}."
+    )
     if folder := labelling.save(default_root_dir, tables.title) if save else None:
         repeat = f"; repeat it with: gdyn label --config {folder / 'label.yaml'}"
         log.info(f"The run is in {folder}{'.' if UNSAVED.search(repr(options)) else repeat}")

@@ -1,4 +1,4 @@
-"""The labelled nodes behind a prediction, and the labels that the graph contradicts."""
+"""What is behind one prediction, and the labels that the graph contradicts."""
 
 import logging
 from collections.abc import Hashable, Sequence
@@ -12,7 +12,8 @@ from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import Fitted, FittedBlend
 from lightning_gdyn.estimators.cross_fitting import held_out_scores
 from lightning_gdyn.labelling.model import Labelling
-from lightning_gdyn.labelling.names import places
+from lightning_gdyn.labelling.names import position
+from lightning_gdyn.labelling.reasons import Explainer
 from lightning_gdyn.labelling.tables import contradiction_table
 from lightning_gdyn.runtime.devices import choose_device
 from lightning_gdyn.runtime.isolation import isolated
@@ -45,7 +46,8 @@ def explain(
     Returns:
         `id`, `label` and `contribution` of each training node that has one, the strongest support first. With
         `attrs["start"]` they add up to `attrs["score"]`, before any link such as a softmax. For a blend they come
-        through its RP and LP members, and `attrs["members"]` holds what every member adds to the score.
+        through its RP and LP members, and `attrs["members"]` holds what every member adds to the score. For a run
+        of `label`, `attrs["reasons"]` holds what raised or lowered the score most, as the rows of `NodeModel.reasons`.
     """
     with importing_only(allow_imports):
         return contributions(*opened(fitted), node, label)
@@ -88,23 +90,34 @@ def doubts(fitted: Fitted, labelling: Labelling | None, seed: int) -> pd.DataFra
     return contradiction_table(fitted.task, fitted.problem.ids, held_out, calibration)
 
 
+def explainer_of(fitted: Fitted, labelling: Labelling | None) -> Explainer:
+    require(labelling, "Reasons need a run of gdyn label, of version 0.2.0 or later. For this one, give one --node.")
+    assert labelling
+    assert isinstance(fitted, FittedBlend)
+    require(
+        fitted.problem.earlier is None,
+        "The tables have grown since this labelling. Give the new rows as --new_nodes and --new_edges, or explain the "
+        "run that gdyn label --update makes of the tables.",
+    )
+    return Explainer.of(labelling, fitted.predictor)
+
+
 def contributions(
     fitted: Fitted, labelling: Labelling | None, node: str | int, label: str | int | None
 ) -> pd.DataFrame:
-    problem, task = fitted.problem, fitted.task
-    require(
-        not labelling or problem.earlier is None,
-        "The tables have grown since this labelling. Explain the run that gdyn label --update makes of them.",
-    )
-    id_type, class_type = (labelling.encoder.id_type, labelling.class_type) if labelling else (None, None)
-    row, attrs = _position(problem.ids, id_type, node, "node"), dict[Hashable, Any]()
+    problem, task, attrs = fitted.problem, fitted.task, dict[Hashable, Any]()
+    ids, id_type = (labelling.ids, labelling.encoder.id_type) if labelling else (problem.ids, None)
+    explainer = explainer_of(fitted, labelling) if labelling else None
+    row, class_type = position(ids, id_type, node, "node"), labelling.class_type if labelling else None
     if labelling:
         scores = labelling.scores.at(slice(row, row + 1))
         column, answer = labelling.calibration.leading_column(scores), labelling.rows(problem.ids[[row]], scores)
         attrs = {name: cells.item() for name, cells in answer[["prediction", "confidence"]].dropna(axis=1).items()}
     else:
         column = int(task.decode(fitted.scores(problem.everyone)[row]).argmax())
-    column = column if label is None else _position(np.array(task.columns), class_type, label, "label")
+    column = column if label is None else position(np.array(task.columns), class_type, label, "label")
+    if explainer and explainer.model.predicted[row]:
+        attrs["reasons"] = explainer.table(explainer.of_known([node], label)).to_dict("records")
     scale, offset = 1.0, 0.0
     if isinstance(task, Regression) and not (isinstance(fitted, FittedBlend) and fitted.logarithmic[column]):
         scale, offset = task.scale[column], task.mean[column]
@@ -119,9 +132,3 @@ def contributions(
     table = pd.DataFrame({"id": problem.ids[problem.train.ids[order]], "label": labels, "contribution": terms[order]})
     table.attrs = {"label": task.columns[column], "start": start, "score": start + float(terms.sum())} | attrs
     return labelling.typed(table) if labelling else table
-
-
-def _position(names: np.ndarray, arrow_type: str | None, name: str | int, what: str) -> int:
-    (found,) = places(pd.Index(names if names.dtype == object else names.astype(str), dtype=object), arrow_type, [name])
-    require(found >= 0, f"There is no {what} {str(name)!r}. Give one such as {str(names[0])!r}, spelled exactly.")
-    return int(found)

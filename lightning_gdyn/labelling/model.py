@@ -1,12 +1,13 @@
 """All that makes a labelling's answer. It needs none of the tables."""
 
 import json
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -22,14 +23,17 @@ from lightning_gdyn.estimators.node_record import recorded_ids
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.graph.graph import stacked
 from lightning_gdyn.graph.growth import Growth, differing_nodes
-from lightning_gdyn.labelling.names import typed
+from lightning_gdyn.labelling.names import position, typed
 from lightning_gdyn.labelling.tables import (
     GivenLabels,
     contradiction_table,
+    long_table,
     prediction_table,
     ranking_table,
 )
+from lightning_gdyn.runtime.cache import Cache
 from lightning_gdyn.runtime.folders import new_run_folder
+from lightning_gdyn.runtime.isolation import full_precision
 from lightning_gdyn.runtime.output import write_table, write_text
 from lightning_gdyn.settings import UNSAVED, build
 from lightning_gdyn.sources import Problem, Source, Tables
@@ -46,6 +50,17 @@ from lightning_gdyn.stored.checkpoint import (
 from lightning_gdyn.stored.migration import stamped
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.tasks.calibration import CALIBRATIONS, Calibration, Ranking, Scores
+
+log = logging.getLogger(__name__)
+
+
+class Arrivals(NamedTuple):
+    """k new nodes: their `ids` [k], their `growth` of the graph, the places of those `asked` for, and `kinds` [k]."""
+
+    ids: np.ndarray
+    growth: Growth
+    asked: np.ndarray
+    kinds: np.ndarray
 
 
 @dataclass(eq=False, repr=False)
@@ -142,9 +157,20 @@ class Labelling:
             else open_checkpoint(self.checkpoint(), dataset=tables())
         )
 
+    def predictor(self, tables: Callable[[], Tables]) -> Predictor:
+        """What scores its nodes, with its graph. Only a model that was saved without that reads `tables`."""
+        if holds_its_graph(self.checkpoint()):
+            return self._predictor
+        fitted = self.fitted(tables)
+        assert isinstance(fitted, FittedBlend)
+        return fitted.predictor
+
     @cached_property
     def _on_own_graph(self) -> Fitted:
-        return open_checkpoint(self.checkpoint())
+        fitted = open_checkpoint(self.checkpoint())
+        if isinstance(fitted, FittedBlend) and fitted.problem.placement == self.placement:
+            fitted.predictor = self._predictor
+        return fitted
 
     def refit(self, blend: KernelBlend, problem: Problem) -> FittedBlend:
         """Its members, steps and weights, fitted to a problem with more nodes or labels."""
@@ -152,6 +178,11 @@ class Labelling:
 
     def __getstate__(self) -> State:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}
+
+    @cached_property
+    def cache(self) -> Cache:
+        """For what others derive from it. It is not saved."""
+        return Cache()
 
     @cached_property
     def task(self) -> Task:
@@ -207,7 +238,7 @@ class Labelling:
     @cached_property
     def scores(self) -> Scores:
         """Every known node's uncalibrated scores."""
-        return self._decoded(self._outputs)
+        return self.decoded(self._outputs)
 
     @cached_property
     def _outputs(self) -> NewScores:
@@ -220,6 +251,10 @@ class Labelling:
     def numbers(self, ids: Any) -> np.ndarray:
         """The number of each of these ids among the known nodes, or −1, in constant time for each."""
         return self.ids.get_indexer(type(self.ids)(ids, dtype=object))
+
+    def column_of(self, label: str | int) -> int:
+        """The number of a class, label or quantity by its name."""
+        return position(np.array(self.task.columns), self.class_type, label, "label")
 
     def prepare(self) -> None:
         """Build now what `predict_new` would build at its first call, such as the hash table of the ids."""
@@ -237,6 +272,22 @@ class Labelling:
             table, predicted = self._table(source.ids, self.scores_on(source), given), source.of_same_kind(given.nodes)
         return self.typed(table if self.kinds is None else table[predicted].reset_index(drop=True))
 
+    def best_labels(self, top: int) -> pd.DataFrame:
+        """Each node's given labels, then the `top` likeliest that it may yet have, one to a row."""
+        require(top >= 1, f"top must be at least 1, not {top}.")
+        if self.task.kind == "regression" or isinstance(self.calibration, Ranking):
+            log.warning(
+                "top picks among classes or labels, and this task has none to pick. Each node gets its one row."
+            )
+            return self.table()
+        scores, held_out = Scores(*map(np.copy, self.scores)), self.held_out
+        if self.task.kind == "multilabel":  # The fit was told that a node lacks the labels that it was not given.
+            scores.values[held_out.nodes], scores.unreached[held_out.nodes] = held_out.decoded(self.task)
+        chances, nodes = self.calibration(scores).details, np.flatnonzero(self.predicted)
+        table = long_table(self.task, chances, scores.unreached, self.given, held_out.nodes, top)
+        table = table[table["id"].isin(nodes)].reset_index(drop=True)
+        return self.typed(table.assign(id=self.ids.to_numpy()[table["id"]]))
+
     def contradicted(self) -> pd.DataFrame:
         """The given labels that their held-out scores contradict, the strongest case first."""
         return self.typed(contradiction_table(self.task, self.ids.to_numpy(), self.held_out, self.calibration))
@@ -246,6 +297,11 @@ class Labelling:
 
         A node of a kind that is not predicted needs no row, and gets none.
         """
+        ids, growth, asked, _ = self.arrivals(nodes, edges)
+        return self.rows(ids[asked], self.decoded(self._new_outputs(growth)).at(asked))
+
+    def arrivals(self, nodes: Any, edges: Any = None) -> Arrivals:
+        """The new nodes that these rows hold, and that their edges name."""
         kinds = [0] if self.kinds is None else np.unique(self.kinds[self.given.nodes]).tolist()
         new, known = self.encoder.read(nodes, edges, kinds[0]), len(self.ids)
         require(len(new.ids), "There are no new nodes. Give a row for each.")
@@ -266,9 +322,10 @@ class Labelling:
         pairs[pairs < 0] = [numbers[name] for name in ends[pairs < 0]]
         if features is not None and new.ends.features is not None and is_new.any():
             features = stacked([features, new.ends.features[is_new]])
-        outputs = self._new_outputs(features, pairs.reshape(2, -1), new.weights, new.relations, len(ids))
-        asked = np.flatnonzero(np.isin(new.kinds, kinds))
-        return self.rows(ids[asked], self._decoded(outputs).at(asked))
+        growth = self._predictor.growth(features, pairs.reshape(2, -1), new.weights, new.relations, len(ids))
+        return Arrivals(
+            ids, growth, np.flatnonzero(np.isin(new.kinds, kinds)), np.r_[new.kinds, new.ends.kinds[is_new]]
+        )
 
     def rows(self, ids: np.ndarray, scores: Scores) -> pd.DataFrame:
         """The table's rows for nodes with these scores and no given label."""
@@ -277,11 +334,11 @@ class Labelling:
 
     def isolated_scores(self) -> Scores:
         """Those of one new node that has no edge and no column."""
-        return self._decoded(self._new_outputs(None, [], count=1))
+        return self.decoded(self._new_outputs(self._predictor.growth(None, [], count=1)))
 
     def scores_on(self, source: Source) -> Scores:
         """The scores of every node of `source`: as stored, unless it is new or has other columns or edges now."""
-        return self._decoded(self.outputs_on(source))
+        return self.decoded(self.outputs_on(source))
 
     def outputs_on(self, source: Source) -> NewScores:
         """The same on the scale of the targets."""
@@ -294,7 +351,8 @@ class Labelling:
                 kept = (numbers >= known)[pairs].any(0)
                 features = source.graph.host_features()[new] if self._predictor.columns else None
                 weights, types = (None if column is None else column[kept] for column in columns)
-                parts.append(self._new_outputs(features, numbers[pairs[:, kept]], weights, types, len(new)))
+                growth = self._predictor.growth(features, numbers[pairs[:, kept]], weights, types, len(new))
+                parts.append(self._new_outputs(growth))
             places = np.flatnonzero(numbers < known)
             if holds_its_graph(self.checkpoint()) and np.array_equal(numbers[places], np.arange(known)):
                 predictor = self._predictor
@@ -302,19 +360,18 @@ class Labelling:
                 is_changed = differing_nodes(graph, earlier, places)
                 is_changed[np.intersect1d(self.train, self.given.nodes)] = False  # They would hear their own labels.
                 if len(changed := places[is_changed]):
-                    with torch.no_grad():
-                        again = predictor.score_new(Growth.within(graph, places, np.r_[changed, new], earlier.ids))
+                    parts.append(self._new_outputs(Growth.within(graph, places, np.r_[changed, new], earlier.ids)))
                     numbers[changed] = known + len(new) + np.arange(len(changed))
-                    parts.append(NewScores(*(part.cpu() for part in again)))
             return NewScores(*(torch.cat(each)[numbers] for each in zip(*parts, strict=True)))
 
         return source.graph.cache.get("labelled", score, self)
 
-    def _new_outputs(self, *arguments: Any, **options: Any) -> NewScores:
-        with torch.no_grad():
-            return NewScores(*(part.cpu() for part in self._predictor.predict_new(*arguments, **options)))
+    def _new_outputs(self, growth: Growth) -> NewScores:
+        with torch.no_grad(), full_precision():
+            return NewScores(*(part.cpu() for part in self._predictor.score_new(growth)))
 
-    def _decoded(self, outputs: NewScores) -> Scores:
+    def decoded(self, outputs: NewScores) -> Scores:
+        """Outputs on the scale of the targets, as a calibration takes them."""
         return Scores(self.task.decode(outputs.scores).numpy(), outputs.unreached.numpy())
 
     @cached_property

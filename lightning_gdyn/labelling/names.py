@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lightning_gdyn.errors import require
 from lightning_gdyn.sources.tables.cells import sheet
 
 
@@ -51,3 +52,11 @@ def places(names: pd.Index, arrow_type: str | None, wanted: Any) -> np.ndarray:
         own = pd.Index(typed(names, arrow_type)).astype(object)
         found = np.where(found < 0, own.get_indexer(pd.Index(wanted).astype(object)), found)
     return found
+
+
+def position(names: np.ndarray | pd.Index, arrow_type: str | None, name: str | int, what: str) -> int:
+    """The place of one `name`, which must be among the `names`."""
+    index = names if isinstance(names, pd.Index) else pd.Index([*map(str, names)], dtype=object)
+    (found,) = places(index, arrow_type, [name])
+    require(found >= 0, f"There is no {what} {str(name)!r}. Give one such as {str(names[0])!r}, spelled exactly.")
+    return int(found)

@@ -20,6 +20,7 @@ from lightning_gdyn.labelling.fitting import label_graph
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.names import as_text, places, type_of, typed
 from lightning_gdyn.labelling.options import NAMES, NOT_OPTIONS, LabelOptions, LabelSettings
+from lightning_gdyn.labelling.reasons import TOP_REASONS, Explainer
 from lightning_gdyn.labelling.samples import as_ids, holds_nodes, node_numbers, source_without_labels
 from lightning_gdyn.runtime.devices import choose_device
 from lightning_gdyn.runtime.isolation import isolated
@@ -86,9 +87,9 @@ class NodeModel(LabelOptions, BaseEstimator):
     def summary_(self) -> dict[str, Any]:
         return self._labelling.notes["summary"]
 
-    def table(self) -> pd.DataFrame:
-        """What `label` returns: one row for every node of the graph."""
-        table = self._labelling.table()
+    def table(self, top: int | None = None) -> pd.DataFrame:
+        """What `label` returns: one row for every node of the graph, or one for each of its `top` likeliest labels."""
+        table = self._labelling.table() if top is None else self._labelling.best_labels(top)
         table.attrs = dict(self.summary_)
         return table
 
@@ -104,9 +105,25 @@ class NodeModel(LabelOptions, BaseEstimator):
     @isolated()
     @importing_only()
     def explain(self, node: str | int, label: str | int | None = None) -> pd.DataFrame:
-        """The labelled nodes and the members behind a node's prediction."""
+        """The labelled nodes behind a node's prediction, with its `reasons` and `members` in `attrs`."""
         model = self._labelling
         return contributions(model.fitted(lambda: self._tables(model.ids)), model, node, label)
+
+    @isolated()
+    @importing_only()
+    def reasons(self, ids: ArrayLike, label: str | int | None = None, top: int = TOP_REASONS) -> pd.DataFrame:
+        """The `top` things that raised or lowered each node's score for `label`, by default its predicted class."""
+        explainer = self._explainer
+        return explainer.table(explainer.of_known(as_ids(np.atleast_1d(np.asarray(ids, object))), label), top)
+
+    @isolated()
+    @importing_only()
+    def reasons_new(
+        self, nodes: Any, edges: Any = None, label: str | int | None = None, top: int = TOP_REASONS
+    ) -> pd.DataFrame:
+        """The same for new nodes, which are given as to `predict_new`."""
+        explainer = self._explainer
+        return explainer.table(explainer.of_new(self._labelling.arrivals(nodes, edges), label), top)
 
     def save(self, default_root_dir: str | PathLike = "runs") -> Path:
         """Write a new run folder, which `load` opens, and return its path."""
@@ -122,6 +139,11 @@ class NodeModel(LabelOptions, BaseEstimator):
     def _labelling(self) -> Labelling:
         check_is_fitted(self, "labelling_")
         return self.labelling_
+
+    @property
+    def _explainer(self) -> Explainer:
+        model = self._labelling
+        return Explainer.of(model, model.predictor(lambda: self._tables(model.ids)))
 
     def _tables(self, ids: Any) -> Tables:
         """Where nothing lists the nodes, these `ids` and the ends of the edges are the nodes."""

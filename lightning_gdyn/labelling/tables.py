@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_gdyn.estimators import HeldOut
-from lightning_gdyn.sources.labels import spelled
+from lightning_gdyn.sources.labels import renumbered, spelled
 from lightning_gdyn.tasks import Task
 from lightning_gdyn.tasks.calibration import Calibration, Predictions, Scores
 
@@ -49,6 +49,31 @@ def prediction_table(
             columns[f"probability_{name}"] = probabilities = found.details[:, column].round(6)
             probabilities[given.nodes] = given.flags(name)
     return pd.DataFrame(columns)
+
+
+def long_table(
+    task: Task, chances: np.ndarray, unreached: np.ndarray, given: GivenLabels, held_out: np.ndarray, top: int
+) -> pd.DataFrame:
+    """A row of rank 0 for each given label, and from 1 for the `top` of the other `chances` [n, c]. Ids are numbers.
+
+    A node with a class has no others. One with labels may lack some, and says whether it was among those `held_out`.
+    """
+    statuses, merits = STATUSES[unreached.astype(int)], chances.copy()
+    if given.labels.ndim == 1:
+        rows, columns, merits[given.nodes] = np.arange(len(given.nodes)), given.labels, -1
+    else:
+        (rows, columns), statuses[held_out] = np.nonzero(given.labels == 1), "held out"
+        merits[given.nodes] = np.where(renumbered(given.labels, given.names, task) == 1, -1, merits[given.nodes])
+    best = np.argsort(-merits, 1, kind="stable")[:, :top]
+    nodes, ranks = np.nonzero(np.take_along_axis(merits, best, 1) >= 0)
+    best = best[nodes, ranks]
+    own = {"id": given.nodes[rows], "rank": 0, "label": np.array(given.names, object)[columns]}
+    found = {"id": nodes, "rank": ranks + 1, "label": np.array(task.columns, object)[best]}
+    parts = [
+        own | {"probability": 1.0, "status": "given"},
+        found | {"probability": chances[nodes, best].round(6), "status": statuses[nodes]},
+    ]
+    return pd.concat(map(pd.DataFrame, parts)).sort_values("id", kind="stable")
 
 
 def ranking_table(ids: np.ndarray, scores: Scores, ranks: np.ndarray, given: GivenLabels) -> pd.DataFrame:

@@ -44,6 +44,11 @@ def ridge(kernel: Operator, noise: float, targets: Tensor, rows: Tensor, landmar
     return Ridge(basis, *_on_landmarks(kernel, noise, targets, rows, basis, left_out))
 
 
+def precision(kernel: Operator, noise: float, like: Tensor) -> Tensor:
+    """(1 + S + σ² · I)⁻¹ as [m, m], of the exact fit to all the rows of `like` [m, c]. It costs O(m³)."""
+    return inverse(_factor(kernel, noise, torch.arange(len(like), device=like.device), like))
+
+
 def cholesky(matrix: Tensor) -> Tensor:
     """The upper factor, in place, from the lower triangle; NaN if there is none, so that the host need not wait."""
     upper, failed = torch.linalg.cholesky_ex(

@@ -1,6 +1,7 @@
 """What the members share whose outputs are a kernel times coefficients."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -48,6 +49,14 @@ class KernelMember(Member):
         parts = similarities(self.kernel, fitted.training.nodes.view(slice(node, node + 1)), expansion.train())
         parts = parts * expansion.coefficients()
         return self.divided(parts, parts.sum(0, keepdim=True), self.damping)[:, column]
+
+    def without_labels(self, fitted: FittedMember, row: NodeView, groups: Sequence[Tensor]) -> Tensor | None:
+        expansion = self.expansion(fitted)
+        parts = row.cache.get(expansion.key, lambda: similarities(self.kernel, row, expansion.train()))
+        parts = parts * expansion.coefficients()
+        whole = parts.sum(0, keepdim=True)
+        rest = whole - torch.stack([parts[group].sum(0) for group in groups])
+        return self.divided(rest, rest, self.damping) - self.divided(whole, whole, self.damping)
 
     def divided(self, values: Tensor, received: Tensor, damping: Tensor | float) -> Tensor:
         """The `values` over the size of what their nodes `received`."""

@@ -19,7 +19,7 @@ from lightning_gdyn.graph.operators import WeightedSum
 from lightning_gdyn.kernels import FeatureKernel, Kernel, Matern, Sum
 from lightning_gdyn.kernels.expansion import Expansion
 from lightning_gdyn.propagation.marginal_likelihood import ITERATIONS, most_likely
-from lightning_gdyn.propagation.ridge import ridge
+from lightning_gdyn.propagation.ridge import precision, ridge
 
 # The kernels' weights are learned from at most this many labels at a time: in a sum with over so many landmarks, and in
 # one that only assists such a sum.
@@ -161,6 +161,21 @@ class KernelRidge(KernelMember):
         rows = similarities(self.kernel, training.nodes.view(np.r_[node, basis.rows[:REFERENCE_NODES]]), basis)
         parts = (rows[:, 0] - rows[:, 1:].median()) * expansion.coefficients()[:, column]
         return torch.nn.functional.pad(parts, (0, len(training) - len(basis)))
+
+    def without_labels(self, fitted: FittedMember, row: NodeView, groups: Sequence[Tensor]) -> Tensor | None:
+        """The exact fit without a group g changes by −(P · k)_gᵀ · P_gg⁻¹ · C_g, for the precision P and the row k.
+
+        P costs O(m³), once. A fit on landmarks has too many labels for a few to move it, and one that reads labels
+        loses them from its descriptors.
+        """
+        training, coefficients = fitted.training, fitted.learned["coefficients"]
+        if self.labels or len(coefficients) < len(training):
+            return None
+        inverse = fitted.cache.get(
+            "precision", lambda: precision(self._operator(training, training.nodes), self.noise, training.targets)
+        )
+        weights = inverse @ (1 + similarities(self.kernel, row, training.view))[:, 0]
+        return -torch.stack([weights[g] @ torch.linalg.solve(inverse[g[:, None], g], coefficients[g]) for g in groups])
 
     def _weighting(self, training: TrainingSet) -> Weighting:
         nodes = training.nodes if self.labels else training.unlabelled

@@ -1,7 +1,7 @@
 """What a stack needs of a member."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -58,6 +58,10 @@ class Stackable(Estimator):
 
     def influence(self, fitted: FittedMember, node: int, column: int) -> Tensor | None:
         """Each labelled node's part [m] of one output of `node`, if that is a sum over labelled nodes."""
+        return None
+
+    def without_labels(self, fitted: FittedMember, row: NodeView, groups: Sequence[Tensor]) -> Tensor | None:
+        """How one node's outputs change [groups, w] if each group of labels, by their places, leaves its sum."""
         return None
 
 
