@@ -162,7 +162,7 @@ def test_a_labelling_on_a_gpu_is_nearly_that_of_the_cpu_and_scores_new_nodes_on_
 def test_a_report_and_suggestions_are_made_on_a_gpu(tmp_path):
     edges, nodes = of_kind("multiclass", 90)
     label(edges, nodes, label="label", methods="LP", report="report.html", accelerator="cuda", save=False)
-    assert "Would a GNN help?" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "The top of the queue" in (tmp_path / "report.html").read_text(encoding="utf-8")
     cpu, gpu = (suggest(edges, nodes, label="label", count=3, accelerator=device) for device in ("cpu", "cuda"))
     assert cpu.equals(gpu)
 

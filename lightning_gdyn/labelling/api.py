@@ -13,6 +13,7 @@ from lightning_gdyn.labelling.fitting import label_graph
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.narration import announce
 from lightning_gdyn.labelling.options import NAMES, NOT_OPTIONS, LabelSettings, taking_options
+from lightning_gdyn.labelling.report import write_report
 from lightning_gdyn.labelling.update import inherited, require_same_columns
 from lightning_gdyn.runtime.folders import check_folder
 from lightning_gdyn.runtime.isolation import isolated
@@ -88,9 +89,7 @@ def label(
         repeat = f"; repeat it with: gdyn label --config {folder / 'label.yaml'}"
         log.info(f"The run is in {folder}{'.' if UNSAVED.search(repr(options)) else repeat}")
     if report:
-        from lightning_gdyn.labelling.report import write_report  # Its diagnosis trains networks.
-
-        write_report(report, tables.title, outcome, seed=settings.seed, accelerator=settings.accelerator)
+        write_report(report, tables.title, outcome, settings.seed)
         log.info(f"Wrote the report to {report}.")
     table.attrs = outcome.summary | {"folder": folder and str(folder)}
     return table

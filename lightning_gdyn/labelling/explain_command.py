@@ -16,7 +16,7 @@ from lightning_gdyn.estimators import Fitted, FittedBlend
 from lightning_gdyn.labelling.explain import contributions, doubts, explainer_of, opened
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.reasons import TOP_REASONS, Explainer, Explanation
-from lightning_gdyn.labelling.reasons.reason import figure
+from lightning_gdyn.labelling.reasons.reason import signed
 from lightning_gdyn.runtime.isolation import require_seed
 from lightning_gdyn.runtime.output import as_lines, check_output, write_table
 from lightning_gdyn.runtime.parser import OneLineParser
@@ -103,7 +103,7 @@ def _reason_lines(rows: list[dict[Any, Any]], fitted: Fitted) -> list[str]:
     node, label, score = (rows[0][name] for name in ("id", "label", "score"))
     unit = "it" if fitted.task.kind == "regression" else "its log-odds"
     head = f"Node {str(node)!r} gets {score:.4g} for {str(label)!r}. The reasons, with their effects on {unit}:"
-    lines = [f"  {'+' * (row['effect'] > 0) + figure(row['effect']):>8}  {row['reason']}" for row in rows]
+    lines = [f"  {signed(row['effect']):>8}  {row['reason']}" for row in rows]
     return [line if line.isprintable() else repr(line) for line in (head, *lines)]
 
 

@@ -1,58 +1,105 @@
 """The page of `gdyn label --report`."""
 
-import logging
+from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-import lightning_gdyn
-from lightning_gdyn.graph import Placement
 from lightning_gdyn.labelling.assessment import Assessment, in_class
 from lightning_gdyn.labelling.expectation import calibration_error, reliability
 from lightning_gdyn.labelling.fitting import Outcome
+from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.narration import findings, shown, threshold_sentence
-from lightning_gdyn.labelling.representation import MIN_LABELS
+from lightning_gdyn.labelling.reasons import Explainer, Explanation
+from lightning_gdyn.labelling.reasons.drawing import importance, neighborhood
+from lightning_gdyn.labelling.reasons.reason import figure, signed
 from lightning_gdyn.runtime.page import Plot, Section, Table, write_page
-from lightning_gdyn.runtime.quiet import logging_from
-from lightning_gdyn.sources.splits import split_by_fraction
+from lightning_gdyn.tasks.calibration import Ranking
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+QUEUE, QUEUE_REASONS, RANDOM_NODES, DRAWN_NODES = 15, 4, 30, 2
+COUNTED_CLASSES = 5
 SHOWN_CLASSES, CONFUSED_CLASSES, SHOWN_CONTRADICTIONS = 100, 12, 20
 CURVE_POINTS = 500
 
 
-def write_report(path: str | PathLike, title: str, outcome: Outcome, **options: Any) -> None:
-    """`options` go to the diagnosis's fits."""
-    model, held_out, expect = outcome.labelling, outcome.assessment, findings(outcome)
-    if not held_out.expected:
-        expect.append("The labels are too few to estimate a score.")
-    sections = [Section("What to expect", expect, highlighted=True), Section("What was read", outcome.summary["read"])]
-    sections.append(_members(outcome))
+def write_report(path: str | PathLike, title: str, outcome: Outcome, seed: int = 0) -> None:
+    """What a reader wants comes first, and the evidence for it after. `seed` draws the nodes that stand for all."""
+    model, held_out, (sources, *trust) = outcome.labelling, outcome.assessment, findings(outcome)
+    sections = [Section("Result", [_result(model)], highlighted=True), _trust(held_out, trust)]
+    explainer = Explainer.of(model, outcome.fitted.predictor)
+    queue = list(explainer.of_queue(QUEUE))
+    drawn = model.ids[np.random.default_rng(seed).permutation(model.unlabelled)[:RANDOM_NODES]]
+    groups = {"the top of the queue": queue, "nodes drawn at random": list(explainer.of_known(drawn))}
+    unit = "the prediction" if model.task.kind == "regression" else "the log-odds"
+    sections.append(Section("What mattered", [sources, *filter(None, [importance(groups, unit)])]))
+    sections += [_queue(model, queue, unit)] if queue else []
     if held_out.expected and held_out.has_predictions:
-        sections += [_classes(held_out)] if model.task.kind != "regression" else []
         sections += [_thresholds(outcome)] if held_out.curve else []
-        sections.append(_calibration(held_out))
         sections += [_doubts(doubts)] if len(doubts := model.contradicted()) else []
-        problem = held_out.problem
-        if len(problem.split.train) >= MIN_LABELS:
-            split = split_by_fraction(problem.split.train, 0.75, 0.25, np.random.default_rng(options["seed"]))
-            with logging_from(logging.WARNING):  # It is another job, called as a user would call it.
-                diagnosis = lightning_gdyn.diagnose(problem.to(Placement()).with_split(split), **options)
-            aside = "This compares simple models with each other. It changes none of the predictions above."
-            sections += [Section("Would a GNN help?", [diagnosis.finding, aside]), *diagnosis.sections()[1:]]
+        sections += [_classes(held_out)] if model.task.kind != "regression" else []
+        sections.append(_calibration(held_out))
+    sections += [Section("What was read", outcome.summary["read"]), _members(outcome)]
     write_page(path, f"Labels for {title}", sections)
+
+
+def _result(model: Labelling) -> str:
+    task, rest, given = model.task, model.unlabelled, f"{len(model.given.nodes):,} given labels"
+    if not len(rest):
+        return "Every node has a label, so none was left to predict."
+    if isinstance(model.calibration, Ranking):
+        return f"From {given}, {len(rest):,} nodes were ranked by how much they resemble {task.columns[1]!r}."
+    labels = model.calibration(model.scores.at(rest)).labels
+    if task.kind == "regression":
+        low, middle, high = map(figure, np.quantile(labels[:, 0], [0.05, 0.5, 0.95]))
+        found = f"Their median is {middle}, and nine in ten lie between {low} and {high}"
+    else:
+        counts = np.bincount(labels, minlength=task.width) if labels.ndim == 1 else labels.sum(0)
+        order = [at for at in np.argsort(-counts, kind="stable")[:COUNTED_CLASSES] if counts[at]]
+        order = order if model.positive is None else [model.positive]
+        found = ", ".join(f"{counts[at]:,} as {task.columns[at]!r}" for at in order) or "none with any label"
+        found = f"{'The commonest are' if len(order) == COUNTED_CLASSES < task.width else 'That gave'} {found}"
+    return f"From {given}, {len(rest):,} nodes were predicted. {found}."
+
+
+def _trust(held_out: Assessment, sentences: list[str]) -> Section:
+    if not held_out.expected:
+        verdict = "That is unknown: the labels are too few to estimate a score."
+    elif not any(each.beats_guessing for each in held_out.expected):
+        verdict = "No: on labels that were hidden from it, the model was not shown to beat a constant guess."
+    elif held_out.caveat:
+        verdict = "With care: the model beats a constant guess, but the labelled nodes are unlike the rest."
+    else:
+        verdict = "As far as the score below: on labels that were hidden from it, the model beats a constant guess."
+    return Section("Can it be trusted?", [verdict, *sentences], highlighted=True)
+
+
+def _queue(model: Labelling, queue: list[Explanation], unit: str) -> Section:
+    def row(each: Explanation) -> list[object]:
+        reasons = [f"{reason.sentence} ({signed(effect)})" for reason, effect, _ in each.leading(QUEUE_REASONS)]
+        score = figure(each.score) if model.task.kind == "regression" else f"{each.score:.3f}"
+        return [each.ids[0], *[each.label] * is_mixed, score, reasons]
+
+    is_mixed = model.positive is None and model.task.kind != "regression"
+    which = "with the surest predictions" if is_mixed else f"that score highest for {queue[0].label!r}"
+    text = f"The unlabelled nodes {which}. After each reason comes its effect on {unit}. gdyn explain gives more."
+    table = Table(["Node", *["Label"] * is_mixed, "Score", "Reasons"], [*map(row, queue)])
+    return Section("The top of the queue", [text, table, *islice(filter(None, map(neighborhood, queue)), DRAWN_NODES)])
 
 
 def _members(outcome: Outcome) -> Section:
     fitted = outcome.fitted
-    rows = [(each.name, each.source, shown(each.score), f"{each.weight:.0%}") for each in fitted.members]
-    rows += [(name, "", "past the budget", "") for name in fitted.left_out]
-    text = f"The models that were tried, each with its {fitted.task.metric.name} on held-out labels and its weight."
-    return Section("Methods", [text, Table(["Member", "Reads", "Score", "Weight"], rows)])
+    rows = [(each.name, each.source, shown(each.score), f"{each.weight:.0%}") for each in fitted.members if each.weight]
+    text = (
+        f"{len(rows)} of the {len(fitted.members)} models that were tried got a weight in the blend. The score is each "
+        f"one's own {fitted.task.metric.name} on held-out labels."
+    )
+    more = [f"A larger --budget would also try: {'; '.join(fitted.left_out)}."] * bool(fitted.left_out)
+    return Section("Members", [text, Table(["Member", "Reads", "Score", "Weight"], rows), *more])
 
 
 def _classes(held_out: Assessment) -> Section:

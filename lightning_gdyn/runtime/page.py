@@ -31,7 +31,7 @@ PLOT_STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are shown as `str` gives them. Columns of numbers after the first are set to the right."""
+    """Cells are shown as `str` gives them, or as lists. Columns of numbers after the first are set to the right."""
 
     header: Sequence[object]
     rows: Sequence[Sequence[object]]
@@ -76,6 +76,7 @@ def render_page(title: str, sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
+    environment.tests["list"] = lambda cell: isinstance(cell, list)
     return environment.get_template("page.html").render(title=title, sections=sections)
 
 

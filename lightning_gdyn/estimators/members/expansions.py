@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import torch
@@ -45,18 +46,20 @@ class KernelMember(Member):
         return self.divided(received, received, self.damping)
 
     def influence(self, fitted: FittedMember, node: int, column: int) -> Tensor:
-        expansion = self.expansion(fitted)
-        parts = similarities(self.kernel, fitted.training.nodes.view(slice(node, node + 1)), expansion.train())
-        parts = parts * expansion.coefficients()
+        parts = self._terms(fitted, fitted.training.nodes.view(slice(node, node + 1)))
         return self.divided(parts, parts.sum(0, keepdim=True), self.damping)[:, column]
 
     def without_labels(self, fitted: FittedMember, row: NodeView, groups: Sequence[Tensor]) -> Tensor | None:
-        expansion = self.expansion(fitted)
-        parts = row.cache.get(expansion.key, lambda: similarities(self.kernel, row, expansion.train()))
-        parts = parts * expansion.coefficients()
+        parts = self._terms(fitted, row)
         whole = parts.sum(0, keepdim=True)
         rest = whole - torch.stack([parts[group].sum(0) for group in groups])
         return self.divided(rest, rest, self.damping) - self.divided(whole, whole, self.damping)
+
+    def _terms(self, fitted: FittedMember, row: NodeView) -> Tensor:
+        """S[row, i] · C[i] for each labelled node i: [m, c]. The last row of S is kept, for all that share it."""
+        expansion = self.expansion(fitted)
+        slot, build = ("row of S", expansion.key), partial(similarities, self.kernel, row, expansion.train())
+        return row.nodes.cache.get(slot, build, int(row.rows[0])) * expansion.coefficients()
 
     def divided(self, values: Tensor, received: Tensor, damping: Tensor | float) -> Tensor:
         """The `values` over the size of what their nodes `received`."""

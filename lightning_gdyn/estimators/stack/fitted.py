@@ -16,6 +16,7 @@ from lightning_gdyn.estimators.stack.predictor import Predictor, unreached_in
 from lightning_gdyn.estimators.stack.report import MemberReport, MemberShare, shares_of_sources
 from lightning_gdyn.graph import Graph
 from lightning_gdyn.graph.growth import Growth, changed_nodes
+from lightning_gdyn.runtime.cache import Cache
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks.coding import Quantities
 
@@ -50,6 +51,7 @@ class FittedBlend(Fitted):
         self.members, self.failed, self.left_out = members, failed, list[str]()
         self.unreached = self._known_unreached = unreached.to(known_scores.device)
         self._state: State | None = None
+        self._last_shares = Cache()
 
     @classmethod
     def from_state(
@@ -139,6 +141,9 @@ class FittedBlend(Fitted):
 
     def shares(self, node: int, column: int) -> list[MemberShare]:
         """What each member adds to a node's output in one column, before the link, and the labelled nodes behind it."""
+        return self._last_shares.get("shares", lambda: self._shares(node, column), (node, column))
+
+    def _shares(self, node: int, column: int) -> list[MemberShare]:
         graph, stack, training = self.problem.train.graph, self.predictor.stack, self.predictor.training
         require(node in graph.ids, "A blend explains only the nodes of the graph that it was fitted on.")
         row, (own_column, sign) = int(graph.positions(np.array(node))), training.coding.column(column)

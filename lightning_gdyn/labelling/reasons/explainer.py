@@ -31,8 +31,10 @@ from lightning_gdyn.tasks.calibration import Scores
 log = logging.getLogger(__name__)
 
 TOP_REASONS = 5
-# A reason is named if its effect is this share of the largest, and this much in log-odds or a quantity's deviations.
-LEAST_SHARE, LEAST_EFFECT = 0.05, 0.1
+# In log-odds or in a quantity's deviations, an effect is large if it is the first of these, and none below the second.
+LARGE_EFFECT, LEAST_EFFECT = 0.2, 0.02
+# A reason is named if its effect is this share of the largest: the first if it is large itself, and else the second.
+LEAST_SHARE, LEAST_SHARE_IF_SMALL = 0.05, 1 / 3
 TYPICAL_NODES, NAMED_PARTS = 2000, 2
 COLUMNS = ["id", "label", "score", "rank", "reason", "effect", "without", "kind", "about", "names"]
 
@@ -140,7 +142,10 @@ class Explainer:
         ]
         findings.sort(key=lambda each: -abs(each.effect))
         unit = model.task.scale[column] if isinstance(model.task, Regression) else 1.0
-        least = max([LEAST_EFFECT * unit, *(LEAST_SHARE * abs(each.effect) for each in findings)])
+        largest = abs(findings[0].effect) if findings else 0.0
+        least = max(
+            LEAST_EFFECT * unit, LEAST_SHARE * largest, min(LARGE_EFFECT * unit, LEAST_SHARE_IF_SMALL * largest)
+        )
         return Explanation(around.ids, model.task.columns[column], score, findings, least)
 
     def _column(self, around: Surroundings, label: str | int | None) -> int:

@@ -49,17 +49,17 @@ class Neighbors:
         labels, about = self._labels(around, route.ends), f"labels {'one hop' if route.verb else 'two hops'} away"
         for chosen in _groups(self._agree(labels, column)):
             some = route.at(chosen)
-            ending = f", {self._label(labels[chosen], column)}"
-            yield self._reason("labels", about, around, some, ending, Removal(hidden=some.ends))
+            trait = self._label(labels[chosen], column)
+            yield self._reason("labels", about, around, some, trait, Removal(hidden=some.ends))
 
     def _of_links(self, around: Surroundings, route: Route, column: int) -> Iterator[Reason]:
         found = self.model.calibration(self.model.scores.at(around.known_numbers[route.ends]))
         agree = self._agree(found.labels, column) & around.is_known[route.ends]
         guess = "high" if isinstance(self.task, Regression) else repr(self.task.columns[column])
         for chosen in _groups(agree):
-            ending = f", unlabelled and predicted {guess}" if agree[chosen].all() else ", unlabelled"
+            trait = f"unlabelled and predicted {guess}" if agree[chosen].all() else "unlabelled"
             some = route.at(chosen)
-            yield self._reason("links", "links to unlabelled nodes", around, some, ending, Removal(cut=some.ends))
+            yield self._reason("links", "links to unlabelled nodes", around, some, trait, Removal(cut=some.ends))
 
     def _of_other_kinds(self, around: Surroundings, route: Route) -> Iterator[Reason]:
         for chosen in _groups(around.kinds[route.ends]):
@@ -68,13 +68,13 @@ class Neighbors:
             if len(others := self._by_size.get(kind, route.ends[:0])):
                 typical = others.take(np.arange(count) + (len(others) - count) // 2, mode="wrap")
                 size = np.diff(around.edges.undirected.indptr)[some.ends].mean()
-                ending = f", with {figure(size)} link{'' if size == 1 else 's'}{' on average' * (count > 1)}"
-                ending += f" (typically {self.degrees[others[len(others) // 2]]:,})"
+                trait = f"with {figure(size)} link{'' if size == 1 else 's'}{' on average' * (count > 1)}"
+                trait += f" (typically {self.degrees[others[len(others) // 2]]:,})"
                 removal = Removal(cut=some.ends, stand_ins=typical)
-                yield self._reason("links", f"its {self._kind_names[kind]}", around, some, ending, removal)
+                yield self._reason("links", f"its {self._kind_names[kind]}", around, some, trait, removal)
 
     def _reason(
-        self, kind: ReasonKind, about: str, around: Surroundings, route: Route, ending: str, removal: Removal
+        self, kind: ReasonKind, about: str, around: Surroundings, route: Route, trait: str, removal: Removal
     ) -> Reason:
         names, by = around.ids[route.ends].tolist(), f" by {route.relation}" if route.relation else ""
         first = route.ends[0] if route.verb else route.between[0]
@@ -86,7 +86,7 @@ class Neighbors:
         else:
             paths = [f"{name} (through {each})" for name, each in zip(names, around.ids[route.between], strict=True)]
             way = f"shares {f'its {noun}' if noun else f'neighbours{by}'} with {_some(paths)}"
-        return Reason(kind, about + by, way + ending, removal, names, route)
+        return Reason(kind, about + by, f"{way}, {trait}", removal, names, route, trait)
 
     def _labels(self, around: Surroundings, nodes: np.ndarray) -> np.ndarray:
         given = self.model.given

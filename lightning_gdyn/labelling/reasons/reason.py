@@ -43,6 +43,7 @@ class Reason:
         removal: What undoes it.
         names: The word, or the ids of the other nodes from the nearest on.
         route: The paths to those nodes.
+        trait: What they have in common, such as a label.
         parts: Facts that make it up. Those that weigh most give the sentence.
     """
 
@@ -52,9 +53,14 @@ class Reason:
     removal: Removal
     names: Sequence[str] = ()
     route: Route | None = None
+    trait: str = ""
     parts: Sequence[Reason] = ()
 
 
 def figure(value: float) -> str:
     """Three significant digits, but every digit before the point."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
+
+
+def signed(effect: float) -> str:
+    return f"{'+' * (effect > 0)}{figure(effect)}"

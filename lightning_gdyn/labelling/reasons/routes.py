@@ -27,7 +27,7 @@ class Route(NamedTuple):
     ends: np.ndarray
     chances: np.ndarray
 
-    def at(self, paths: np.ndarray) -> Route:
+    def at(self, paths: np.ndarray | slice) -> Route:
         return self._replace(between=self.between[paths], ends=self.ends[paths], chances=self.chances[paths])
 
 
