@@ -90,7 +90,7 @@ def _explanations(explainer: Explainer, options: Any) -> Iterator[Explanation]:
     if options.queue is not None:
         return explainer.of_queue(options.queue, options.label)
     if options.new_nodes is not None:
-        return explainer.of_new(explainer.model.arrivals(options.new_nodes, options.new_edges), options.label)
+        return explainer.of_new(options.new_nodes, options.new_edges, options.label)
     if not os.path.isfile(options.nodes):  # noqa: PTH113
         return explainer.of_known(options.nodes.split(","), options.label)
     reading = explainer.model.encoder.options

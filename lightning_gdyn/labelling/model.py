@@ -297,11 +297,11 @@ class Labelling:
 
         A node of a kind that is not predicted needs no row, and gets none.
         """
-        ids, growth, asked, _ = self.arrivals(nodes, edges)
+        ids, growth, asked, _ = self.arrivals(nodes, edges, self._predictor)
         return self.rows(ids[asked], self.decoded(self._new_outputs(growth)).at(asked))
 
-    def arrivals(self, nodes: Any, edges: Any = None) -> Arrivals:
-        """The new nodes that these rows hold, and that their edges name."""
+    def arrivals(self, nodes: Any, edges: Any, predictor: Predictor) -> Arrivals:
+        """The new nodes that these rows hold, and that their edges name, as they join the graph of `predictor`."""
         kinds = [0] if self.kinds is None else np.unique(self.kinds[self.given.nodes]).tolist()
         new, known = self.encoder.read(nodes, edges, kinds[0]), len(self.ids)
         require(len(new.ids), "There are no new nodes. Give a row for each.")
@@ -322,7 +322,7 @@ class Labelling:
         pairs[pairs < 0] = [numbers[name] for name in ends[pairs < 0]]
         if features is not None and new.ends.features is not None and is_new.any():
             features = stacked([features, new.ends.features[is_new]])
-        growth = self._predictor.growth(features, pairs.reshape(2, -1), new.weights, new.relations, len(ids))
+        growth = predictor.growth(features, pairs.reshape(2, -1), new.weights, new.relations, len(ids))
         return Arrivals(
             ids, growth, np.flatnonzero(np.isin(new.kinds, kinds)), np.r_[new.kinds, new.ends.kinds[is_new]]
         )

@@ -123,7 +123,7 @@ class NodeModel(LabelOptions, BaseEstimator):
     ) -> pd.DataFrame:
         """The same for new nodes, which are given as to `predict_new`."""
         explainer = self._explainer
-        return explainer.table(explainer.of_new(self._labelling.arrivals(nodes, edges), label), top)
+        return explainer.table(explainer.of_new(nodes, edges, label), top)
 
     def save(self, default_root_dir: str | PathLike = "runs") -> Path:
         """Write a new run folder, which `load` opens, and return its path."""

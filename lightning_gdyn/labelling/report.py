@@ -21,7 +21,7 @@ from lightning_gdyn.tasks.calibration import Ranking
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-QUEUE, QUEUE_REASONS, RANDOM_NODES, DRAWN_NODES = 15, 4, 30, 2
+QUEUE, QUEUE_REASONS, RANDOM_NODES, DRAWN_NODES = 10, 4, 30, 2
 COUNTED_CLASSES = 5
 SHOWN_CLASSES, CONFUSED_CLASSES, SHOWN_CONTRADICTIONS = 100, 12, 20
 CURVE_POINTS = 500
@@ -74,19 +74,19 @@ def _trust(held_out: Assessment, sentences: list[str]) -> Section:
     elif held_out.caveat:
         verdict = "With care: the model beats a constant guess, but the labelled nodes are unlike the rest."
     else:
-        verdict = "As far as the score below: on labels that were hidden from it, the model beats a constant guess."
+        verdict = "Yes, within this score: on labels that were hidden from it, the model beats a constant guess."
     return Section("Can it be trusted?", [verdict, *sentences], highlighted=True)
 
 
 def _queue(model: Labelling, queue: list[Explanation], unit: str) -> Section:
     def row(each: Explanation) -> list[object]:
-        reasons = [f"{reason.sentence} ({signed(effect)})" for reason, effect, _ in each.leading(QUEUE_REASONS)]
+        reasons = [f"{signed(effect)}: {reason.sentence}" for reason, effect, _ in each.leading(QUEUE_REASONS)]
         score = figure(each.score) if model.task.kind == "regression" else f"{each.score:.3f}"
         return [each.ids[0], *[each.label] * is_mixed, score, reasons]
 
     is_mixed = model.positive is None and model.task.kind != "regression"
     which = "with the surest predictions" if is_mixed else f"that score highest for {queue[0].label!r}"
-    text = f"The unlabelled nodes {which}. After each reason comes its effect on {unit}. gdyn explain gives more."
+    text = f"The unlabelled nodes {which}. Before each reason stands its effect on {unit}. gdyn explain gives more."
     table = Table(["Node", *["Label"] * is_mixed, "Score", "Reasons"], [*map(row, queue)])
     return Section("The top of the queue", [text, table, *islice(filter(None, map(neighborhood, queue)), DRAWN_NODES)])
 

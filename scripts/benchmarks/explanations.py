@@ -122,9 +122,8 @@ def fraud_desk(data: Path, _: argparse.Namespace) -> None:
 def removal(data: Path, args: argparse.Namespace) -> None:
     """The three reasons that raise a node's score most, against three others of its own, drawn at random."""
     rows, rng = [], np.random.default_rng(args.seed)
-    print(
-        "| Task | Claimed | Leading: fall | Others: fall | Others: fall, a rise as 0 | Others: change either way |\n|---|--:|--:|--:|--:|--:|"
-    )
+    header = ["Claimed", "Leading: fall", "Others: fall", "Others: fall, a rise as 0", "Others: change either way"]
+    print(f"| Task | {' | '.join(header)} |\n|---|{'--:|' * len(header)}")
     for name in args.tasks or sorted(path.parent.name for path in data.glob("suite/*/task.json")):
         edges, nodes = (pd.read_parquet(data / "suite" / name / f"{each}.parquet") for each in ("edges", "nodes"))
         run, found = Run.fit(edges, nodes, directed=Task.read(data / "suite" / name).directed), []
@@ -158,9 +157,7 @@ def million(_: Path, args: argparse.Namespace) -> None:
         model = load(folder)
     for start, call in enumerate([model.reasons, model.explain]):
         first, *later = (timed(call, node)[1] for node in range(900_000 + start, 1_000_000, 10_000))
-        print(
-            f"{call.__name__}: {first:.2f} s at first, then a median of {np.median(later):.2f} s, {max(later):.2f} at most."
-        )
+        print(f"{call.__name__}: {first:.2f} s at first, then {np.median(later):.2f} s ({max(later):.2f} at most).")
 
 
 def missing(data: Path, args: argparse.Namespace) -> None:

@@ -76,7 +76,7 @@ class Columns:
             return feature.name
         table = self.encoder.edge_tables[feature.table]
         end = f" as {(table.source, table.target)[feature.ends[0]]}" * (len(feature.ends) == 1)
-        return f"{feature.column or 'number'} of {table.name or 'edges'}{end}"
+        return f"{table.name or 'edges'}{end}: {feature.column or 'how many'}"
 
     def _sentence(self, feature: Feature, where: slice, row: np.ndarray) -> str:
         if feature.kind == "vector":

@@ -1,6 +1,6 @@
 """Reasons as plots."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,13 +52,16 @@ def neighborhood(explanation: Explanation) -> Plot | None:
     for hops, nodes in enumerate((first, second), 1):
         places |= {node: (hops, (place + 0.5) / len(nodes)) for place, node in enumerate(nodes)}
 
+    def at(nodes: Iterable[int]) -> tuple[list[float], list[float]]:
+        return [places[node][0] for node in nodes], [places[node][1] for node in nodes]
+
     def draw(axes: Axes) -> None:
         for pair in {*zip(edges[0], edges[1], strict=True), *((0, node) for node in first)}:
-            axes.plot(*zip(*map(places.get, pair), strict=True), color="#c5cad3", linewidth=1, zorder=1)
-        axes.scatter(*zip(*places.values(), strict=True), 90, "white", edgecolors="#566070", zorder=2)
+            axes.plot(*at(pair), color="#c5cad3", linewidth=1, zorder=1)
+        axes.scatter(*at(places), s=90, color="white", edgecolors="#566070", zorder=2)
         for (reason, effect, _), route in zip(leading, routes, strict=True):
             name = f"{signed(effect)}  {route.relation}{': ' * bool(route.relation)}{_short(reason.trait)}"
-            axes.scatter(*zip(*map(places.get, route.ends.tolist()), strict=True), 90, label=name, zorder=3)
+            axes.scatter(*at(route.ends), s=90, label=name, zorder=3)
         for node, place in places.items():
             shift, side = ((9, -3), "left") if place[0] == 2 else ((0, 8), "center")
             axes.annotate(_short(explanation.ids[node]), place, shift, textcoords="offset points", ha=side, size=9)

@@ -85,7 +85,7 @@ class Explainer:
     @classmethod
     def of(cls, model: Labelling, predictor: Predictor) -> Self:
         """The one that the model keeps."""
-        return model.cache.get(cls, lambda: cls(model, predictor), predictor)
+        return model.cache.get("explainer", lambda: cls(model, predictor), predictor)
 
     def of_known(self, ids: Iterable[Any], label: str | int | None = None) -> Iterator[Explanation]:
         """For the class that `label` names, or else the one that is predicted for each node."""
@@ -104,10 +104,12 @@ class Explainer:
         order = np.argsort(-(scores.max(1) if column is None else scores[:, column]), kind="stable")
         return self.of_known(model.ids[nodes[order[:count]]], None if column is None else model.task.columns[column])
 
-    def of_new(self, new: Arrivals, label: str | int | None = None) -> Iterator[Explanation]:
-        """The same for each new node that is asked for. The graph is first joined with them, in O(edges)."""
-        growth = replace(new.growth, build_view=logging_from(logging.WARNING)(lambda: new.growth.view))
-        nodes = self.predictor.new_nodes(growth)
+    def of_new(self, rows: Any, edges: Any = None, label: str | int | None = None) -> Iterator[Explanation]:
+        """For new nodes, given as to `predict_new`. The graph is first joined with them, in O(edges)."""
+        new = self.model.arrivals(rows, edges, self.predictor)
+        nodes = self.predictor.new_nodes(new.growth)
+        with logging_from(logging.WARNING):  # Joining says that the model is run on the whole graph, and it is not.
+            _ = nodes.graph
         return (self._explained(nodes.view(np.array([place])), label, new) for place in new.asked)
 
     def table(self, explanations: Iterable[Explanation], top: int = TOP_REASONS) -> pd.DataFrame:
@@ -131,7 +133,7 @@ class Explainer:
     def _explained(self, row: NodeView, label: str | int | None, new: Arrivals | None = None) -> Explanation:
         model, around = self.model, Surroundings(self.model, self.predictor, row, new)
         column = self._column(around, label)
-        reasons = list(self._columns.reasons(around.features[0])) if self.predictor.columns else []
+        reasons = list(self._columns.reasons(around.features)) if self.predictor.columns else []
         reasons += self._neighbors.reasons(around, column)
         measured = [*reasons, *(part for each in reasons for part in each.parts)]
         outputs = around.outputs([Removal(), *(each.removal for each in measured)], self._places)
@@ -154,7 +156,7 @@ class Explainer:
             return model.column_of(label)
         if around.is_known[0]:
             return model.calibration.leading_column(model.scores.at(around.numbers[:1]))
-        return model.calibration.leading_column(self._scores(around.outputs([Removal()], self._places)))
+        return model.calibration.leading_column(self._scores(around.as_new))
 
     def _scores(self, outputs: Tensor) -> Scores:
         return self.model.decoded(

@@ -38,12 +38,13 @@ class Neighbors:
         if is_labelled[0]:
             sentence = f"is itself {self._label(self._labels(around, own), column)}"
             yield Reason("labels", "its own label", sentence, Removal(hidden=own))
-        for route in routes(around.edges, self.model.encoder.options.directed):
+        is_other_kind = around.kinds != around.kinds[0]
+        for route in routes(around.edges, self.model.encoder.options.directed, is_other_kind):
             yield from self._of_labels(around, route.at(is_labelled[route.ends]), column)
             if route.verb:
-                is_alike = around.kinds[route.ends] == around.kinds[0]
-                yield from self._of_links(around, route.at(is_alike & ~is_labelled[route.ends]), column)
-                yield from self._of_other_kinds(around, route.at(~is_alike & ~is_labelled[route.ends]))
+                rest = route.at(~is_labelled[route.ends])
+                yield from self._of_links(around, rest.at(~is_other_kind[rest.ends]), column)
+                yield from self._of_other_kinds(around, rest.at(is_other_kind[rest.ends]))
 
     def _of_labels(self, around: Surroundings, route: Route, column: int) -> Iterator[Reason]:
         labels, about = self._labels(around, route.ends), f"labels {'one hop' if route.verb else 'two hops'} away"

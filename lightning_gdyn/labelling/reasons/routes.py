@@ -31,9 +31,12 @@ class Route(NamedTuple):
         return self._replace(between=self.between[paths], ends=self.ends[paths], chances=self.chances[paths])
 
 
-def routes(edges: Edges, directed: bool) -> Iterator[Route]:
-    """Each node within two hops is on one route, by its likeliest path. The likeliest paths come first."""
-    found = list(_all_routes(edges, directed))
+def routes(edges: Edges, directed: bool, is_other_kind: np.ndarray) -> Iterator[Route]:
+    """Each node within two hops is on one route, by its likeliest path. The likeliest paths come first.
+
+    A path through a node of another kind goes before all others, so that those who share a device are named together.
+    """
+    found = [each._replace(chances=each.chances + is_other_kind[each.between]) for each in _all_routes(edges, directed)]
     starts = np.cumsum([0, *(len(each.ends) for each in found)])
     ends, chances = np.concatenate([each.ends for each in found]), np.concatenate([each.chances for each in found])
     order = np.argsort(-chances, kind="stable")
@@ -51,7 +54,7 @@ def _all_routes(edges: Edges, directed: bool) -> Iterator[Route]:
         yield _two_hops(name, each.undirected)
     if edges.types:  # A path that mixes relations counts only where there is no other.
         mixed = _two_hops("", edges.undirected)
-        yield mixed._replace(chances=mixed.chances - 1)
+        yield mixed._replace(chances=mixed.chances - 2)
 
 
 def _one_hop(relation: str, verb: str, links: csr_array) -> Route:

@@ -9,14 +9,18 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lightning_gdyn.estimators import Predictor
+from lightning_gdyn.estimators.stack.predictor import stacked_outputs
 from lightning_gdyn.features.labels import LabelDescriptor
 from lightning_gdyn.graph import Graph, KnownNodes, NodeView
-from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.graph.graph import HostFeatures, stacked
 from lightning_gdyn.graph.growth import Growth
 from lightning_gdyn.graph.new_nodes import NewNodes
 from lightning_gdyn.graph.recording import Key, Recording
 from lightning_gdyn.labelling.model import Arrivals, Labelling
 from lightning_gdyn.labelling.reasons.reason import Removal
+
+# Of the new nodes near a new one, so many are copied with it.
+MOST_OWN = 64
 
 
 class Surroundings:
@@ -46,7 +50,7 @@ class Surroundings:
             found = np.setdiff1d(links[nodes].indices, nodes)
             return np.r_[nodes, found[found >= least]]
 
-        own = widened(widened(row.rows, size), size) if new else row.rows
+        own = widened(widened(row.rows, size), size)[:MOST_OWN] if new else row.rows
         self.numbers = widened(near := widened(own))
         self.own, self.near, self.edges = len(own), len(near), row.graph.edges.among(self.numbers)
         self.is_known = self.numbers < size
@@ -58,9 +62,14 @@ class Surroundings:
 
     @cached_property
     def features(self) -> np.ndarray:
-        """Those of its `own` nodes, [own, d]."""
-        rows = self.row.graph.host_features()[self.numbers[: self.own]]
-        return rows.toarray() if isinstance(rows, csr_array) else rows
+        """The node's own, [d]."""
+        rows = self.row.graph.host_features()[self.numbers[:1]]
+        return (rows.toarray() if isinstance(rows, csr_array) else rows)[0]
+
+    @cached_property
+    def as_new(self) -> Tensor:
+        """The blend's outputs for a new node, as `predict_new` has them, [1, w]."""
+        return stacked_outputs(self.predictor.members, self.predictor.stack, self.row)[0]
 
     def outputs(self, removals: Sequence[Removal], places: np.ndarray) -> Tensor:
         """The blend's outputs for the node after each removal, [removals, w]. The first must remove nothing.
@@ -74,14 +83,11 @@ class Surroundings:
         total = stack.bias.repeat(len(removals), 1)
         for number, each in enumerate(self.predictor.members):
             outputs = each.outputs(copies.view(slice(len(removals))) if each.member.replays else self.row)
-            if (
-                groups
-                and each.member.replays
-                and (change := each.member.without_labels(each, self.row, groups)) is not None
-            ):
-                outputs[hiding] += change
+            changes = each.member.without_labels(each, self.row, groups) if groups and each.member.replays else None
+            if changes is not None:
+                outputs[hiding] += changes
             total += stack.part(number, outputs).nan_to_num(0, 0, 0)
-        return total
+        return total if self.is_known[0] else total + (self.as_new - total[0])
 
     def without_labels(self, hidden: np.ndarray) -> KnownNodes:
         """These nodes as a graph of their own, with the labels that the model saw less the `hidden` ones."""
@@ -151,8 +157,6 @@ def _copied(around: Surroundings, removals: Sequence[Removal]) -> Growth:
 
 
 def _features(around: Surroundings, removals: Sequence[Removal]) -> HostFeatures:
-    rows = np.repeat(around.features, len(removals), 0)
-    for row, removal in zip(rows, removals, strict=False):
-        if removal.features is not None:
-            row[:] = removal.features
-    return csr_array(rows) if isinstance(around.known.features, csr_array) else rows
+    whole = around.row.graph.host_features()
+    first = np.stack([around.features if each.features is None else each.features for each in removals])
+    return stacked([first, whole[np.repeat(around.numbers[1 : around.own], len(removals))]])
