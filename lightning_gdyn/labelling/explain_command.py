@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -91,7 +90,7 @@ def _explanations(explainer: Explainer, options: Any) -> Iterator[Explanation]:
         return explainer.of_queue(options.queue, options.label)
     if options.new_nodes is not None:
         return explainer.of_new(options.new_nodes, options.new_edges, options.label)
-    if not os.path.isfile(options.nodes):  # noqa: PTH113
+    if not Path(options.nodes).is_file():
         return explainer.of_known(options.nodes.split(","), options.label)
     reading = explainer.model.encoder.options
     sheet = open_new_rows(Path(options.nodes), "node table", reading, [reading.id, "id"])

@@ -24,10 +24,10 @@ from benchmarks.suite import Task, timed
 from lightning_gdyn import label, load
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.options import LabelSettings
-from lightning_gdyn.labelling.problem import given_labels, set_up
+from lightning_gdyn.labelling.problem import given_labels
 from lightning_gdyn.labelling.reasons import Explainer
 from lightning_gdyn.labelling.reasons.reason import Reason
-from lightning_gdyn.sources import Tables
+from lightning_gdyn.sources import Problem, Split, Tables
 from lightning_gdyn.sources.labels import in_columns
 
 # Known frauds matter to a score if it falls by this much without them, which halves the odds.
@@ -56,15 +56,14 @@ class Run:
 
     def refitted(self) -> pd.DataFrame:
         """Each node's log-odds or standardised quantity, after a fit to the tables as they are now."""
-        tables, settings = Tables(self.edges, self.nodes, **self.options), LabelSettings()
-        source = tables.with_encoder(self.model.encoder).source
-        labels, names = (
-            in_columns(source, self.model.task),
-            self.model.task.columns,
-        )  # A class may have lost its labels.
-        source = replace(source, labels=labels, columns=names, is_for_blend=True)
-        problem = set_up(tables, source, given_labels(source), settings).problem
-        scores = self.model.refit(settings.blend(), problem).known_scores.double().numpy()
+        source, task = (
+            Tables(self.edges, self.nodes, **self.options).with_encoder(self.model.encoder).source,
+            self.model.task,
+        )
+        train = given_labels(source).nodes
+        split, labels = Split(train, train[:0], train[:0]), in_columns(source, task)[train]
+        problem = Problem.of_labels(source.graph, task, split, labels)
+        scores = self.model.refit(LabelSettings().blend(), problem).known_scores.double().numpy()
         scores = scores if self.model.task.kind == "regression" else logit(scores.clip(1e-7, 1 - 1e-7))
         return pd.DataFrame(scores, source.ids, self.model.task.columns)
 

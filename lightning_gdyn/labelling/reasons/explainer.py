@@ -31,10 +31,10 @@ from lightning_gdyn.tasks.calibration import Scores
 log = logging.getLogger(__name__)
 
 TOP_REASONS = 5
-# In log-odds or in a quantity's deviations, an effect is large if it is the first of these, and none below the second.
-LARGE_EFFECT, LEAST_EFFECT = 0.2, 0.02
-# A reason is named if its effect is this share of the largest: the first if it is large itself, and else the second.
-LEAST_SHARE, LEAST_SHARE_IF_SMALL = 0.05, 1 / 3
+# An effect is named if it passes both of these: in log-odds or a quantity's deviations, and as a share of the largest.
+LEAST_EFFECT, LEAST_SHARE = 0.02, 0.05
+# A small one may be noise, and must have a larger share.
+SMALL_EFFECT, LEAST_SHARE_IF_SMALL = 0.2, 1 / 3
 TYPICAL_NODES, NAMED_PARTS = 2000, 2
 COLUMNS = ["id", "label", "score", "rank", "reason", "effect", "without", "kind", "about", "names"]
 
@@ -53,17 +53,20 @@ class Explanation(NamedTuple):
     Attributes:
         ids: Those of its surroundings, with its own first.
         findings: Every reason that was measured, the largest effect first.
-        least: The least effect that is worth naming.
+        unit: That of the effects: 1 for log-odds, or the deviation of a quantity.
     """
 
     ids: np.ndarray
     label: str
     score: float
     findings: list[Finding]
-    least: float
+    unit: float
 
     def leading(self, top: int = TOP_REASONS) -> list[Finding]:
-        return [each for each in self.findings[:top] if abs(each.effect) >= self.least]
+        """The first `top` findings, less those whose effects are not worth naming."""
+        sizes = np.abs([each.effect / self.unit for each in self.findings[:top]])
+        shares = np.where(sizes < SMALL_EFFECT, LEAST_SHARE_IF_SMALL, LEAST_SHARE)
+        return self.findings[: np.sum((sizes >= LEAST_EFFECT) & (sizes >= shares * sizes.max(initial=0)))]
 
 
 class Explainer:
@@ -121,7 +124,7 @@ class Explainer:
             for rank, (reason, *sizes) in enumerate(each.leading(top) or [nothing], 1):
                 more = reason.about and reason.kind, reason.about, LABEL_SEPARATOR.join(reason.names)
                 rows.append((each.ids[0], each.label, each.score, rank, reason.sentence, *sizes, *more))
-        return self.model.typed(pd.DataFrame(rows, columns=COLUMNS).round(6))
+        return self.model.typed(pd.DataFrame(rows, columns=COLUMNS))
 
     @cached_property
     def _columns(self) -> Columns:
@@ -137,18 +140,14 @@ class Explainer:
         reasons += self._neighbors.reasons(around, column)
         measured = [*reasons, *(part for each in reasons for part in each.parts)]
         outputs = around.outputs([Removal(), *(each.removal for each in measured)], self._places)
-        levels, (score, *without) = self._levels(outputs, column)
+        scores = self._scores(around, outputs)
+        levels, shown = self._levels(outputs, scores, column), model.calibration.shown(scores)
+        score, *without = (shown.labels if model.task.kind == "regression" else shown.details)[:, column].tolist()
         effects = dict(zip(measured, (levels[0] - levels[1:]).tolist(), strict=True))
-        findings = [
-            Finding(_worded(each, effects), effects[each], rest) for each, rest in zip(reasons, without, strict=False)
-        ]
+        findings = [Finding(_worded(each, effects), effects[each], without[at]) for at, each in enumerate(reasons)]
         findings.sort(key=lambda each: -abs(each.effect))
         unit = model.task.scale[column] if isinstance(model.task, Regression) else 1.0
-        largest = abs(findings[0].effect) if findings else 0.0
-        least = max(
-            LEAST_EFFECT * unit, LEAST_SHARE * largest, min(LARGE_EFFECT * unit, LEAST_SHARE_IF_SMALL * largest)
-        )
-        return Explanation(around.ids, model.task.columns[column], score, findings, least)
+        return Explanation(around.ids, model.task.columns[column], score, findings, unit)
 
     def _column(self, around: Surroundings, label: str | int | None) -> int:
         model = self.model
@@ -156,24 +155,21 @@ class Explainer:
             return model.column_of(label)
         if around.is_known[0]:
             return model.calibration.leading_column(model.scores.at(around.numbers[:1]))
-        return model.calibration.leading_column(self._scores(around.as_new))
+        return model.calibration.leading_column(self._scores(around, around.as_new))
 
-    def _scores(self, outputs: Tensor) -> Scores:
-        return self.model.decoded(
-            NewScores(self.predictor.coding.decode(outputs).cpu(), torch.zeros(len(outputs), dtype=torch.bool))
-        )
+    def _scores(self, around: Surroundings, outputs: Tensor) -> Scores:
+        is_unreached = bool(around.is_known[0] and self.model.unreached[around.numbers[0]])
+        scores = self.predictor.coding.decode(outputs).cpu()
+        return self.model.decoded(NewScores(scores, torch.full([len(scores)], is_unreached)))
 
-    def _levels(self, outputs: Tensor, column: int) -> tuple[np.ndarray, list[float]]:
-        """For each row of `outputs`, what effects are measured in, and what the table of predictions would show."""
-        scores, coding = self._scores(outputs), self.predictor.coding
-        if isinstance(self.model.task, Regression):
-            return scores.values[:, column], self.model.calibration(scores).labels[:, column].tolist()
+    def _levels(self, outputs: Tensor, scores: Scores, column: int) -> np.ndarray:
+        """What effects are measured in: the quantity, or the log-odds of one class or label before calibration."""
+        if self.model.task.kind == "regression":
+            return scores.values[:, column]
+        coding, logits = self.predictor.coding, outputs.double().cpu()
         own, sign = coding.column(column)
-        logits = outputs.double().cpu()
         rivals = logits.index_fill(1, torch.tensor(own), -torch.inf).logsumexp(1) if coding.link == "softmax" else 0
-        return (sign * logits[:, own] - rivals).numpy(), self.model.calibration.shown(scores).details[
-            :, column
-        ].tolist()
+        return (sign * logits[:, own] - rivals).numpy()
 
 
 def _worded(reason: Reason, effects: dict[Reason, float]) -> Reason:
