@@ -36,7 +36,8 @@ def write_report(path: str | PathLike, title: str, outcome: Outcome, seed: int =
     drawn = model.ids[np.random.default_rng(seed).permutation(model.unlabelled)[:RANDOM_NODES]]
     groups = {"the top of the queue": queue, "nodes drawn at random": list(explainer.of_known(drawn))}
     unit = "the prediction" if model.task.kind == "regression" else "the log-odds"
-    sections.append(Section("What mattered", [sources, *filter(None, [importance(groups, unit)])]))
+    more: list[str | Plot | None] = [explainer.caveat, importance(groups, unit)]
+    sections.append(Section("What mattered", [sources, *filter(None, more)]))
     sections += [_queue(model, queue, unit)] if queue else []
     if held_out.expected and held_out.has_predictions:
         sections += [_thresholds(outcome)] if held_out.curve else []
@@ -74,7 +75,7 @@ def _trust(held_out: Assessment, sentences: list[str]) -> Section:
     elif held_out.caveat:
         verdict = "With care: the model beats a constant guess, but the labelled nodes are unlike the rest."
     else:
-        verdict = "Yes, within this score: on labels that were hidden from it, the model beats a constant guess."
+        verdict = "As far as this score goes. On labels that were hidden from it, the model beats a constant guess."
     return Section("Can it be trusted?", [verdict, *sentences], highlighted=True)
 
 

@@ -38,9 +38,9 @@ def importance(groups: Mapping[str, Sequence[Explanation]], unit: str) -> Plot |
 
 
 def neighborhood(explanation: Explanation) -> Plot | None:
-    """The paths of a node's leading reasons, if one of those is the labels around it."""
+    """The paths of a node's leading reasons, if those name several labelled nodes."""
     leading = [each for each in explanation.leading() if each.reason.route]
-    if not any(each.reason.kind == "labels" for each in leading):
+    if sum(len(each.reason.names) for each in leading if each.reason.kind == "labels") < 2:
         return None
     routes = [each.reason.route.at(slice(DRAWN_PATHS)) for each in leading if each.reason.route]
     edges = pd.DataFrame(

@@ -74,6 +74,9 @@ class Explainer:
 
     A node costs one new node for each of its reasons, and a few hops within its surroundings. Each member that walks
     the graph takes one product with a single column.
+
+    Attributes:
+        caveat: A sentence on the members that are held fixed, if there are any.
     """
 
     def __init__(self, model: Labelling, predictor: Predictor) -> None:
@@ -82,8 +85,10 @@ class Explainer:
         self._places = np.full(self.training.nodes.size, -1)
         self._places[self.training.view.rows] = np.arange(len(self.training))
         self._neighbors = Neighbors(model, neighbor_counts(self.training.nodes.graph.edges))
-        if fixed := [each.name for each in predictor.members if not each.member.replays]:
-            log.warning(f"The reasons leave out what comes through {', '.join(fixed)}, which needs the whole graph.")
+        fixed = ", ".join(each.name for each in predictor.members if not each.member.replays)
+        self.caveat = fixed and f"The reasons leave out what comes through {fixed}, which needs the whole graph."
+        if self.caveat:
+            log.warning(self.caveat)
 
     @classmethod
     def of(cls, model: Labelling, predictor: Predictor) -> Self:
@@ -120,7 +125,7 @@ class Explainer:
         require(top >= 1, f"top must be at least 1, not {top}.")
         rows: list[tuple[Any, ...]] = []
         for each in explanations:
-            nothing = Finding(Reason("column", "", "nothing about it stands out", Removal()), 0.0, each.score)
+            nothing = Finding(Reason("column", "", "no reason was found", Removal()), 0.0, each.score)
             for rank, (reason, *sizes) in enumerate(each.leading(top) or [nothing], 1):
                 more = reason.about and reason.kind, reason.about, LABEL_SEPARATOR.join(reason.names)
                 rows.append((each.ids[0], each.label, each.score, rank, reason.sentence, *sizes, *more))

@@ -58,8 +58,8 @@ class Reason:
 
 
 def figure(value: float) -> str:
-    """Three significant digits, but every digit before the point."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
+    """Three significant digits, but every digit before the point. A year gets no comma."""
+    return f"{value:{',' if abs(value) >= 1e4 else ''}.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
 
 
 def signed(effect: float) -> str:
