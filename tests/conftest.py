@@ -1,16 +1,23 @@
+import gc
 import json
 import os
 import shlex
 import socket
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import torch
+from joblib.externals import loky
 
 from lightning_gdyn import cli
 
 REAL_DATA = Path(os.environ["GDYN_DATA"]).resolve() if os.environ.get("GDYN_DATA") else None
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else each full collection would walk through all that the libraries hold.
 
 
 def pytest_runtest_setup(item):
@@ -56,6 +63,14 @@ def real():
         return REAL_DATA / name
 
     return folder
+
+
+@pytest.fixture
+def forked_workers(monkeypatch):
+    """Worker processes start with their imports done."""
+    from tests.processes import SERVER
+
+    monkeypatch.setattr(loky, "ProcessPoolExecutor", partial(loky.ProcessPoolExecutor, context=SERVER))
 
 
 class Outcome(NamedTuple):

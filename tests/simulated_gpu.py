@@ -5,9 +5,9 @@
 
 import sys
 from collections import Counter
+from functools import cache
 
 import torch
-from torch.utils._pytree import tree_flatten, tree_unflatten
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 aten, CPU = torch.ops.aten, torch.device("cpu")
@@ -66,18 +66,12 @@ class SimTensor(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
         kwargs, packet = kwargs or {}, func.overloadpacket
-        is_composite = func.has_kernel_for_dispatch_key("CompositeImplicitAutograd")  # As under `inference_mode`.
-        may_decompose = is_composite and packet is not aten._linalg_check_errors
-        if may_decompose and (result := func.decompose(*args, **kwargs)) is not NotImplemented:
+        if _may_decompose(func) and (result := func.decompose(*args, **kwargs)) is not NotImplemented:
             return result
-        flat, spec = tree_flatten((args, kwargs))
+        flat = [each for arg in (*args, *kwargs.values()) for each in (arg if type(arg) in (list, tuple) else (arg,))]
         _check(func, args, flat)
-        owners = {id(each.host): each for each in flat if isinstance(each, SimTensor)}
-        owners |= {id(each): each for each in flat if isinstance(each, torch.Tensor) and each.is_cpu}
-        plain = [a.host if isinstance(a, SimTensor) else CPU if isinstance(a, torch.device) else a for a in flat]
-        host_args, host_kwargs = tree_unflatten(plain, spec)
-        with torch.autocast("cpu", enabled=False):
-            result = func(*host_args, **host_kwargs)
+        with torch._C._DisableAutocast():
+            result = func(*_mapped(_on_host, args), **{name: _on_host(each) for name, each in kwargs.items()})
         leaves = kwargs.get("device") is not None and kwargs["device"].type == "cpu"
         if packet in COPIES and (leaves or args[0].is_cpu):
             _waited()
@@ -85,13 +79,37 @@ class SimTensor(torch.Tensor):
         def wrapped(each):
             if not isinstance(each, torch.Tensor) or leaves:
                 return each
-            if func._schema.is_mutable and id(each) in owners:
-                return _resized(owners[id(each)])
-            with torch.inference_mode(args[0].is_inference() if func.is_view else torch.is_inference_mode_enabled()):
-                return SimTensor(each)
+            if _is_mutable(func):
+                for owner in flat:
+                    if _on_host(owner) is each:
+                        return _resized(owner)
+            if func.is_view and args[0].is_inference() != torch.is_inference_mode_enabled():
+                with torch.inference_mode(args[0].is_inference()):
+                    return SimTensor(each)
+            return SimTensor(each)
 
-        results, spec = tree_flatten(result)
-        return tree_unflatten([wrapped(each) for each in results], spec)
+        return _mapped(wrapped, result)
+
+
+@cache
+def _may_decompose(func):
+    is_composite = func.has_kernel_for_dispatch_key("CompositeImplicitAutograd")  # As under `inference_mode`.
+    return is_composite and func.overloadpacket is not aten._linalg_check_errors
+
+
+@cache
+def _is_mutable(func):
+    return func._schema.is_mutable
+
+
+def _mapped(function, value):
+    if isinstance(value, list | tuple) and type(value) is not torch.Size:
+        return type(value)([_mapped(function, each) for each in value])
+    return function(value)
+
+
+def _on_host(value):
+    return value.host if isinstance(value, SimTensor) else CPU if type(value) is torch.device else value
 
 
 def _resized(tensor):
@@ -105,7 +123,7 @@ def _resized(tensor):
 def _check(func, args, flat):
     packet, on_host = func.overloadpacket, [each for each in flat if isinstance(each, torch.Tensor) and each.is_cpu]
     first = next(each for each in flat if isinstance(each, torch.Tensor))
-    if any(isinstance(each, torch.Generator) for each in flat):
+    if torch.Generator in map(type, flat):
         raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
     if packet in NO_INTEGERS and not first.is_floating_point():
         raise RuntimeError(f'"{packet.__name__}_cuda" not implemented for {first.dtype}')
@@ -114,6 +132,8 @@ def _check(func, args, flat):
     if packet in COPIES:
         if packet is aten.copy_ and args[1].is_cpu:
             _waited()
+        return
+    if not on_host and packet not in INDEXING:
         return
     if packet in INDEXING and not args[0].is_cpu:
         for index in filter(torch.is_tensor, args[1]):

@@ -3,8 +3,6 @@
 A meta tensor has no values, so reading one on the host raises, and so does mixing it with a CPU tensor.
 """
 
-import subprocess
-import sys
 from itertools import islice
 
 import numpy as np
@@ -44,8 +42,8 @@ from lightning_gdyn import (
 from lightning_gdyn.estimators.lp import LabelWalk
 from lightning_gdyn.propagation import Schedule, System
 from lightning_gdyn.propagation.system import fitting_operator
-from tests.cases import ROOT
 from tests.labelling.graphs import of_kind, without
+from tests.processes import Python, finish
 from tests.reference import random_data
 
 META = Placement(torch.device("meta"))
@@ -168,7 +166,5 @@ def test_a_report_and_suggestions_are_made_on_a_gpu(tmp_path):
 
 
 def test_the_tests_for_a_gpu_pass_on_a_simulated_one():
-    command = [sys.executable, "-m", "pytest", "-p", "tests.simulated_gpu", "-m", "gpu", "--tb=short", __file__]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-5000:]
-    assert "skipped" not in done.stdout
+    out, _ = finish(Python("pytest", "-p", "tests.simulated_gpu", "-m", "gpu", "--tb=short", __file__))
+    assert "skipped" not in out

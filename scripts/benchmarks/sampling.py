@@ -4,6 +4,7 @@ import dataclasses
 import multiprocessing
 import shlex
 import statistics
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -58,7 +59,10 @@ class WithMappedFeatures(OGB):
 
 
 def products_epoch(scale: float) -> Case:
-    """OGB's SAGE, with its validation. The share of the time is that of drawing, normalising and gathering features."""
+    """OGB's SAGE, with its validation. The share is that of drawing, normalising and gathering features.
+
+    On the CPU it is a share of the processor's time.
+    """
 
     def data() -> Any:
         graph = generated("products", scale).replace("OGB", f"{__name__}.WithMappedFeatures", 1)
@@ -71,10 +75,13 @@ def products_epoch(scale: float) -> Case:
         preparing.join()
         sampling, model = [0.0], SAGE(hidden=256, layers=3, lr=0.003)
 
+        def now() -> float:
+            return time.process_time() if device == "cpu" else clock(device)
+
         def timed(method: Callable[..., Any]) -> Callable[..., Any]:
             def run(*args: Any) -> Any:
-                start, result = clock(device), method(*args)
-                sampling[0] += clock(device) - start
+                start, result = now(), method(*args)
+                sampling[0] += now() - start
                 return result
 
             return run
@@ -84,8 +91,12 @@ def products_epoch(scale: float) -> Case:
             for name in ("__init__", "matrix", "_load_features"):
                 stack.enter_context(mock.patch.object(SampledField, name, timed(getattr(SampledField, name))))
             trainer = Trainer(accelerator=device, devices=1, max_epochs=1, barebones=True)
-            trainer.fit(model, data())
-        return Timing(model.seconds, products=sampling[0] / model.seconds)
+            loaded = data()
+            _ = loaded.task  # Loading is not part of the epoch.
+            start = now()
+            trainer.fit(model, loaded)
+            spent = now() - start
+        return Timing(model.seconds, products=sampling[0] / spent)
 
     return Case(f"sampled-products-{scale:g}-epoch", "epoch", ours, repeats=1)
 

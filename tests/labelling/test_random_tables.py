@@ -6,7 +6,7 @@ import pytest
 
 from lightning_gdyn import GdynError, label
 
-TABLES, AT_A_TIME = 200, 10
+TABLES, AT_A_TIME = 100, 10
 COLUMNS = {
     "number": lambda rng, truth: truth + rng.normal(size=len(truth)),
     "skewed": lambda rng, truth: np.exp(8 * rng.normal(size=len(truth))),

@@ -1,8 +1,6 @@
 """A fit that is killed goes on from `last.ckpt` to the same result."""
 
 import signal
-import subprocess
-import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -13,7 +11,8 @@ from pytorch_lightning import Callback
 from torch.optim import SGD, lr_scheduler
 
 from lightning_gdyn import GCN, LP, PMLP, RP, SBM, Lanczos, Spectral, Stepwise, evaluate, fit, networks
-from tests.cases import ENVIRONMENT, assert_same_state, quick_fit, timeless
+from tests.cases import assert_same_state, quick_fit, timeless
+from tests.processes import Python
 
 LAST = "killed/{}-sbm-0/checkpoints/last.ckpt"
 PLATEAU = {
@@ -75,7 +74,7 @@ from pytorch_lightning import Callback
 class Stall(Callback):
     def on_train_epoch_start(self, trainer, model):
         if trainer.current_epoch == 3 and "KILL" in os.environ:
-            time.sleep(3.1)
+            time.monotonic = lambda clock=time.monotonic: clock() + 3600
         if trainer.current_epoch == 5 and "KILL" in os.environ:
             os.kill(os.getpid(), signal.SIGKILL)
 """
@@ -85,10 +84,10 @@ def test_a_real_kill(gdyn, monkeypatch):
     Path("stall.py").write_text(STALL)
     monkeypatch.syspath_prepend(Path.cwd())
     command = "fit --model GCN --data SBM --data.nodes 200 --trainer.max_epochs 15"
-    doomed = f"-m lightning_gdyn {command} --trainer.default_root_dir killed --trainer.callbacks+=stall.Stall"
-    run = subprocess.run([sys.executable, *doomed.split()], env=ENVIRONMENT | {"KILL": "1"}, capture_output=True)
-    assert run.returncode == -signal.SIGKILL
-    assert b"Traceback" not in run.stderr
+    doomed = f"{command} --trainer.default_root_dir killed --trainer.callbacks+=stall.Stall"
+    status, _, err = Python("lightning_gdyn", *doomed.split(), KILL="1").wait()
+    assert status == -signal.SIGKILL
+    assert "Traceback" not in err
     assert timeless(gdyn(f"fit --ckpt_path {LAST.format('gcn')}").metrics) == timeless(gdyn(command).metrics)
     assert Path("killed/gcn-sbm-0/metrics.json").exists()
 

@@ -1,66 +1,21 @@
 """Several CPU processes against one. They talk over the loopback interface only."""
 
-import contextlib
 import json
-import os
-import socket
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pandas as pd
-import psutil
 import pytest
 import torch
 
 from lightning_gdyn import Placement, evaluate
 from lightning_gdyn.runs.launch import placement
 from lightning_gdyn.runtime.processes import ProcessGroup
+from tests.processes import Python, finish, free_port, torchrun
 from tests.runs.several_devices import CASES, ON_THREE, SAMPLED, commands, graph, run, run_sampled
 
-LOOPBACK = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-ENVIRONMENT = os.environ | {
-    "GLOO_SOCKET_IFNAME": LOOPBACK,
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "PYTHONPATH": str(Path(__file__).parents[2]),
-}
 ONE_TASK = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
 SBM = ["--data", "SBM", "--data.nodes", "300", "--trainer.accelerator", "cpu"]
-
-
-def python(*arguments, **environment):
-    return subprocess.Popen(
-        [sys.executable, *arguments],
-        env=ENVIRONMENT | environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-
-
-def kill(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        for each in [*psutil.Process(process.pid).children(), process]:
-            each.kill()
-
-
-def finish(*processes):
-    """What the first printed, once all have ended well."""
-    try:
-        outputs = [process.communicate(timeout=400) for process in processes]
-    finally:
-        for process in processes:
-            if process.poll() is None:
-                kill(process)
-    assert not any(process.returncode for process in processes), "".join(err[-3000:] for _, err in outputs)
-    return outputs[0]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])
 
 
 def test_the_parts_are_uneven_and_one_has_no_training_node():
@@ -75,9 +30,9 @@ def test_two_and_three_processes_give_what_one_gives(gdyn):
     gdyn(f"fit --model RP --model.steps 5 {' '.join(SBM)}")
     alone, printed = {name: run(name, 1) for name in CASES}, commands(1)
     assert len(alone["gcn multilabel watched"]["ntk"]) == 3
-    for devices, nodes in ((2, 2), (3, 1)):
-        script, port = ["-m", "tests.runs.several_devices", str(devices // nodes), str(nodes)], free_port()
-        _, err = finish(*(python(*script, NODE_RANK=str(node), MASTER_PORT=port) for node in range(nodes)))
+    for devices, nodes in ((2, 1), (3, 3)):
+        script, port = ["tests.runs.several_devices", str(devices // nodes), str(nodes)], free_port()
+        _, err = finish(*(Python(*script, NODE_RANK=str(node), MASTER_PORT=port) for node in range(nodes)))
         assert "Warning" not in err.replace("FutureWarning: `torch.jit.script`", ""), err  # PyG's, on import.
         first, *others = (torch.load(f"{devices}/rank-{rank}.pt") for rank in range(devices))
         for name in SAMPLED:
@@ -120,19 +75,7 @@ def test_two_and_three_processes_give_what_one_gives(gdyn):
 
 
 def test_torchrun_needs_no_flag_and_one_process_speaks(gdyn):
-    launch = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node",
-        "2",
-        "--rdzv-backend",
-        "c10d",
-        "--rdzv-endpoint",
-        "127.0.0.1:0",
-        "--local-addr",
-        "127.0.0.1",
-    ]
-    out, err = finish(python(*launch, "-m", "lightning_gdyn", "fit", "--model", "LP", *SBM))
+    out, err = finish(torchrun(2, "fit", "--model", "LP", *SBM))
     assert err.count("SBM: 300 nodes") == 1
     assert "Warning" not in err
     assert len(list(Path("runs").iterdir())) == 1
@@ -141,8 +84,8 @@ def test_torchrun_needs_no_flag_and_one_process_speaks(gdyn):
 
 def test_the_tasks_of_srun_divide_one_run(gdyn):
     job = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "MASTER_PORT": free_port()}
-    command = ["-m", "lightning_gdyn", "fit", "--model", "LP", *SBM, "--trainer.devices", "2"]
-    out, err = finish(*(python(*command, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank) for rank in "01"))
+    command = ["lightning_gdyn", "fit", "--model", "LP", *SBM, "--trainer.devices", "2"]
+    out, err = finish(*(Python(*command, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank) for rank in "01"))
     assert "in 2 processes" in err
     assert len(list(Path("runs").iterdir())) == 1
     assert json.loads(out) | {"seconds": 0} == gdyn(f"fit --model LP {' '.join(SBM)}").metrics | {"seconds": 0}
@@ -150,19 +93,20 @@ def test_the_tasks_of_srun_divide_one_run(gdyn):
 
 def test_when_a_process_is_killed_the_other_stops_and_the_run_resumes(gdyn):
     model = ["--model", "RP", "--model.solver", "Stepwise", "--model.step_size", "0.01", "--model.keep", "last"]
-    process = python(
-        "-m", "lightning_gdyn", "fit", *model, "--model.steps", "1000000", *SBM, "--trainer.devices", "2", **ONE_TASK
+    run = Python(
+        "lightning_gdyn", "fit", *model, "--model.steps", "1000000", *SBM, "--trainer.devices", "2", **ONE_TASK
     )
     checkpoint = Path("runs/rp-sbm-0/checkpoints/last.ckpt")
     try:
         while not checkpoint.exists():
-            assert process.poll() is None, process.stderr.read()
+            assert run.process.is_alive(), run.wait()
             time.sleep(0.1)
-        next(each for each in psutil.Process(process.pid).children() if "fit" in each.cmdline()).kill()
-        assert "Traceback" not in process.communicate(timeout=60)[1]
+        next(each for each in run.children() if "fit" in each.cmdline()).kill()
+        status, _, err = run.wait(60)
     finally:
-        kill(process)
-    assert process.returncode != 0
+        run.kill()
+    assert status not in (0, None)
+    assert "Traceback" not in err
     steps = torch.load(checkpoint)["gdyn"]["step"] + 50
     resumed = gdyn(f"fit --ckpt_path {checkpoint} --model.steps {steps}").metrics
     unbroken = gdyn(f"fit {' '.join(model + SBM)} --model.steps {steps}").metrics

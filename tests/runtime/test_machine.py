@@ -18,6 +18,7 @@ from lightning_gdyn import GCN, LP, SBM, GdynError, cli, fit, sweep
 from lightning_gdyn.runtime import devices, memory
 from lightning_gdyn.runtime.failures import plain_failures
 from tests.cases import ENVIRONMENT
+from tests.processes import Python, finish
 
 FIT = "fit --model GCN --data SBM --data.nodes 100 --trainer.max_epochs 6"
 
@@ -53,11 +54,15 @@ def test_an_oversized_network_is_refused_before_it_is_built_and_leaves_no_folder
 
 
 FILLING = """
-import resource, sys
-from lightning_gdyn import cli, runs
+import contextlib, io, resource, sys
+from lightning_gdyn import cli
 for limit, command in zip(sys.argv[1::2], sys.argv[2::2]):
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), resource.RLIM_INFINITY))
-    assert cli.main(command.split()) == 2, command
+    with contextlib.redirect_stderr(io.StringIO()) as err:
+        status = cli.main(command.split())
+    resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    print(err.getvalue(), file=sys.stderr)
+    assert status == 2, command
 """
 
 
@@ -68,10 +73,10 @@ def test_a_disk_that_fills():
         *("5000", f"{FIT} --model.hidden 1 --trainer.max_epochs 150 --model.patience 500"),
         *("8000", "sweep --model GCN --model.hidden 500 --data SBM --data.nodes 100 --trainer.max_epochs 2"),
     ]
-    run = subprocess.run([sys.executable, "-c", FILLING, *commands], env=ENVIRONMENT, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    assert "Traceback" not in run.stderr, run.stderr
-    assert run.stderr.count("(File too large)") == 4, run.stderr
+    Path("filling.py").write_text(FILLING)
+    _, err = finish(Python("filling", *commands))
+    assert "Traceback" not in err, err
+    assert err.count("(File too large)") == 4, err
     assert not list(Path().rglob(".draft*"))
 
 

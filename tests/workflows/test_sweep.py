@@ -23,7 +23,6 @@ from lightning_gdyn.tasks import Metric
 from lightning_gdyn.workflows.sweep import runner, sweep
 from lightning_gdyn.workflows.sweep.cli import SweepCommand
 from lightning_gdyn.workflows.sweep.result import markdown_table
-from tests.cases import ENVIRONMENT
 
 SMALL = {"nodes": 300, "classes": 3, "homophily": 0.7, "dimensions": 8, "train_fraction": 0.3}
 DATA = "--data SBM " + " ".join(f"--data.{name} {value}" for name, value in SMALL.items())
@@ -231,14 +230,13 @@ class Fatal(LP):
         os._exit(1)
 
 
-def test_a_point_that_kills_its_worker_does_not_end_the_sweep(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
+def test_a_point_that_kills_its_worker_does_not_end_the_sweep(forked_workers):
     result = sweep(LP(), SBM(**SMALL), {"model": [Fatal(), LP(steps=2)]}, accelerator="cpu", devices=2)
     assert result.winner == 1
     assert "worker was killed" in result.table().error[1]
 
 
-def test_two_devices_give_the_results_of_one(gdyn):
+def test_two_devices_give_the_results_of_one(gdyn, forked_workers):
     grid = "--sweep.grid '{optimizer.lr: [0.01, 0.1]}' --sweep.seeds 2 --sweep.splits 2"
     command = f"sweep --model GCN --optimizer SGD {DATA} {grid} --trainer.max_epochs 3 --trainer.accelerator cpu"
     for devices in (1, 2):
