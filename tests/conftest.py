@@ -20,6 +20,10 @@ def pytest_collection_finish():
     gc.freeze()  # Else each full collection would walk through all that the libraries hold.
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not (torch.cuda.is_available() or hasattr(torch, "sim")):
         pytest.skip("needs a CUDA device")

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators.fitted import Fitted, State
@@ -36,12 +36,7 @@ class Estimator(Configurable, ABC):
         The steps go on from `history` and are recorded there. By default the whole fit is one step.
         `max_epochs` limits any network that is trained along the way.
         """
-        if history.best:
-            return iter([])
-        fitted = self.fit(problem)
-        score = fitted.score(problem.val)
-        values = {1: math.nan if score is None else score}
-        return iter([history.record(values, problem.task.metric.sign, None, lambda _: fitted)])
+        return in_one_step(lambda: self.fit(problem), problem, history)
 
     def finished(self, history: History) -> bool:
         """Whether the fit has no more steps to take."""
@@ -92,3 +87,13 @@ class Estimator(Configurable, ABC):
         fitted = self.restore(problem.with_task(build(saved["task"], Task)), checkpoint["state_dict"])
         fitted.step, fitted.seconds = saved["step"], saved["seconds"]
         return fitted
+
+
+def in_one_step(fit: Callable[[], Fitted], problem: Problem, history: History) -> Iterator[dict[int, float]]:
+    """What `Estimator.run` gives for a `fit` that has no steps."""
+    if history.best:
+        return iter([])
+    fitted = fit()
+    score = fitted.score(problem.val)
+    values = {1: math.nan if score is None else score}
+    return iter([history.record(values, problem.task.metric.sign, None, lambda _: fitted)])

@@ -122,6 +122,7 @@ class TrainingSet:
         other.targets, other.places = self.targets[fold.shown], self.places[~fold.mask]
         other.folds = self.folds.among(~fold.mask)
         other._label(self.view.rows[~fold.mask], self._index[fold.shown])
+        other.nodes.with_all_labels = self.nodes.with_all_labels or self.nodes
         if self.folds.is_complete:
             other.nodes.described_by.append((self._index[fold.hidden], lambda: self.nodes))
         return other

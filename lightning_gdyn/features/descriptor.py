@@ -46,6 +46,8 @@ class Descriptor(NodeFeatures, Value):
         """What `compute` gives, worked out once for these nodes."""
 
         def compute() -> Tensor:
+            if "labels" in self.reads and isinstance(nodes, KnownNodes) and nodes.with_all_labels:
+                self.values(nodes.with_all_labels)  # Its statistics must not depend on which fold asks first.
             values = self.compute(nodes)
             if "labels" in self.reads and isinstance(nodes, KnownNodes):
                 for rows, others in nodes.described_by:

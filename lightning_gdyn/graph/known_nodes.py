@@ -33,6 +33,7 @@ class KnownNodes(Nodes):
     Attributes:
         order: The nodes in a shuffled order that does not depend on how they are numbered.
         described_by: Pairs of some of the nodes, and what gives the same graph under the labels that describe those.
+        with_all_labels: If some labels are hidden, the same nodes with them all.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class KnownNodes(Nodes):
         self._labels: Callable[[], Tensor] | None = None
         self._records = True
         self.described_by: list[tuple[Tensor, Callable[[], KnownNodes]]] = []
+        self.with_all_labels: KnownNodes | None = None
 
     @staticmethod
     def of(train: View) -> KnownNodes:

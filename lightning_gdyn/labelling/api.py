@@ -2,21 +2,25 @@
 
 import logging
 from contextlib import nullcontext
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
 from lightning_gdyn.errors import require
-from lightning_gdyn.labelling.fitting import label_graph
+from lightning_gdyn.labelling.fitting import Outcome, label_graph
 from lightning_gdyn.labelling.model import Labelling
 from lightning_gdyn.labelling.narration import announce
 from lightning_gdyn.labelling.options import NAMES, NOT_OPTIONS, LabelSettings, taking_options
 from lightning_gdyn.labelling.update import inherited, require_same_columns
 from lightning_gdyn.runtime.folders import check_folder
 from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.launch import on_devices
 from lightning_gdyn.runtime.output import check_output, write_table
+from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.settings import UNSAVED, describe, importing_only
 from lightning_gdyn.sources import Tables
 from lightning_gdyn.stored.checkpoint import checkpoint_in
@@ -36,6 +40,7 @@ def label(
     save: bool = True,
     default_root_dir: str | PathLike = "runs",
     allow_imports: list[str] | str | None = None,
+    devices: int = 1,
     **table_options: Any,
 ) -> pd.DataFrame:
     """Label every node of your own graph, with a blend of methods that held-out labels weight.
@@ -49,6 +54,7 @@ def label(
         save: Whether to write a run folder.
         default_root_dir: Where run folders go.
         allow_imports: The modules of the plugins that the earlier run names, unless they are imported already.
+        devices: How many GPUs, or processes on the CPU, share the members. `torchrun` sets it.
         table_options: For `Tables`, such as `label`, the name of the column of labels.
 
     Returns:
@@ -58,20 +64,19 @@ def label(
     misplaced = NOT_OPTIONS.intersection(table_options)
     require(not misplaced, f"label makes its own splits, on the whole graph; drop {', '.join(sorted(misplaced))}.")
     settings = LabelSettings(**{name: table_options.pop(name) for name in NAMES if name in table_options})
-    tables = reader = Tables(edges, nodes, metric=settings.metric, **table_options)
+    tables = Tables(edges, nodes, metric=settings.metric, **table_options)
     check_outputs(out, report, [*tables.input_files, *tables.class_files, *([checkpoint_in(update)] if update else [])])
     if save:
         check_folder(default_root_dir)
-    with importing_only(allow_imports) if update else nullcontext():
-        if earlier := Labelling.open(update) if update else None:
-            require_same_columns(earlier, tables)
-            settings, reader = inherited(settings, earlier), tables.with_encoder(earlier.encoder)
-            tables = tables.with_settings(metric=settings.metric)
-        outcome = label_graph(tables, reader.source, settings, earlier)
-    labelling, options = outcome.labelling, describe(tables)["init_args"] | {"reading": reader.source.reading}
+    job = partial(_labelled, tables, settings, update, allow_imports)
+    outcome, options, is_first = on_devices(job, settings.accelerator, devices)
+    labelling = outcome.labelling
     options = {key: value for key, value in options.items() if key not in NOT_OPTIONS} | labelling.notes["settings"]
     labelling.notes["options"] = options | ({"update": str(Path(update).expanduser().absolute())} if update else {})
     table, doubts = labelling.table(), labelling.contradicted()
+    if not is_first:
+        table.attrs = outcome.summary | {"folder": None}
+        return table
     announce(outcome, doubts)
     if out:
         write_table(table, out)
@@ -83,10 +88,31 @@ def label(
     if report:
         from lightning_gdyn.labelling.report import write_report  # Its diagnosis trains networks.
 
-        write_report(report, tables.title, outcome, seed=settings.seed, accelerator=settings.accelerator)
+        write_report(
+            report, tables.title, outcome, seed=labelling.notes["settings"]["seed"], accelerator=settings.accelerator
+        )
         log.info(f"Wrote the report to {report}.")
     table.attrs = outcome.summary | {"folder": folder and str(folder)}
     return table
+
+
+def _labelled(
+    tables: Tables,
+    settings: LabelSettings,
+    update: str | PathLike | None,
+    allow_imports: list[str] | str | None,
+    device: torch.device,
+    processes: ProcessGroup,
+) -> tuple[Outcome, dict[str, Any], bool]:
+    """What each process does. It also gives the options that the tables were read with, and whether it is the first."""
+    reader = tables
+    with importing_only(allow_imports) if update else nullcontext():
+        if earlier := Labelling.open(update) if update else None:
+            require_same_columns(earlier, tables)
+            settings, reader = inherited(settings, earlier), tables.with_encoder(earlier.encoder)
+            tables = tables.with_settings(metric=settings.metric)
+        outcome = label_graph(tables, reader.source, settings, earlier, device, processes)
+    return outcome, describe(tables)["init_args"] | {"reading": reader.source.reading}, not processes.rank
 
 
 def check_outputs(out: str | PathLike | None, report: str | PathLike | None, inputs: list[Any]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from lightning_gdyn.errors import require
 from lightning_gdyn.estimators import ClassNames, FittedBlend, HeldOut, KernelBlend
@@ -21,6 +22,7 @@ from lightning_gdyn.labelling.representation import MIN_LABELS, Representation, 
 from lightning_gdyn.labelling.update import changes, chosen_on, joins_earlier_labels, still_held_out, why_afresh
 from lightning_gdyn.runtime.devices import choose_device, device_sentence
 from lightning_gdyn.runtime.isolation import isolated
+from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.sources import Problem, Tables
 from lightning_gdyn.sources.tables.cells.sheet import listed
 from lightning_gdyn.sources.tables.stages import TableSource
@@ -44,24 +46,33 @@ class Outcome:
 
 
 def label_graph(
-    tables: Tables, source: TableSource, settings: LabelSettings, earlier: Labelling | None = None
+    tables: Tables,
+    source: TableSource,
+    settings: LabelSettings,
+    earlier: Labelling | None = None,
+    device: torch.device | None = None,
+    processes: ProcessGroup = ProcessGroup(),
 ) -> Outcome:
-    """Label the `source` that `tables` gave. With an `earlier` labelling, keep its members, steps and weights."""
+    """Label the `source` that `tables` gave. With an `earlier` labelling, keep its members, steps and weights.
+
+    Each of the `processes` makes this call with its own `device`, which by default the settings choose.
+    """
     named = NamedClasses.of(source)
     source = named.source
-    given, device = given_labels(source), choose_device(settings.accelerator)
+    given, device = given_labels(source), device or choose_device(settings.accelerator)
     is_for_blend = not settings.members and {"LP"} != {*(settings.methods or ())} <= {*BUILT_IN}
     setup = set_up(tables, replace(source, is_for_blend=is_for_blend), given, settings)
     is_afresh = not earlier or why_afresh(earlier, setup.problem)
     problem = (with_chosen_edges(setup.problem) if is_afresh else setup.problem).to(Placement(device))
-    log.info(device_sentence(device))
+    log.info(device_sentence(device, processes.size))
     rest = np.setdiff1d(
         np.flatnonzero(source.of_same_kind(given.nodes)), np.intersect1d(given.nodes, problem.split.train)
     )
     with isolated(settings.seed):
         # Known positives lie close together, but so do the unknown ones, which are too few in the rest to show it.
         compared = rest[:0] if setup.calibration is Ranking else rest
-        fitted, held_out, count = _fit(problem, settings.blend(named.members), setup.held_out, compared, earlier)
+        blend = settings.blend(named.members)
+        fitted, held_out, count = _fit(problem, blend, setup.held_out, compared, earlier, processes)
     given, held_out = named.without_stand_ins(given, held_out)
     if len(given.nodes) and not len(held_out.nodes):
         log.warning(
@@ -90,7 +101,12 @@ def label_graph(
 
 
 def _fit(
-    problem: Problem, blend: KernelBlend, chosen: np.ndarray | None, rest: np.ndarray, earlier: Labelling | None
+    problem: Problem,
+    blend: KernelBlend,
+    chosen: np.ndarray | None,
+    rest: np.ndarray,
+    earlier: Labelling | None,
+    processes: ProcessGroup,
 ) -> tuple[FittedBlend, HeldOut, int]:
     """The blend, its held-out labels unless they are too few, and by how many labels its members were chosen."""
     if earlier and (reason := why_afresh(earlier, problem)):
@@ -100,7 +116,7 @@ def _fit(
         if not joins_earlier_labels(earlier, fitted):
             return fitted, still_held_out(earlier, problem, chosen), chosen_on(earlier)
         log.warning("New labels lie close to earlier ones, so the earlier run's choices are made afresh.")
-    fitted = blend.fit(problem, chosen, rest)
+    fitted = blend.fit(problem, chosen, rest, processes)
     labels = problem.labels[problem.split.train]
     judged = len(labels) if labels.ndim > 1 else np.sum(np.bincount(labels)[labels] > 1)
     is_enough = judged >= MIN_LABELS and any(not math.isnan(each.score) or each.evidence for each in fitted.members)

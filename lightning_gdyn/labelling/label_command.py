@@ -10,6 +10,7 @@ import docstring_parser
 from lightning_gdyn.labelling.api import check_outputs, label
 from lightning_gdyn.labelling.options import NOT_OPTIONS
 from lightning_gdyn.runtime.parser import OneLineParser
+from lightning_gdyn.runtime.processes import is_rank_zero
 from lightning_gdyn.settings import require_saved
 from lightning_gdyn.sources import Dataset, Tables
 from lightning_gdyn.stored.migration import migrated_config
@@ -21,7 +22,9 @@ class _Parser(OneLineParser):
 
 def command(name: str, args: list[str]) -> None:
     options = parse_options(name, args, label, out="predictions.csv")
-    print(json.dumps(label(**options).attrs["expected"]))
+    expected = label(**options).attrs["expected"]
+    if is_rank_zero():
+        print(json.dumps(expected))
 
 
 def parse_options(name: str, args: list[str], call: Any, out: str) -> dict[str, Any]:

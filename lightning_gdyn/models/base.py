@@ -3,7 +3,7 @@
 import math
 import time
 from abc import abstractmethod
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from lightning_gdyn.estimators.history import Snapshot
 from lightning_gdyn.graph import View
 from lightning_gdyn.models.stored import StoredModel
 from lightning_gdyn.propagation import Progress
-from lightning_gdyn.runtime.processes import ProcessGroup
+from lightning_gdyn.runtime.processes import ProcessGroup, Split
 
 # The Trainer's default, at which a callback would log next to nothing with one batch an epoch.
 LIGHTNINGS_LOGGING_INTERVAL = 50
@@ -71,7 +71,7 @@ class GraphModel(StoredModel):
         """Whether this model draws neighbours on `data`. Several devices then share its batches, under DDP."""
         return False
 
-    def split(self, data: GraphData, requested: str | None) -> Literal["rows", "columns"]:
+    def split(self, data: GraphData, requested: str | None) -> Split:
         """How several devices divide this model's work."""
         require(requested != "columns", f"{type(self).__name__} can only be split by rows; drop the strategy's split.")
         return "rows"

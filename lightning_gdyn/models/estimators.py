@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,14 +11,16 @@ from torch.optim import Optimizer
 from lightning_gdyn.data import GraphData
 from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators import BoostedTrees, Fitted, KernelBlend, LabelPropagation, ResidualPropagation
+from lightning_gdyn.estimators.estimator import in_one_step
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.history import Snapshot
-from lightning_gdyn.graph import Graph, View
+from lightning_gdyn.graph import Graph, Placement, View
 from lightning_gdyn.models.base import GraphModel
 from lightning_gdyn.models.callbacks import NEED_WEIGHTS, callbacks_of
 from lightning_gdyn.models.optimizers import NoWeights
-from lightning_gdyn.runtime.isolation import full_precision
+from lightning_gdyn.runtime.isolation import full_precision, isolated
 from lightning_gdyn.runtime.memory import total_bytes
+from lightning_gdyn.runtime.processes import Split
 from lightning_gdyn.tasks import SquaredError
 
 # A product with fewer columns takes about as long, so devices that had fewer each would gain nothing.
@@ -52,7 +54,7 @@ class EstimatorModule(GraphModel):
         with full_precision():
             return self.fitted.predict(graph)
 
-    def split(self, data: GraphData, requested: Any) -> Literal["rows", "columns"]:
+    def split(self, data: GraphData, requested: Any) -> Split:
         # On several devices Lightning insists on a loss, on which its gradient scaler would fail.
         require(self.trainer.precision != "16-mixed", f"{type(self).__name__} has no use for 16-mixed. Drop it.")
         devices, width, graph = self.trainer.world_size, data.task.width, data.graph
@@ -69,8 +71,10 @@ class EstimatorModule(GraphModel):
     def begin(self) -> None:
         if len(val := self.problem.val):
             self._squared_error = SquaredError().bind(val.labels, self.task, self.placement.dtype)
-        max_epochs = self.trainer.max_epochs or -1
-        self._blocks: Iterator[dict[int, float]] = self.seeded.run(self.problem, self.history, max_epochs)
+        self._blocks = self._start()
+
+    def _start(self) -> Iterator[dict[int, float]]:
+        return self.seeded.run(self.problem, self.history, self.trainer.max_epochs or -1)
 
     def training_step(self, view: View) -> Tensor | None:
         with torch.no_grad(), full_precision():
@@ -123,17 +127,28 @@ class LP(LabelPropagation, EstimatorModule):
     """Label propagation."""
 
 
-class _Undivided(EstimatorModule):
-    """An estimator whose work devices cannot share."""
-
-    def split(self, data: GraphData, requested: Any) -> Literal["rows", "columns"]:
-        require(self.trainer.world_size == 1, f"{type(self).__name__} fits on one device. Drop --trainer.devices.")
-        return super().split(data, requested)
-
-
-class Blend(KernelBlend, _Undivided):
+class Blend(KernelBlend, EstimatorModule):
     """Many kernels, label propagation and trees, weighted by held-out labels."""
 
+    @property
+    def placement(self) -> Placement:
+        """Each process has the whole graph to itself."""
+        return super().placement.alone()
 
-class Trees(BoostedTrees, _Undivided):
+    def split(self, data: GraphData, requested: Any) -> Split:
+        require(not requested, "Devices share a blend's members; drop the strategy's split.")
+        super().split(data, requested)
+        return "members"
+
+    def _start(self) -> Iterator[dict[int, float]]:
+        if self.group.size == 1:
+            return super()._start()
+        with isolated():  # The Trainer of a network among the members clears variables that this one reads.
+            return in_one_step(lambda: self.seeded.fit(self.problem, processes=self.group), self.problem, self.history)
+
+
+class Trees(BoostedTrees, EstimatorModule):
     """Gradient boosting on a node's columns and their aggregates over its neighbours."""
+
+    def split(self, data: GraphData, requested: Any) -> Split:
+        raise GdynError("Trees is a single member, and fits on one device. Drop --trainer.devices.")

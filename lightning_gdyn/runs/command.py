@@ -6,7 +6,6 @@ import logging
 import re
 from typing import Any
 
-import torch
 import yaml
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, LRSchedulerCallable, OptimizerCallable
 
@@ -20,6 +19,7 @@ from lightning_gdyn.runs.trainer import TRAINER_DEFAULTS, quiet_lightning
 from lightning_gdyn.runtime.isolation import require_seed
 from lightning_gdyn.runtime.output import check_output, write_table
 from lightning_gdyn.runtime.parser import OneLineParser
+from lightning_gdyn.runtime.processes import is_rank_zero
 from lightning_gdyn.settings import require_saved
 from lightning_gdyn.stored.checkpoint import checkpoint_in
 from lightning_gdyn.stored.migration import migrated_config
@@ -109,7 +109,7 @@ def run(name: str, args: list[str]) -> None:
 
 
 def _report(result: Result, out: str | None) -> None:
-    if torch.distributed.is_initialized() and torch.distributed.get_rank():
+    if not is_rank_zero():
         return
     if out is None:
         print(json.dumps(result.metrics))

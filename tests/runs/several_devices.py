@@ -23,6 +23,7 @@ from lightning_gdyn import (
     SGC,
     Adjacency,
     AdjacencyPower,
+    Blend,
     FromPyG,
     Gaussian,
     GdynError,
@@ -85,6 +86,7 @@ CASES = {
     "lp by columns": (lambda: LP(steps=8, clip=True), {}),
     "lp inductive": (lambda: LP(steps=8), {"inductive": True}),
     "lp regression star": (lambda: LP(steps=3), {}),
+    "blend": (lambda: Blend(["RP", "LP", "Trees"], [GCN(hidden=8, patience=1)]), {}),
     "mlp": (lambda: MLP(**STEADY), {}),
     "gcn": (lambda: GCN(layers=3, residual=True, **STEADY), {}),
     "gcn directed": (lambda: GCN(adjacency=DIRECTED, **STEADY), {"features": "identity"}),
@@ -105,7 +107,16 @@ CASES = {
 }
 STEADY = {"hidden": 8, "dropout": 0, "input_dropout": 0}
 # Three processes repeat only the cases in which their number matters.
-ON_THREE = ["rp", "rp by columns", "rp gaussian", "lp regression star", "gcn", "gcn binary batches", "pmlp star"]
+ON_THREE = [
+    "rp",
+    "rp by columns",
+    "rp gaussian",
+    "lp regression star",
+    "gcn",
+    "gcn binary batches",
+    "pmlp star",
+    "blend",
+]
 PRECISIONS = {"float64": "64-true", "bfloat16": "bf16-mixed"}
 
 
@@ -144,7 +155,9 @@ def run(name, devices, nodes=1):
             accelerator="cpu",
             devices=devices,
             num_nodes=nodes,
-            strategy=GraphStrategy("columns" if "columns" in name else "rows") if size > 1 else "auto",
+            strategy=GraphStrategy("columns" if "columns" in name else "rows")
+            if size > 1 and name != "blend"
+            else "auto",
             precision=next((PRECISIONS[word] for word in name.split() if word in PRECISIONS), None),
             callbacks=[*callbacks, *more],
             max_epochs=-1 if name.startswith(("rp", "lp")) else 5,
@@ -159,7 +172,8 @@ def run(name, devices, nodes=1):
     else:
         result = go()
     outcome = {"metrics": result.metrics, "scores": result.scores, "losses": losses, "ntk": tracker.history}
-    return outcome | {"weights": result.model.state_dict()}
+    weights = result.model.state_dict()
+    return outcome | {"weights": weights["stack"] if name == "blend" else weights}
 
 
 SAMPLED = {

@@ -55,7 +55,7 @@ def test_two_and_three_processes_give_what_one_gives(gdyn):
             if name == "bfloat16":
                 assert outcome["losses"] == pytest.approx(expected["losses"], rel=0.02), where
                 continue
-            if not name.startswith(("rp", "lp")):
+            if not name.startswith(("rp", "lp", "blend")):
                 assert len(outcome["losses"]) >= 5, where
                 assert outcome["losses"] == pytest.approx(expected["losses"], rel=1e-5), where
             for key in ("val", "test", "best_step"):

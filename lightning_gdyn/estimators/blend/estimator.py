@@ -11,6 +11,7 @@ from lightning_gdyn.errors import GdynError, require
 from lightning_gdyn.estimators.blend import prior
 from lightning_gdyn.estimators.blend.plan import Plan
 from lightning_gdyn.estimators.blend.recipes import Recipes
+from lightning_gdyn.estimators.blend.sharing import shared_trials
 from lightning_gdyn.estimators.estimator import Estimator
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.members import CrossFitted, Member
@@ -26,6 +27,7 @@ from lightning_gdyn.features import NormalScores
 from lightning_gdyn.graph.recording import Recording
 from lightning_gdyn.kernels import Kernel
 from lightning_gdyn.runtime.isolation import full_precision
+from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.settings import PACKAGE, import_class
 from lightning_gdyn.sources import Problem
 
@@ -76,7 +78,13 @@ class KernelBlend(Estimator):
         self._given()
 
     @full_precision()
-    def fit(self, problem: Problem, held_out: np.ndarray | None = None, rest: np.ndarray | None = None) -> FittedBlend:
+    def fit(
+        self,
+        problem: Problem,
+        held_out: np.ndarray | None = None,
+        rest: np.ndarray | None = None,
+        processes: ProcessGroup = ProcessGroup(),
+    ) -> FittedBlend:
         """Fit on the training labels.
 
         Args:
@@ -85,12 +93,13 @@ class KernelBlend(Estimator):
                 are predicted from the other labels alone. The final members still learn from every label.
             rest: The nodes to be predicted, if they are not all the others of the labelled kind. Labels that lie closer
                 together than these lie to them are hidden together.
+            processes: Those that make this same call. They share the members' trials, and each gets the whole blend.
         """
         start, training = time.perf_counter(), TrainingSet(problem.train, problem.task, self.seed)
         self._group(problem, training, rest)
         if held_out is not None:
             training.folds = training.folds.holding_out(np.isin(problem.train.ids[training.places], held_out))
-        fitted = self._weighed(problem, training)
+        fitted = self._weighed(problem, training, processes)
         fitted.seconds = time.perf_counter() - start
         return fitted
 
@@ -149,17 +158,17 @@ class KernelBlend(Estimator):
         )
         training.group(columns, is_rest, None if audited is None else audited[graph.ids])
 
-    def _weighed(self, problem: Problem, training: TrainingSet) -> FittedBlend:
+    def _weighed(self, problem: Problem, training: TrainingSet, processes: ProcessGroup) -> FittedBlend:
         """Of several ways to code a quantity, the held-out labels choose one by the task's metric."""
         plan = self.plan(training)
         for name, reason in plan.failed.items():
             require(plan.members, reason)
             log.warning(f"The member {name!r} is left out. {reason}")
-        trials, held = self._trials(problem, training, plan)
+        trials, held = self._trials(problem, training, plan, processes)
         if len(training.codings) > 1:
             tries = [(list(trials), held)]
             for coding in training.codings[1:]:
-                trials, held = self._trials(problem, training.coded(coding), plan)
+                trials, held = self._trials(problem, training.coded(coding), plan, processes)
                 tries.append((list(trials), held))
             best = best_coding(tries)
             (trials, held), training = tries[best], training.coded(training.codings[best])
@@ -169,19 +178,19 @@ class KernelBlend(Estimator):
         fitted.left_out = plan.left_out
         return fitted
 
-    def _trials(self, problem: Problem, training: TrainingSet, plan: Plan) -> tuple[Iterable[Trial], HeldOutSet]:
+    def _trials(
+        self, problem: Problem, training: TrainingSet, plan: Plan, processes: ProcessGroup
+    ) -> tuple[Iterable[Trial], HeldOutSet]:
         is_folded = self.weigh_on == "folds"
         held = HeldOutSet.of_folds(training) if is_folded else HeldOutSet.of_validation(training, problem)
         held.prior_strength = prior.strength(training)
-        trials = (
-            trial._replace(prior=plan.prior(member))
-            for member in plan.members
-            if held.judged.any() or plan.prior(member)
-            for trial in (
-                member.cross_validate(training) if is_folded else _on_validation(member, problem, training, held)
-            )
-        )
-        return trials, held
+
+        def trials(member: Member) -> Iterator[Trial]:
+            return member.cross_validate(training) if is_folded else _on_validation(member, problem, training, held)
+
+        members = [member for member in plan.members if held.judged.any() or plan.prior(member)]
+        found = shared_trials(members, trials, training, processes)
+        return (trial._replace(prior=plan.prior(member)) for member, trial in found), held
 
     def _given(self) -> list[Estimator]:
         """The estimators that are fitted as they are: the given `members`, and then the networks among `methods`."""

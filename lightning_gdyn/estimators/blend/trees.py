@@ -7,6 +7,7 @@ from lightning_gdyn.estimators.blend.estimator import DEFAULT_BUDGET, KernelBlen
 from lightning_gdyn.estimators.blend.plan import Plan
 from lightning_gdyn.estimators.stack.fitted import FittedBlend
 from lightning_gdyn.estimators.training_set import TrainingSet
+from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.sources import Problem
 
 
@@ -37,8 +38,14 @@ class BoostedTrees(KernelBlend):
         require(learning_rate > 0, f"learning_rate must be positive, not {learning_rate}.")
         self.rounds, self.learning_rate, self.leaves = rounds, learning_rate, leaves
 
-    def fit(self, problem: Problem, held_out: np.ndarray | None = None, rest: np.ndarray | None = None) -> FittedBlend:
-        fitted = super().fit(problem, held_out, rest)
+    def fit(
+        self,
+        problem: Problem,
+        held_out: np.ndarray | None = None,
+        rest: np.ndarray | None = None,
+        processes: ProcessGroup = ProcessGroup(),
+    ) -> FittedBlend:
+        fitted = super().fit(problem, held_out, rest, processes)
         rows = problem.train.graph.positions(fitted.held_out.nodes)
         fitted.known_scores[rows] = fitted.held_out.scores.to(fitted.known_scores)
         return fitted

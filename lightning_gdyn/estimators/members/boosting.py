@@ -1,7 +1,7 @@
 """The member that boosts trees on descriptors, with LightGBM."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from lightning_gdyn.estimators.stack.member import FittedMember, Trial
 from lightning_gdyn.estimators.training_set import TrainingSet
 from lightning_gdyn.features import Descriptor
 from lightning_gdyn.graph import NodeView
+from lightning_gdyn.runtime.background import in_background, result_of
 from lightning_gdyn.runtime.trees import lightgbm, tree_threads
 from lightning_gdyn.tasks.links import losses, prior_outputs
 
@@ -44,7 +45,7 @@ class Boosting(Member):
         most_bags: How many of the folds' models are kept for prediction.
     """
 
-    family, replays = "Trees", True
+    family, replays, works_on_host = "Trees", True, True
 
     def __init__(
         self,
@@ -72,30 +73,52 @@ class Boosting(Member):
         ) + FITS * hop_cost(training, 4 * training.width)
 
     def cross_validate(self, training: TrainingSet) -> Iterator[Trial]:
+        """Beside a GPU, the trees grow from this call on, while the caller goes on."""
+        trials: Any = self._trials(training)
+        if training.placement.device.type != "cpu":
+            next(trials)
+        return trials
+
+    def _trials(self, training: TrainingSet) -> Iterator[Trial | None]:
+        """Beside a GPU, it yields `None` first, once the host has all that it needs."""
         folds, link, encoded = training.folds, training.coding.link, training.encoded.cpu()
-        held, starts, bags, unseen = encoded[folds.held], [], [], []
-        outputs, history, gains = torch.empty_like(held), [], []
+        starts, bags, unseen = [], [], []
+        held, outputs = encoded[folds.held], torch.empty_like(encoded[folds.held])
         for fold in folds.split():
             table, shown = self._table(training.view_of(training.without(fold).nodes)), np.flatnonzero(~fold.mask)
             starts.append(prior_outputs(link, encoded[shown]))
             bags.append(self._boosters(training, table, encoded.numpy(), shown, starts[-1].numpy()))
             unseen.append((table[fold.mask], np.flatnonzero(fold.mask[folds.held])))
             outputs[unseen[-1][1]] = starts[-1]
-        for done in range(0, self.rounds, STRIDE):
-            for bag, (table, places) in zip(bags, unseen, strict=True):
-                added = _grown(bag, table, min(STRIDE, self.rounds - done))
-                outputs[places] += torch.from_numpy(_widened(added, training.width, len(bag))).to(outputs)
-            history.append(outputs.clone())
-            gains.append([-float(losses(link, outputs[group], held[group])[0]) for group in folds.quarters()])
-            if done // STRIDE - np.sum(gains, 1).argmax() >= PATIENCE:
-                break
-        step, outputs = folds.best_step(history, np.array(gains))
-        tuned, bags = self.with_settings(rounds=min(self.rounds, (step + 1) * STRIDE)), bags[: self.most_bags]
-        importances = np.sum([each.feature_importance("gain", tuned.rounds) for bag in bags for each in bag], 0)
+
+        def strides() -> Generator[None, None, tuple[list[Tensor], np.ndarray]]:
+            history, gains = [], []
+            for done in range(0, self.rounds, STRIDE):
+                for bag, (table, places) in zip(bags, unseen, strict=True):
+                    added = _grown(bag, table, min(STRIDE, self.rounds - done))
+                    outputs[places] += torch.from_numpy(_widened(added, training.width, len(bag))).to(outputs)
+                    yield
+                history.append(outputs.clone())
+                gains.append([-float(losses(link, outputs[group], held[group])[0]) for group in quarters])
+                if done // STRIDE - np.sum(gains, 1).argmax() >= PATIENCE:
+                    break
+            return history, np.array(gains)
+
+        quarters = folds.quarters()
+        if training.placement.device.type == "cpu":
+            boosted = result_of(strides())
+        else:
+            with in_background(strides()) as result:
+                yield None
+                boosted = result()
+        assert boosted
+        step, best = folds.best_step(*boosted)
+        tuned, kept = self.with_settings(rounds=min(self.rounds, (step + 1) * STRIDE)), bags[: self.most_bags]
+        importances = np.sum([each.feature_importance("gain", tuned.rounds) for bag in kept for each in bag], 0)
         sources = self.features.sources(training.nodes, importances + 1e-12)
         start = torch.stack(starts[: self.most_bags]).mean(0)
         # Between them, complete folds have seen every label.
-        yield Trial(tuned, outputs, sources, tuned._learned(bags, start) if folds.is_complete else None)
+        yield Trial(tuned, best, sources, tuned._learned(kept, start) if folds.is_complete else None)
 
     def learn(self, training: TrainingSet) -> State:
         table, encoded = self._table(training.view), training.encoded.cpu()

@@ -25,9 +25,11 @@ class Member(Stackable):
 
     Attributes:
         source: In plain words what it reads, if not its `family`.
+        works_on_host: Whether, beside a GPU, calling `cross_validate` starts work that goes on in the background.
     """
 
     source: str | None = None
+    works_on_host = False
 
     @abstractmethod
     def cost(self, training: TrainingSet) -> float:

@@ -1,9 +1,6 @@
 """Spreading runs over devices, with one process for each."""
 
 import logging
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -12,11 +9,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import psutil
 import torch
 
 from lightning_gdyn.runs.launch import device_numbers, device_of
 from lightning_gdyn.runtime.devices import device_sentence
+from lightning_gdyn.runtime.workers import worker
 from lightning_gdyn.workflows.sweep.grid import Run
 from lightning_gdyn.workflows.sweep.runner import Record, Records, Runner
 
@@ -35,9 +32,6 @@ def workers(runner: Runner) -> Iterator[Callable[[list[Run], bool], Records]]:
         runner.placement = placements[0]
         yield lambda runs, test: (each for batch in runner.batches(runs) for each in runner.run(batch, test))
         return
-    # Unlike the standard library's, these processes take lambdas and a notebook's classes, and need no main guard.
-    from joblib.externals.loky import ProcessPoolExecutor
-
     # Each worker reads the data for itself.
     points = [
         replace(point, model=point.model.with_settings(), data=point.data.with_settings()) for point in runner.points
@@ -47,9 +41,7 @@ def workers(runner: Runner) -> Iterator[Callable[[list[Run], bool], Records]]:
 
         def start(placement: dict[str, Any]) -> Any:
             own = Runner(points, runner.folder, runner.save, placement)
-            worker = ProcessPoolExecutor(1, initializer=_start, initargs=(own, threads))
-            stack.callback(worker.shutdown, kill_workers=True)
-            return worker
+            return stack.enter_context(worker(threads, partial(_take, own)))
 
         yield partial(_spread, runner, start, deque((start(placement), placement) for placement in placements))
 
@@ -70,30 +62,21 @@ def _spread(
     busy: dict[Future, Any] = {}
     while waiting or busy:
         while waiting and idle:
-            (worker, placement), batch = idle.popleft(), waiting.popleft()
-            busy[worker.submit(_run_batch, batch, test)] = worker, placement, batch
+            (executor, placement), batch = idle.popleft(), waiting.popleft()
+            busy[executor.submit(_run_batch, batch, test)] = executor, placement, batch
         for future in wait(busy, return_when=FIRST_COMPLETED).done:
-            worker, placement, batch = busy.pop(future)
+            executor, placement, batch = busy.pop(future)
             try:
                 yield from future.result()
             except BrokenExecutor:
-                worker = start(placement)
+                executor = start(placement)
                 yield from ((run, {"error": KILLED}) for run in batch)
-            idle.append((worker, placement))
+            idle.append((executor, placement))
 
 
-def _start(runner: Runner, threads: int) -> None:
+def _take(runner: Runner) -> None:
     global _runner
     _runner = runner
-    torch.set_num_threads(threads)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends its workers.
-    threading.Thread(target=_end_with_parent, args=(psutil.Process(os.getppid()),), daemon=True).start()
-
-
-def _end_with_parent(parent: psutil.Process) -> None:
-    """A sweep that is killed must not leave workers holding their devices."""
-    parent.wait()
-    os._exit(1)
 
 
 def _run_batch(runs: list[Run], test: bool) -> list[tuple[Run, Record]]:
