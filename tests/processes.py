@@ -15,7 +15,9 @@ import torch
 from tests.cases import ROOT
 
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(["lightning_gdyn.runs.command", "lightning_gdyn.labelling.api", "tests.cases"])
+SERVER.set_forkserver_preload(
+    ["pytest", "lightgbm", "tests.cases", "lightning_gdyn.workflows.sweep", "lightning_gdyn.labelling.api"]
+)
 # Processes talk over the loopback interface only.
 LOCAL = {
     "GLOO_SOCKET_IFNAME": next(name for _, name in socket.if_nameindex() if name.startswith("lo")),

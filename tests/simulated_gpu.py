@@ -1,8 +1,10 @@
 """A strict stand-in for a CUDA GPU. It computes on the CPU, refuses what CUDA refuses, and counts the waits.
 
 `install()` cannot be undone, so it needs a process of its own. As a pytest plugin: `-p tests.simulated_gpu`.
+To run a script on it: `python -m tests.simulated_gpu scripts/demo.py`.
 """
 
+import runpy
 import sys
 from collections import Counter
 from functools import cache
@@ -209,3 +211,10 @@ def install():
 
 def pytest_configure(config):
     install()
+
+
+if __name__ == "__main__":
+    install()
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")
+    sys.exit(None if waits else "The script did not use the simulated GPU.")

@@ -1,9 +1,6 @@
-"""The GPU path: for real where there is a GPU, and everywhere on a simulated one and on the meta device.
+"""The GPU path: for real where there is a GPU, and everywhere on a simulated one."""
 
-A meta tensor has no values, so reading one on the host raises, and so does mixing it with a CPU tensor.
-"""
-
-from itertools import islice
+import threading
 
 import numpy as np
 import pytest
@@ -19,18 +16,13 @@ from lightning_gdyn import (
     PMLP,
     RP,
     SGC,
-    AdjacencyPower,
     Blend,
     CrossEntropy,
-    FromPyG,
     Gaussian,
     JKNet,
     Lanczos,
     PersonalizedPageRank,
-    Placement,
-    SparseMatrix,
     Spectral,
-    SquaredError,
     Stepwise,
     Trees,
     evaluate,
@@ -39,53 +31,13 @@ from lightning_gdyn import (
     load,
     suggest,
 )  # fmt: skip
-from lightning_gdyn.estimators.lp import LabelWalk
-from lightning_gdyn.propagation import Schedule, System
-from lightning_gdyn.propagation.system import fitting_operator
+from lightning_gdyn.estimators.members import Boosting, KernelRidge
+from tests.cases import ROOT
 from tests.labelling.graphs import of_kind, without
 from tests.processes import Python, finish
 from tests.reference import random_data
 
-META = Placement(torch.device("meta"))
 NETWORKS = [MLP, GCN, SGC, APPNP, GCNII, JKNet]
-
-
-@pytest.fixture
-def meta_products(monkeypatch):
-    """PyTorch has no CSR product on the meta device, so a dense matrix of the same shape stands in."""
-    monkeypatch.setattr(SparseMatrix, "csr", property(lambda self: self.values.new_empty(self.shape)))
-
-
-@pytest.mark.usefixtures("meta_products")
-@pytest.mark.parametrize("kernel", [AdjacencyPower(3), PersonalizedPageRank(hops=2)])
-@pytest.mark.parametrize("loss", [SquaredError(), CrossEntropy()])
-def test_a_block_of_rp_steps_never_reads_from_the_device(kernel, loss):
-    data = FromPyG(random_data())
-    train, val = data.train.to(META), data.val.to(META)
-    operator = fitting_operator(kernel, train, val)
-    system = System(operator, True, data.task.encode(data.train.labels, torch.float32), data.task, loss)
-    system.targets = system.targets.to(META.device)
-    (block,) = Stepwise().run(system, Schedule(0.5, steps=20, momentum=0.5))
-    values = data.task.scorer(val.labels)(loss.scores(block.outputs, data.task))
-    assert (values.device, values.shape) == (META.device, (20,))
-    assert block.coefficients(7).device == META.device
-
-
-@pytest.mark.usefixtures("meta_products")
-def test_lp_steps_stay_on_the_device():
-    problem = FromPyG(random_data()).problem.to(META)
-    for spread in islice(LabelWalk(LP(clip=True), problem, averaged=True).on(problem.val.graph), 3):
-        assert spread.values.device == spread.unreached.device == META.device
-
-
-@pytest.mark.usefixtures("meta_products")
-@pytest.mark.parametrize("model", NETWORKS)
-@pytest.mark.parametrize("features", ["given", "identity"])
-def test_a_training_step_stays_on_the_device(model, features):
-    data, network = FromPyG(random_data(), features=features), model(input_dropout=0.2, norm="layer").network
-    network.build(data.graph.host_features().shape[1], 3)
-    network.to(META.device).outputs(data.train.to(META)).sum().backward()
-    assert {weight.grad.device for weight in network.parameters()} == {META.device}
 
 
 def test_mixed_precision_trains_as_well_as_full():
@@ -115,6 +67,8 @@ def test_apples_gpu_is_not_taken(monkeypatch, refusal):
         LP(steps=10),
         *(RP(solver=solver, steps=30) for solver in (Stepwise(), Lanczos(), Spectral())),
         RP(Gaussian(hops=1), steps=30),
+        RP(PersonalizedPageRank(hops=2), loss=CrossEntropy(), momentum=0.5, steps=10),
+        GCN(dropout=0, input_dropout=0, norm="layer"),
         *(network(dropout=0, input_dropout=0) for network in NETWORKS),
         PMLP(GCN(dropout=0, input_dropout=0).network),
     ],
@@ -165,6 +119,46 @@ def test_a_report_and_suggestions_are_made_on_a_gpu(tmp_path):
     assert cpu.equals(gpu)
 
 
+@pytest.mark.gpu
+def test_lp_knows_which_nodes_each_step_has_reached():
+    data = random_data(nodes=90)
+    data.edge_index = torch.stack([torch.arange(89), torch.arange(1, 90)])
+    data.train_mask[10:] = False
+    cpu, gpu = (fit(LP(steps=40, keep="last"), data, accelerator=device, save=False) for device in ("cpu", "cuda"))
+    assert 30 < gpu.model.unreached.sum() < 50
+    assert torch.equal(gpu.model.unreached.cpu(), cpu.model.unreached)
+    assert gpu.model.progress == cpu.model.progress
+
+
+@pytest.mark.gpu
+def test_trees_grow_quietly_on_the_host_while_the_gpu_tries_other_members(monkeypatch, capfd):
+    boosters, kernels = Boosting._boosters, KernelRidge.cross_validate
+    growing, solving = threading.Event(), threading.Event()
+
+    def met(own, other, method):
+        def call(*args):
+            own.set()
+            assert other.wait(20), "They took turns."
+            return method(*args)
+
+        return call
+
+    def solve(*args):
+        yield from met(solving, growing, kernels)(*args)
+
+    monkeypatch.setattr(Boosting, "_boosters", met(growing, solving, boosters))
+    monkeypatch.setattr(KernelRidge, "cross_validate", solve)
+    label(*of_kind("binary", 42), label="label", methods="RP,Trees", accelerator="cuda", save=False)
+    assert growing.is_set()
+    assert not capfd.readouterr().out
+
+
 def test_the_tests_for_a_gpu_pass_on_a_simulated_one():
-    out, _ = finish(Python("pytest", "-p", "tests.simulated_gpu", "-m", "gpu", "--tb=short", __file__))
+    files = [str(path) for path in ROOT.glob("tests/**/test_*.py") if "mark.gpu" in path.read_text(encoding="utf-8")]
+    out, _ = finish(Python("pytest", "-p", "tests.simulated_gpu", "-m", "gpu", "--tb=short", *files))
     assert "skipped" not in out
+
+
+def test_the_host_seldom_waits_for_the_gpu(real):
+    real("suite")
+    finish(Python("scripts.check_waits"))

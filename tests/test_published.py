@@ -2,23 +2,20 @@
 
 import pytest
 
-from lightning_gdyn import LP, OGB, Adjacency, fit
-
-ARXIV = "--data OGB --data.name ogbn-arxiv"
+from lightning_gdyn import LP, OGB, RP, Adjacency, AdjacencyPower, fit
 
 
 def percentages(*scores):
     return tuple(round(100 * float(score), 2) for score in scores)
 
 
-@pytest.mark.parametrize(
-    ("step_size", "steps", "scores", "best_step"), [(0.5, 60, (71.37, 70.06), 51), (1, 100, (71.35, 70.06), 26)]
-)
-def test_rp_on_arxiv(gdyn, real, step_size, steps, scores, best_step):
+def test_rp_on_arxiv(real):
+    """The second fit reuses the products of the first."""
     real("ogbn_arxiv")
-    model = "--model RP --model.kernel AdjacencyPower --model.kernel.hops 7"
-    metrics = gdyn(f"fit {model} --model.step_size {step_size} --model.steps {steps} {ARXIV}").metrics
-    assert (percentages(metrics["val"], metrics["test"]), metrics["best_step"]) == (scores, best_step)
+    data = OGB("ogbn-arxiv")
+    for step_size, steps, scores, best_step in [(1, 100, (71.35, 70.06), 26), (0.5, 60, (71.37, 70.06), 51)]:
+        metrics = fit(RP(AdjacencyPower(7), step_size, steps=steps), data, save=False).metrics
+        assert (percentages(metrics["val"], metrics["test"]), metrics["best_step"]) == (scores, best_step)
 
 
 @pytest.mark.parametrize(
@@ -34,9 +31,9 @@ def test_lp_on_arxiv(real, adjacency, clip, last, best, best_step):
     """Other implementations call a node that no label reaches class 0, so those nodes are scored that way here."""
     real("ogbn_arxiv")
     data = OGB("ogbn-arxiv")
-    for keep, expected, step in [("last", last, 50), ("best", best, best_step)]:
-        result = fit(LP(0.9, adjacency, clip, steps=50, keep=keep), data, save=False)
+    for expected, steps in [(last, 50), (best, best_step)]:
+        result = fit(LP(0.9, adjacency, clip, steps=steps, keep="last"), data, save=False)
         hits = result.predictions.masked_fill(result.model.unreached, 0).numpy() == data.labels
         assert percentages(hits[data.nodes.val].mean(), hits[data.nodes.test].mean()) == expected
-        assert result.metrics["best_step"] == step
+        assert result.model.progress.best_step == best_step
         assert percentages(result.metrics["val"], result.metrics["test"]) == pytest.approx(expected, abs=0.011)

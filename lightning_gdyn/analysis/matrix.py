@@ -9,6 +9,7 @@ from lightning_gdyn.analysis.ideal import LowRank
 from lightning_gdyn.errors import require
 from lightning_gdyn.graph import View
 from lightning_gdyn.kernels import Dense, Kernel
+from lightning_gdyn.runtime.memory import tile_entries
 
 # A kernel is stored without being asked to if it has at most CHEAP_ENTRIES, and forming it costs at most CHEAP_COST
 # multiply-adds (a second or two) or no more than a product with CHEAP_COLUMNS columns.
@@ -70,5 +71,5 @@ class KernelMatrix:
 
 def row_blocks(rows: int, width: int, like: Tensor) -> list[slice]:
     """Slices of a matrix [rows, width] that stay in the CPU's cache while they are worked on, or keep a GPU busy."""
-    height = max(MIN_BLOCK_ROWS, (BLOCK_ENTRIES if like.is_cpu else BLOCK_ENTRIES << 9) // width)
+    height = max(MIN_BLOCK_ROWS, tile_entries(BLOCK_ENTRIES, like.device) // width)
     return [slice(start, start + height) for start in range(0, rows, height)]

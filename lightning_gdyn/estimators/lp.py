@@ -27,6 +27,7 @@ from lightning_gdyn.graph.hops import hop_matrix, restarting_walk
 from lightning_gdyn.graph.receptive import unreached_by_hop
 from lightning_gdyn.kernels import PersonalizedPageRank
 from lightning_gdyn.propagation import Patience
+from lightning_gdyn.runtime.memory import tile_entries
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks import Accuracy, MultiClass
 
@@ -80,7 +81,8 @@ class LabelPropagation(IterativeEstimator):
         task, graph, scorer = problem.task, problem.val.graph, validation_scorer(problem)
         top_class_only = isinstance(task, MultiClass) and type(task.metric) is Accuracy
         read = walk.reader(problem.val, divided=not top_class_only)
-        size = max(1, min(BLOCK_STEPS, BLOCK_ENTRIES // (graph.num_nodes * walk.sent.shape[1])))
+        entries = tile_entries(BLOCK_ENTRIES, graph.placement.device)
+        size = max(1, min(BLOCK_STEPS, entries // (graph.num_nodes * walk.sent.shape[1])))
         reused = size > 2  # Reusing the memory of F means copying the last and best of each block.
         spreads = islice(enumerate(walk.on(graph, size if reused else None), 1), history.progress.step, self.last_step)
         most = REPORTED_WORK / ((graph.edges.undirected.nnz + 4 * graph.num_nodes) * task.width)
@@ -157,6 +159,9 @@ class LabelWalk:
             values = torch.stack([share.join(each.values.index_select(0, own), self.sent.shape[1]) for each in spreads])
             if self.averaged and divided:
                 return self.means(values)
+            if not values.is_cpu:  # Listing the missed nodes would make the host wait.
+                unreached = torch.stack([each.unreached[nodes] for each in spreads])
+                return mean.to(values).where(unreached[..., None], values)
             done = 0
             for _, alike in groupby(spreads, lambda spread: id(spread.unreached)):
                 count = len(list(alike))

@@ -1,5 +1,6 @@
 """Cutting repeated hops down to the nodes that matter."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +12,9 @@ from lightning_gdyn.graph.graph import Graph
 
 # A hop that needs more than this share of the work takes every node, and shares the whole matrix.
 WHOLE_GRAPH_SHARE = 0.85
+
+# A GPU is told for so many hops at once which nodes they reach.
+HOPS_AN_UPLOAD = 32
 
 
 def nodes_between(
@@ -40,14 +44,19 @@ def receptive_field(graph: Graph, adjacency: Adjacency, hops: int, rows: np.ndar
 def unreached_by_hop(graph: Graph, adjacency: Adjacency, rows: np.ndarray, moves: bool = True) -> Iterator[Tensor]:
     """After each hop, a mask [n] of the nodes that no walk from `rows` has reached. It soon costs nothing."""
     links, reached = adjacency.links(graph.edges), _mask(rows, graph.num_nodes)
-    waiting, changed = np.flatnonzero(~reached), True
-    while True:
-        if changed:
-            arrived = (links[waiting] @ reached > 0) & moves
-            reached[waiting[arrived]] = True
-            waiting, changed = waiting[~arrived], bool(arrived.any())
-            mask = graph.placement.tensor(~reached)
-        yield mask
+    waiting, arrivals = np.flatnonzero(~reached), np.where(reached, np.int32(0), np.iinfo(np.int32).max)
+    ahead, latest = 1 if graph.placement.device.type == "cpu" else HOPS_AN_UPLOAD, 0
+    for first in itertools.count(1, ahead):
+        for hop in range(first, first + ahead):
+            if latest == hop - 1 and (arrived := (links[waiting] @ reached > 0) & moves).any():
+                reached[waiting[arrived]], arrivals[waiting[arrived]] = True, hop
+                waiting, latest = waiting[~arrived], hop
+        if first <= max(latest, 1):
+            on_device = graph.placement.tensor(arrivals)
+        for hop in range(first, first + ahead):
+            if hop <= max(latest, 1):
+                mask = on_device > hop
+            yield mask
 
 
 def is_all(nodes: np.ndarray, count: int) -> bool:

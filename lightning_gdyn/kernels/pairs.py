@@ -9,17 +9,18 @@ from torch import Tensor
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.graph import Features
 from lightning_gdyn.graph.operators import CALL_COST, Chain, Dense, Operator
+from lightning_gdyn.runtime.memory import tile_entries
 
 Similarity = Callable[[Tensor, Tensor, Tensor], Tensor]
 # So many pairs are compared at a time: what a CPU's cache holds, or what keeps a GPU busy.
-CPU_TILE_ENTRIES, GPU_TILE_ENTRIES = 1 << 19, 1 << 27
+TILE_ENTRIES = 1 << 19
 # What an entry costs beyond its inner product.
 ENTRY_COST = 60
 
 
 def tile_rows(columns: int, like: Tensor) -> int:
     """How many rows of a matrix with so many `columns` to compute at a time."""
-    return max(1, (CPU_TILE_ENTRIES if like.is_cpu else GPU_TILE_ENTRIES) // max(1, columns))
+    return max(1, tile_entries(TILE_ENTRIES, like.device) // max(1, columns))
 
 
 class Pairs(Operator):

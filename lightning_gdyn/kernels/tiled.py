@@ -7,12 +7,12 @@ from torch import Tensor
 
 from lightning_gdyn.graph import Placement
 from lightning_gdyn.graph.operators import READ_COST, Operator
-from lightning_gdyn.runtime.memory import empty, require_memory
+from lightning_gdyn.runtime.memory import empty, require_memory, tile_entries
 
 Entries = Callable[[slice, slice], Tensor]
 
 # On the CPU a block stays in the cache while it is built, and between its two uses in a symmetric product.
-BLOCK_ENTRIES = {"cpu": 1 << 21, "cuda": 1 << 26}
+BLOCK_ENTRIES = 1 << 21
 MIN_BLOCK_ROWS = 64
 LOW_RANK_CURE = "Use its low-rank form, such as --model.kernel.rank 1024."
 
@@ -104,7 +104,7 @@ def stored_bytes(shape: tuple[int, int], placement: Placement, symmetric: bool =
 
 
 def _spans(shape: tuple[int, int], placement: Placement, symmetric: bool) -> list[tuple[slice, slice]]:
-    height = max(MIN_BLOCK_ROWS, BLOCK_ENTRIES.get(placement.device.type, BLOCK_ENTRIES["cpu"]) // max(1, shape[1]))
+    height = max(MIN_BLOCK_ROWS, tile_entries(BLOCK_ENTRIES, placement.device) // max(1, shape[1]))
     height = max(1, min(height, math.ceil(shape[0] / placement.group.size)))
     rows = [slice(start, min(start + height, shape[0])) for start in range(0, shape[0], height)]
     return [(span, slice(0, span.stop if symmetric else shape[1])) for span in rows]

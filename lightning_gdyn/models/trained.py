@@ -260,7 +260,8 @@ class TrainedModel(GraphModel):
         with torch.inference_mode():
             outputs = self._outputs(self._val)
             scores = self.criterion.scores(outputs, self.task)
-            loss, value = float(self._val_loss(outputs)), float(self._scorer(scores[None]))
+            measures = self._val_loss(outputs).double(), self._scorer(scores[None])
+            loss, value = torch.cat([each.view(1) for each in measures]).tolist()  # The host waits once.
         self.note_validation(scores, loss, value)
         if ends_step:
             self._end_step(value, finite=math.isfinite(loss))
@@ -284,7 +285,7 @@ class TrainedModel(GraphModel):
     def _end_step(self, value: float, finite: bool) -> None:
         if self._losses and self.group.split == "batches":
             self._losses = list(self.group.sum(torch.stack(self._losses)) / self.group.size)
-        losses, self._losses = list(map(float, self._losses)), []
+        losses, self._losses = torch.stack(self._losses).tolist() if self._losses else [], []
         if losses:  # There are none if the fit was resumed just after an epoch's last batch.
             self.note({"train/loss": sum(losses) / len(losses)})
         if not (finite and all(map(math.isfinite, losses))):

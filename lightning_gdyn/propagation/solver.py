@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from lightning_gdyn.propagation.system import System
+from lightning_gdyn.runtime.memory import tile_entries
 from lightning_gdyn.settings import Configurable
 
 # A block holds at most this many validation scores and steps.
@@ -67,4 +68,5 @@ class Solver(Configurable, ABC):
 
 
 def block_limit(system: System) -> int:
-    return max(1, min(BLOCK_STEPS, BLOCK_ENTRIES // max(1, system.validation_size * system.width)))
+    entries = tile_entries(BLOCK_ENTRIES, system.targets.device)
+    return max(1, min(BLOCK_STEPS, entries // max(1, system.validation_size * system.width)))

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from lightning_gdyn.propagation.solver import BLOCK_ENTRIES, Schedule, Solver, StepBlock, block_limit
 from lightning_gdyn.propagation.system import System
+from lightning_gdyn.runtime.memory import tile_entries
 
 # A block does about this much work, some 50 ms, so that cheap steps share Lightning's overhead and one read-back.
-BLOCK_COST = {"cpu": 6e9, "cuda": 2e11}
+CPU_BLOCK_COST, GPU_BLOCK_COST = 6e9, 2e11
 
 
 class Stepwise(Solver):
@@ -22,8 +23,9 @@ class Stepwise(Solver):
     def run(self, system: System, schedule: Schedule, state: dict[str, Any] | None = None) -> Iterator[StepBlock]:
         step, coefficients, velocity = (state["step"], state["coefficients"], state["velocity"]) if state else _START
         residual = system.residual(system.outputs(coefficients), coefficients)
-        affordable = BLOCK_COST.get(residual.device.type, 1e9) / self.cost(system, 1)
-        count = max(1, min(int(affordable), block_limit(system), BLOCK_ENTRIES // residual.numel()))
+        affordable = (CPU_BLOCK_COST if residual.is_cpu else GPU_BLOCK_COST) / self.cost(system, 1)
+        held = tile_entries(BLOCK_ENTRIES, residual.device) // residual.numel()
+        count = max(1, min(int(affordable), block_limit(system), held))
         while step < schedule.steps:
             state = {"step": step, "coefficients": coefficients, "velocity": velocity}
             steps = range(step + 1, min(step + count, schedule.steps) + 1)

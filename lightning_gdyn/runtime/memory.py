@@ -17,6 +17,8 @@ from lightning_gdyn.runtime import slurm
 from lightning_gdyn.runtime.tracing import is_traced, outside_transforms
 
 HUGE_PAGE_BYTES = 1 << 22
+# A GPU's tile is so many times a CPU's, and in float32 takes at most a 32nd of its memory.
+GPU_TILE_FACTOR, GPU_BYTES_PER_TILE_ENTRY = 256, 128
 # One job may take this share of the device's memory.
 MEMORY_SHARE = 0.5
 
@@ -76,6 +78,16 @@ def _cgroup_limits(root: Path = Path("/")) -> list[int]:
             files += [root / "sys/fs/cgroup" / mount / each / name for each in (own, *own.parents)]
     limits = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
     return [int(limit) for limit in limits if limit.isdigit()]
+
+
+def tile_entries(on_cpu: int, device: torch.device) -> int:
+    """How many numbers to work on at once, where `on_cpu` suit a CPU's cache.
+
+    A GPU pays for each launch and each wait, so it takes more, as far as its memory allows.
+    """
+    if device.type == "cpu":
+        return on_cpu
+    return max(on_cpu, min(on_cpu * GPU_TILE_FACTOR, total_bytes(device) // GPU_BYTES_PER_TILE_ENTRY))
 
 
 def allowed_bytes(device: torch.device) -> float:

@@ -7,6 +7,7 @@ from scipy.sparse import random_array
 from scipy.stats import chisquare
 
 from lightning_gdyn.graph.sampling import NeighborSampler
+from lightning_gdyn.runtime import devices
 
 LINKS = random_array((200, 200), density=0.03, format="csr", rng=0)
 
@@ -61,6 +62,7 @@ def test_a_hub_costs_no_more_than_its_sample():
 
 @pytest.mark.gpu
 def test_a_gpu_draws_what_the_cpu_draws():
-    found, expected = (sampler(device).sample(torch.arange(9), [3, 2], seeded()) for device in ("cuda", "cpu"))
-    assert found.sources.is_cuda
+    gpu = devices.choose_device("cuda")
+    found, expected = (sampler(device).sample(torch.arange(9), [3, 2], seeded()) for device in (gpu, "cpu"))
+    assert not found.sources.is_cpu
     torch.testing.assert_close(found, expected, check_device=False)

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, random_array
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from lightning_gdyn.graph import Placement, compiled, sparse
+from lightning_gdyn.runtime import devices
 from tests.cases import ENVIRONMENT
 from tests.reference import FLOAT64
 
@@ -25,7 +26,8 @@ def matrices(rows, columns, placement=FLOAT64):
 @pytest.mark.parametrize("rows", [0, 5, 50])
 def test_every_route_gives_the_dense_product(rows, width, dtype, device, monkeypatch):
     monkeypatch.setattr(sparse, "BAG_BLOCK_ROWS", 16)
-    matrix, dense = matrices(rows, 30, Placement(torch.device(device), dtype))
+    device = devices.choose_device(device)
+    matrix, dense = matrices(rows, 30, Placement(device, dtype))
     x, extra = torch.randn(30, width, dtype=torch.float64), torch.randn(rows, width, dtype=torch.float64)
     tolerance = {"rtol": 0, "atol": 100 * torch.finfo(dtype).eps, "check_device": False, "check_dtype": False}
     torch.testing.assert_close(matrix @ x.to(device, dtype), dense @ x, **tolerance)

@@ -14,7 +14,7 @@ from tests.reference import FLOAT64, as_graph, dense_adjacency, random_data
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setitem(tiled.BLOCK_ENTRIES, "cpu", 1)
+    monkeypatch.setattr(tiled, "BLOCK_ENTRIES", 1)
     monkeypatch.setattr(tiled, "MIN_BLOCK_ROWS", 7)
 
 

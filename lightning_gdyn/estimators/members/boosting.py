@@ -82,16 +82,18 @@ class Boosting(Member):
     def _trials(self, training: TrainingSet) -> Iterator[Trial | None]:
         """Beside a GPU, it yields `None` first, once the host has all that it needs."""
         folds, link, encoded = training.folds, training.coding.link, training.encoded.cpu()
-        starts, bags, unseen = [], [], []
-        held, outputs = encoded[folds.held], torch.empty_like(encoded[folds.held])
-        for fold in folds.split():
-            table, shown = self._table(training.view_of(training.without(fold).nodes)), np.flatnonzero(~fold.mask)
-            starts.append(prior_outputs(link, encoded[shown]))
-            bags.append(self._boosters(training, table, encoded.numpy(), shown, starts[-1].numpy()))
-            unseen.append((table[fold.mask], np.flatnonzero(fold.mask[folds.held])))
-            outputs[unseen[-1][1]] = starts[-1]
+        splits, quarters, held, bags = folds.split(), folds.quarters(), encoded[folds.held], []
+        tables = [self._table(training.view_of(training.without(fold).nodes)) for fold in splits]
+        starts = [prior_outputs(link, encoded[np.flatnonzero(~fold.mask)]) for fold in splits]
 
         def strides() -> Generator[None, None, tuple[list[Tensor], np.ndarray]]:
+            # LightGBM keeps quiet only in the thread that made its boosters.
+            outputs, unseen = torch.empty_like(held), []
+            for fold, start in zip(splits, starts, strict=True):
+                table, shown = tables.pop(0), np.flatnonzero(~fold.mask)
+                bags.append(self._boosters(training, table, encoded.numpy(), shown, start.numpy()))
+                unseen.append((table[fold.mask], np.flatnonzero(fold.mask[folds.held])))
+                outputs[unseen[-1][1]] = start
             history, gains = [], []
             for done in range(0, self.rounds, STRIDE):
                 for bag, (table, places) in zip(bags, unseen, strict=True):
@@ -104,7 +106,6 @@ class Boosting(Member):
                     break
             return history, np.array(gains)
 
-        quarters = folds.quarters()
         if training.placement.device.type == "cpu":
             boosted = result_of(strides())
         else:

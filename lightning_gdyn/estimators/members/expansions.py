@@ -14,6 +14,7 @@ from lightning_gdyn.features.descriptor import NEAR_LABELS, NEIGHBORS_COLUMNS
 from lightning_gdyn.graph import KnownNodes, NodeView
 from lightning_gdyn.kernels import FeatureKernel, Kernel
 from lightning_gdyn.kernels.expansion import Expansion
+from lightning_gdyn.runtime.memory import tile_entries
 from lightning_gdyn.settings import PACKAGE
 
 Divisor = Literal["none", "mass", "length"]
@@ -88,6 +89,6 @@ def sources_of(kernel: Kernel, nodes: KnownNodes) -> dict[str, float]:
 
 def side_by_side(training: TrainingSet, folds: list[Fold]) -> list[list[Fold]]:
     """The folds, in groups that each make the columns of one product."""
-    entries = BLOCK_ENTRIES if training.targets.is_cpu else BLOCK_ENTRIES << 6
+    entries = tile_entries(BLOCK_ENTRIES, training.placement.device)
     count = max(1, max(entries // training.nodes.size, BLOCK_COLUMNS) // (training.width + 1))
     return [folds[start : start + count] for start in range(0, len(folds), count)]

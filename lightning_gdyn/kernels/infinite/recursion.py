@@ -12,7 +12,7 @@ from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.graph import Features, HostFeatures
 from lightning_gdyn.kernels.infinite.receptive_field import ReceptiveField, Stage
 from lightning_gdyn.kernels.infinite.relu import relu_expectations
-from lightning_gdyn.runtime.memory import empty
+from lightning_gdyn.runtime.memory import empty, tile_entries
 
 Kind = Literal["ntk", "nngp", "first_layer"]
 type Nodes = slice | np.ndarray
@@ -93,7 +93,8 @@ class Recursion:
         count = 1 if self.kind == "nngp" or index + 1 == len(self.stages) else 2
         shape = (left.side.sizes[index], right.side.sizes[index + 1])
         halves = [empty(shape, left.variances[0]) for _ in range(count)]
-        for rows in _spans(left.side.sizes[index], max(SLAB_ROWS, SLAB_ENTRIES // max(1, right.side.sizes[index]))):
+        entries = tile_entries(SLAB_ENTRIES, halves[0].device)
+        for rows in _spans(left.side.sizes[index], max(SLAB_ROWS, entries // max(1, right.side.sizes[index]))):
             slabs = self._slabs(index, left, right, stored, rows)
             for place in range(-count, 0):
                 halves[place][rows] = right.side.propagate(index, slabs[place]).T
