@@ -221,6 +221,9 @@ class TrainedModel(GraphModel):
             "Without validation nodes or patience, or under stochastic weight averaging, nothing would end this fit. "
             "Give --trainer.max_epochs.",
         )
+        is_batched = self.trainer.num_training_batches > 1 and not self.data.neighbors
+        if is_batched and self.trains_with_graph and not self.network.divisible:
+            log.warning("A plugin gets the whole graph in each batch. For a part, add --data.neighbors '[15, 10]'.")
         val = self.problem.val
         self._val = val if self.trains_with_graph else View(val.graph.without_edges(), val.rows)
         self._scorer = validation_scorer(self.problem)

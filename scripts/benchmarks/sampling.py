@@ -30,7 +30,7 @@ MODELS = {
     "plugin": f"--model Plugin --model.network torch_geometric.nn.GAT --model.options {PLUGIN_OPTIONS}",
 }
 SAMPLED = "--data.batch_size 1024 --data.neighbors '[15, 10]'"
-SPLITS = 3
+SPLITS = {"sage": 3, "plugin": 1}
 PRODUCTS_FEATURES = 100
 
 
@@ -40,7 +40,9 @@ def accuracy(model: str, graph: str, sampled: bool) -> Callable[[str], Timing]:
     def side(device: str) -> Timing:
         data, *epochs = GRAPHS[graph]
         command = f"{MODELS[model]} {data} --trainer.max_epochs {epochs[not sampled]} {SAMPLED * sampled}"
-        runs = [gdyn_fit(f"{command} --data.split {run} --seed_everything {run}", device) for run in range(SPLITS)]
+        runs = [
+            gdyn_fit(f"{command} --data.split {run} --seed_everything {run}", device) for run in range(SPLITS[model])
+        ]
         seconds, right = (statistics.fmean(run[name] for run in runs) for name in ("seconds", "test"))
         return Timing(seconds, accuracy=right)
 

@@ -1,5 +1,8 @@
 """Networks on sampled neighbours."""
 
+import dataclasses
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -109,6 +112,30 @@ def test_a_plugin_is_handed_its_sample_and_no_more():
     sizes = quick_fit(Plugin(TwoConvolutions), data, 1).model.network.module.sizes
     assert len(sizes) > 100
     assert max(sizes[-100:]) <= 20 * (1 + 2 + 2 + 2)
+
+
+@pytest.mark.parametrize(("options", "warns"), [({"batch_size": 20}, True), (FEW, False), ({}, False)])
+def test_a_plugin_in_batches_without_neighbours_is_told_that_it_gets_the_whole_graph(options, warns, caplog):
+    quick_fit(Plugin(TwoConvolutions), FromPyG(weighted(), **options), 1)
+    assert ("--data.neighbors" in caplog.text) == warns
+
+
+@pytest.mark.parametrize("name", ["sage", "plugin"])
+def test_memory_mapped_features_are_never_copied_whole(name):
+    class Mapped(SBM):
+        def read(self):
+            return dataclasses.replace(super().read(), features=lambda: np.load("x.npy", mmap_mode="c"))
+
+    np.save("x.npy", features := np.ones((8000, 1000), np.float32))
+    data = Mapped(nodes=8000, train_fraction=0.005, val_fraction=0.005, batch_size=20, neighbors=[2, 2])
+    with torch.profiler.profile(profile_memory=True) as torchs:
+        tracemalloc.start()
+        try:
+            quick_fit(EXACT[name][0](), data, 1, test=False)
+            _, numpys_peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert max(numpys_peak, *(event.self_cpu_memory_usage for event in torchs.events())) < features.nbytes / 2
 
 
 def test_each_epoch_draws_anew_even_in_one_batch():

@@ -158,7 +158,9 @@ class KernelBlend(Estimator):
         )
         training.group(columns, is_rest, None if audited is None else audited[graph.ids])
 
-    def _weighed(self, problem: Problem, training: TrainingSet, processes: ProcessGroup) -> FittedBlend:
+    def _weighed(
+        self, problem: Problem, training: TrainingSet, processes: ProcessGroup = ProcessGroup()
+    ) -> FittedBlend:
         """Of several ways to code a quantity, the held-out labels choose one by the task's metric."""
         plan = self.plan(training)
         for name, reason in plan.failed.items():
