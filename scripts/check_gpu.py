@@ -5,6 +5,7 @@ It keeps to ten minutes: a row that fails is reported as failed, and rows that w
 """
 
 import argparse
+import logging
 import os
 import re
 import subprocess
@@ -116,7 +117,7 @@ def reading_text(graph: str, device: str) -> Timing:
 
 def sampled_epoch(model: str, graph: str, device: str) -> Timing:
     return Timing(
-        gdyn_fit(f"{sampling.MODELS[model]} {sampling.SAMPLED} --trainer.max_epochs 1 {graph}", device)["seconds"]
+        gdyn_fit(f"{sampling.MODELS[model]} {graph} {sampling.SAMPLED} --trainer.max_epochs 1", device)["seconds"]
     )
 
 
@@ -181,6 +182,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("gpu.md"), help="the file to write")
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda", "sim"])
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the graphs")
+    logging.getLogger("lightning_gdyn").setLevel(logging.ERROR)
     args, start = parser.parse_args(), time.monotonic()
     # Each side runs in a forked process, which cannot use a GPU that this one has touched.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"

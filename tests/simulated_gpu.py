@@ -4,6 +4,7 @@
 To run a script on it: `python -m tests.simulated_gpu scripts/demo.py`.
 """
 
+import os
 import runpy
 import sys
 from collections import Counter
@@ -45,8 +46,21 @@ class SimTensor(torch.Tensor):
             raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
         return self.detach().cpu().numpy()
 
-    def to_dense(self):  # A CSR matrix is wrapped as if it were strided.
+    @property
+    def layout(self):  # A CSR matrix is wrapped as if it were strided.
+        return self.host.layout
+
+    def to_dense(self):
         return self if self.host.layout == torch.strided else SimTensor(self.host.to_dense())
+
+    def crow_indices(self):
+        return SimTensor(self.host.crow_indices())
+
+    def col_indices(self):
+        return SimTensor(self.host.col_indices())
+
+    def values(self):
+        return SimTensor(self.host.values())
 
     def tolist(self):
         return self.cpu().tolist()
@@ -171,6 +185,7 @@ def install():
 
     from lightning_gdyn.runtime import devices
 
+    os.environ["USE_HUB_KERNELS"] = "0"  # Transformers has none for this device.
     _setup_privateuseone_for_python_backend("sim")
     torch.sim.get_rng_state, torch.sim.set_rng_state = lambda _: torch.get_rng_state(), lambda *_: None
     torch.sim.get_amp_supported_dtype = lambda: [torch.bfloat16, torch.float16]

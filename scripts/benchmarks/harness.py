@@ -113,7 +113,7 @@ def propagation_fit(arguments: str, device: str, per_step: bool = False, set_up:
             patches.enter_context(mock.patch.object(cls, name, timed(getattr(cls, name))))
         metrics = gdyn_fit(arguments, device)
     steps, seconds, products = marks[-1][0], metrics["seconds"], marks[-1][2]
-    if not set_up:
+    if not set_up and len(marks) > 1:
         steps, seconds, products = np.subtract(marks[-1], marks[len(marks) // 3])
     share = products / seconds if device == "cpu" else None  # A GPU returns before its product is done.
     return Timing(seconds / (steps if per_step else 1), metrics["val"], products=share)
@@ -126,7 +126,8 @@ def load(data_arguments: str) -> GraphData:
 def csr(data: GraphData, device: str, **adjacency: Any) -> torch.Tensor:
     """The normalised adjacency as PyTorch's CSR tensor, with the int32 indices that it is fastest with."""
     matrix = Adjacency(**adjacency).matrix(data.graph.edges, np.float32)
-    return torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, matrix.shape, device=device)
+    parts = (torch.from_numpy(each).to(device) for each in (matrix.indptr, matrix.indices, matrix.data))
+    return torch.sparse_csr_tensor(*parts, matrix.shape)
 
 
 def clock(device: str) -> float:
