@@ -6,7 +6,7 @@ import os
 import warnings
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from pytorch_lightning import Callback
@@ -36,6 +36,7 @@ from lightning_gdyn.networks.module import EdgeIndexModule
 from lightning_gdyn.networks.pruning import fold_masks, unfold_masks
 from lightning_gdyn.propagation import Patience
 from lightning_gdyn.runtime.isolation import own_draws
+from lightning_gdyn.runtime.processes import Split
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
@@ -144,7 +145,7 @@ class TrainedModel(GraphModel):
     def samples(self, data: GraphData) -> bool:
         return bool(data.neighbors)
 
-    def split(self, data: GraphData, requested: str | None) -> Literal["rows", "columns"]:
+    def split(self, data: GraphData, requested: str | None) -> Split:
         require(
             self.network.divisible,
             "This plugin passes its own messages, so devices cannot divide it. "

@@ -70,7 +70,7 @@ def _among_started[T](job: Job[T], device: torch.device, devices: int) -> T:
     _require_gpus(device, here)
     if not dist.is_initialized():
         dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
     number = int(os.environ.get("LOCAL_RANK", dist.get_rank()))
     for name in TORCHRUN:  # A Trainer in the job, or after it in a report, works alone.
         os.environ.pop(name, None)

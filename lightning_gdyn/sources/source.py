@@ -127,7 +127,7 @@ def _prepared(features: HostFeatures, num_nodes: int) -> HostFeatures:
     ):
         features = csr_array(features)
     values = features.data if isinstance(features, csr_array) else features
-    if not np.isfinite(values).all():
+    if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():  # A mapped file is not copied.
         entries = csr_array(features).tocoo()
         bad = np.flatnonzero(~np.isfinite(entries.data))[0]
         raise GdynError(

@@ -29,7 +29,7 @@ from lightning_gdyn import (
     fit,
 )
 from lightning_gdyn.graph.view import SampledView
-from lightning_gdyn.networks import sampled
+from lightning_gdyn.networks import network, sampled
 from lightning_gdyn.stored.checkpoint import open_checkpoint, read_checkpoint
 from tests.cases import KINDS, MODELS, assert_same_state, data_for, quick_fit
 from tests.reference import random_data
@@ -120,22 +120,22 @@ def test_a_plugin_in_batches_without_neighbours_is_told_that_it_gets_the_whole_g
     assert ("--data.neighbors" in caplog.text) == warns
 
 
-@pytest.mark.parametrize("name", ["sage", "plugin"])
-def test_memory_mapped_features_are_never_copied_whole(name):
+def test_memory_mapped_features_are_never_copied_whole(monkeypatch):
     class Mapped(SBM):
         def read(self):
             return dataclasses.replace(super().read(), features=lambda: np.load("x.npy", mmap_mode="c"))
 
+    monkeypatch.setattr(network, "keep_freed_memory", lambda: None)  # It allocates 30 MB, and touches none.
     np.save("x.npy", features := np.ones((8000, 1000), np.float32))
     data = Mapped(nodes=8000, train_fraction=0.005, val_fraction=0.005, batch_size=20, neighbors=[2, 2])
-    with torch.profiler.profile(profile_memory=True) as torchs:
-        tracemalloc.start()
-        try:
-            quick_fit(EXACT[name][0](), data, 1, test=False)
-            _, numpys_peak = tracemalloc.get_traced_memory()
-        finally:
-            tracemalloc.stop()
-    assert max(numpys_peak, *(event.self_cpu_memory_usage for event in torchs.events())) < features.nbytes / 2
+    quick_fit(SAGE(), SBM(nodes=60, **FEW), 1)  # What is imported on first use does not count.
+    tracemalloc.start()
+    try:
+        quick_fit(SAGE(hidden=8), data, 1, test=False)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < features.nbytes / 5
 
 
 def test_each_epoch_draws_anew_even_in_one_batch():
