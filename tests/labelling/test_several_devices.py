@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -65,9 +66,15 @@ def test_two_processes_give_the_predictions_and_the_model_of_one(kind, forked_wo
     pd.testing.assert_frame_equal(*new, check_exact=True)
 
 
-def test_a_new_process_takes_a_class_that_it_cannot_import():
+def test_a_new_process_takes_a_class_that_it_cannot_import_and_needs_no_lightning():
+    first = os.getpid()
+
     class Local(AdjacencyPower):
-        pass
+        __module__ = "__main__"  # As in a notebook.
+
+        def bind(self, rows, columns):
+            assert os.getpid() == first or "pytorch_lightning" not in sys.modules
+            return super().bind(rows, columns)
 
     options = {
         "label": "label",
