@@ -117,8 +117,11 @@ class TrainingSet:
         Where the folds are complete, the nodes of the fold are described as they are in this set, and so as fully as a
         node that is predicted will be. No other node hears of their labels.
         """
-        other = self._among(~fold.mask, fold.shown, self.nodes if self._is_sample else None)
-        if self.folds.is_complete and not self._is_sample:
+        if self._is_sample:
+            return self._among(~fold.mask, fold.shown, self.nodes)
+        other = self._among(~fold.mask, fold.shown, None)
+        other.nodes.with_all_labels = self.nodes.with_all_labels or self.nodes
+        if self.folds.is_complete:
             other.nodes.described_by.append((self._index[fold.hidden], lambda: self.nodes))
         return other
 

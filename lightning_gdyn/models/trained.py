@@ -6,7 +6,7 @@ import os
 import warnings
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from pytorch_lightning import Callback
@@ -36,6 +36,7 @@ from lightning_gdyn.networks.module import EdgeIndexModule
 from lightning_gdyn.networks.pruning import fold_masks, unfold_masks
 from lightning_gdyn.propagation import Patience
 from lightning_gdyn.runtime.isolation import own_draws
+from lightning_gdyn.runtime.processes import Split
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.tasks import CrossEntropy, Loss, SquaredError
@@ -144,7 +145,7 @@ class TrainedModel(GraphModel):
     def samples(self, data: GraphData) -> bool:
         return bool(data.neighbors)
 
-    def split(self, data: GraphData, requested: str | None) -> Literal["rows", "columns"]:
+    def split(self, data: GraphData, requested: str | None) -> Split:
         require(
             self.network.divisible,
             "This plugin passes its own messages, so devices cannot divide it. "
@@ -221,6 +222,9 @@ class TrainedModel(GraphModel):
             "Without validation nodes or patience, or under stochastic weight averaging, nothing would end this fit. "
             "Give --trainer.max_epochs.",
         )
+        is_batched = self.trainer.num_training_batches > 1 and not self.data.neighbors
+        if is_batched and self.trains_with_graph and not self.network.divisible:
+            log.warning("A plugin gets the whole graph in each batch. For a part, add --data.neighbors '[15, 10]'.")
         val = self.problem.val
         self._val = val if self.trains_with_graph else View(val.graph.without_edges(), val.rows)
         self._scorer = validation_scorer(self.problem)
@@ -260,7 +264,8 @@ class TrainedModel(GraphModel):
         with torch.inference_mode():
             outputs = self._outputs(self._val)
             scores = self.criterion.scores(outputs, self.task)
-            loss, value = float(self._val_loss(outputs)), float(self._scorer(scores[None]))
+            measures = self._val_loss(outputs).double(), self._scorer(scores[None])
+            loss, value = torch.cat([each.view(1) for each in measures]).tolist()  # The host waits once.
         self.note_validation(scores, loss, value)
         if ends_step:
             self._end_step(value, finite=math.isfinite(loss))
@@ -284,7 +289,7 @@ class TrainedModel(GraphModel):
     def _end_step(self, value: float, finite: bool) -> None:
         if self._losses and self.group.split == "batches":
             self._losses = list(self.group.sum(torch.stack(self._losses)) / self.group.size)
-        losses, self._losses = list(map(float, self._losses)), []
+        losses, self._losses = torch.stack(self._losses).tolist() if self._losses else [], []
         if losses:  # There are none if the fit was resumed just after an epoch's last batch.
             self.note({"train/loss": sum(losses) / len(losses)})
         if not (finite and all(map(math.isfinite, losses))):

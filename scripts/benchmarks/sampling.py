@@ -4,6 +4,7 @@ import dataclasses
 import multiprocessing
 import shlex
 import statistics
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -29,7 +30,7 @@ MODELS = {
     "plugin": f"--model Plugin --model.network torch_geometric.nn.GAT --model.options {PLUGIN_OPTIONS}",
 }
 SAMPLED = "--data.batch_size 1024 --data.neighbors '[15, 10]'"
-SPLITS = 3
+SPLITS = {"sage": 3, "plugin": 1}
 PRODUCTS_FEATURES = 100
 
 
@@ -39,7 +40,9 @@ def accuracy(model: str, graph: str, sampled: bool) -> Callable[[str], Timing]:
     def side(device: str) -> Timing:
         data, *epochs = GRAPHS[graph]
         command = f"{MODELS[model]} {data} --trainer.max_epochs {epochs[not sampled]} {SAMPLED * sampled}"
-        runs = [gdyn_fit(f"{command} --data.split {run} --seed_everything {run}", device) for run in range(SPLITS)]
+        runs = [
+            gdyn_fit(f"{command} --data.split {run} --seed_everything {run}", device) for run in range(SPLITS[model])
+        ]
         seconds, right = (statistics.fmean(run[name] for run in runs) for name in ("seconds", "test"))
         return Timing(seconds, accuracy=right)
 
@@ -58,7 +61,10 @@ class WithMappedFeatures(OGB):
 
 
 def products_epoch(scale: float) -> Case:
-    """OGB's SAGE, with its validation. The share of the time is that of drawing, normalising and gathering features."""
+    """OGB's SAGE, with its validation. The share is that of drawing, normalising and gathering features.
+
+    On the CPU it is a share of the processor's time.
+    """
 
     def data() -> Any:
         graph = generated("products", scale).replace("OGB", f"{__name__}.WithMappedFeatures", 1)
@@ -71,10 +77,13 @@ def products_epoch(scale: float) -> Case:
         preparing.join()
         sampling, model = [0.0], SAGE(hidden=256, layers=3, lr=0.003)
 
+        def now() -> float:
+            return time.process_time() if device == "cpu" else clock(device)
+
         def timed(method: Callable[..., Any]) -> Callable[..., Any]:
             def run(*args: Any) -> Any:
-                start, result = clock(device), method(*args)
-                sampling[0] += clock(device) - start
+                start, result = now(), method(*args)
+                sampling[0] += now() - start
                 return result
 
             return run
@@ -84,8 +93,12 @@ def products_epoch(scale: float) -> Case:
             for name in ("__init__", "matrix", "_load_features"):
                 stack.enter_context(mock.patch.object(SampledField, name, timed(getattr(SampledField, name))))
             trainer = Trainer(accelerator=device, devices=1, max_epochs=1, barebones=True)
-            trainer.fit(model, data())
-        return Timing(model.seconds, products=sampling[0] / model.seconds)
+            loaded = data()
+            _ = loaded.task  # Loading is not part of the epoch.
+            start = now()
+            trainer.fit(model, loaded)
+            spent = now() - start
+        return Timing(model.seconds, products=sampling[0] / spent)
 
     return Case(f"sampled-products-{scale:g}-epoch", "epoch", ours, repeats=1)
 

@@ -1,5 +1,8 @@
 """Networks on sampled neighbours."""
 
+import dataclasses
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -26,7 +29,7 @@ from lightning_gdyn import (
     fit,
 )
 from lightning_gdyn.graph.view import SampledView
-from lightning_gdyn.networks import sampled
+from lightning_gdyn.networks import network, sampled
 from lightning_gdyn.stored.checkpoint import open_checkpoint, read_checkpoint
 from tests.cases import KINDS, MODELS, assert_same_state, data_for, quick_fit
 from tests.reference import random_data
@@ -109,6 +112,30 @@ def test_a_plugin_is_handed_its_sample_and_no_more():
     sizes = quick_fit(Plugin(TwoConvolutions), data, 1).model.network.module.sizes
     assert len(sizes) > 100
     assert max(sizes[-100:]) <= 20 * (1 + 2 + 2 + 2)
+
+
+@pytest.mark.parametrize(("options", "warns"), [({"batch_size": 20}, True), (FEW, False), ({}, False)])
+def test_a_plugin_in_batches_without_neighbours_is_told_that_it_gets_the_whole_graph(options, warns, caplog):
+    quick_fit(Plugin(TwoConvolutions), FromPyG(weighted(), **options), 1)
+    assert ("--data.neighbors" in caplog.text) == warns
+
+
+def test_memory_mapped_features_are_never_copied_whole(monkeypatch):
+    class Mapped(SBM):
+        def read(self):
+            return dataclasses.replace(super().read(), features=lambda: np.load("x.npy", mmap_mode="c"))
+
+    monkeypatch.setattr(network, "keep_freed_memory", lambda: None)  # It allocates 30 MB, and touches none.
+    np.save("x.npy", features := np.ones((8000, 1000), np.float32))
+    data = Mapped(nodes=8000, train_fraction=0.005, val_fraction=0.005, batch_size=20, neighbors=[2, 2])
+    quick_fit(SAGE(), SBM(nodes=60, **FEW), 1)  # What is imported on first use does not count.
+    tracemalloc.start()
+    try:
+        quick_fit(SAGE(hidden=8), data, 1, test=False)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < features.nbytes / 5
 
 
 def test_each_epoch_draws_anew_even_in_one_batch():
