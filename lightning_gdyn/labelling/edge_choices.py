@@ -20,6 +20,7 @@ from lightning_gdyn.features import Leading
 from lightning_gdyn.features.descriptor import EDGES_COLUMNS
 from lightning_gdyn.features.kinds import columns_by_kind
 from lightning_gdyn.graph import Adjacency, Graph, KnownNodes
+from lightning_gdyn.runtime.progress import step
 from lightning_gdyn.sources import Problem
 from lightning_gdyn.sources.tables.encode.edges import weightings
 from lightning_gdyn.sources.tables.encode.summaries import summaries_of, summarised
@@ -40,6 +41,7 @@ LEAST_GAIN = 0.02
 ADVISED_GAIN, SURE, MOST_ADVISED_EDGES = 0.05, 3, 1 << 22
 
 
+@step("Choosing how to weight the edges")
 def with_chosen_edges(problem: Problem) -> Problem:
     """The problem with its tables' edges read as best predicts held-out training labels, or as they were in time."""
     source = problem.source
@@ -89,6 +91,7 @@ def _best_weighting(source: TableSource, judge: _QuickModel, given: np.ndarray, 
     return best
 
 
+@step("Trying the edges' directions")
 def advise_on_directions(problem: Problem) -> None:
     if (
         problem.graph.edges.incoming.nnz <= MOST_ADVISED_EDGES

@@ -23,6 +23,7 @@ from lightning_gdyn.labelling.update import changes, chosen_on, joins_earlier_la
 from lightning_gdyn.runtime.devices import choose_device, device_sentence
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.processes import ProcessGroup
+from lightning_gdyn.runtime.progress import step
 from lightning_gdyn.sources import Problem, Tables
 from lightning_gdyn.sources.tables.cells.sheet import listed
 from lightning_gdyn.sources.tables.stages import TableSource
@@ -129,6 +130,7 @@ def _name_wild_labels(fitted: FittedBlend, held_out: HeldOut) -> None:
         log.warning(f"Check the labels of {listed(named)}. They lie far from all others, and count as the nearest.")
 
 
+@step("Comparing the labelled nodes with the rest")
 def _representation(
     setup: Setup, fitted: FittedBlend, held: HeldOut, rest: np.ndarray, audited: np.ndarray | None = None
 ) -> Representation:

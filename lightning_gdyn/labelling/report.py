@@ -16,6 +16,7 @@ from lightning_gdyn.labelling.reasons import Explainer, Explanation
 from lightning_gdyn.labelling.reasons.drawing import importance, neighborhood
 from lightning_gdyn.labelling.reasons.reason import figure, signed
 from lightning_gdyn.runtime.page import Plot, Section, Table, write_page
+from lightning_gdyn.runtime.progress import step
 from lightning_gdyn.tasks.calibration import Ranking
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ SHOWN_CLASSES, CONFUSED_CLASSES, SHOWN_CONTRADICTIONS = 100, 12, 20
 CURVE_POINTS = 500
 
 
+@step("Writing the report")
 def write_report(path: str | PathLike, title: str, outcome: Outcome, seed: int = 0) -> None:
     """What a reader wants comes first, and the evidence for it after. `seed` draws the nodes that stand for all."""
     model, held_out, (sources, *trust) = outcome.labelling, outcome.assessment, findings(outcome)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from lightning_gdyn.errors import require
 from lightning_gdyn.files import replacing, writing
 from lightning_gdyn.runtime.folders import check_folder
+from lightning_gdyn.runtime.progress import step
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +39,7 @@ def write_text(path: str | PathLike, text: str) -> None:
         draft.write_text(text, encoding="utf-8", errors="replace")
 
 
+@step("Writing the table")
 def write_table(table: pd.DataFrame, path: str | PathLike) -> None:
     """Write atomically: Parquet exactly; else CSV or TSV, with a `'` before text that looks like a formula."""
     suffixes = [suffix.lower() for suffix in Path(path).suffixes]

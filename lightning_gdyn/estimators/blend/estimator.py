@@ -29,6 +29,7 @@ from lightning_gdyn.graph.recording import Recording
 from lightning_gdyn.kernels import Kernel
 from lightning_gdyn.runtime.isolation import full_precision
 from lightning_gdyn.runtime.processes import ProcessGroup
+from lightning_gdyn.runtime.progress import step
 from lightning_gdyn.settings import PACKAGE, import_class
 from lightning_gdyn.sources import Problem
 
@@ -97,7 +98,8 @@ class KernelBlend(Estimator):
             processes: Those that make this same call. They share the members' trials, and each gets the whole blend.
         """
         start, training = time.perf_counter(), TrainingSet(problem.train, problem.task, self.seed)
-        self._group(problem, training, rest)
+        with step("Comparing the labelled nodes"):
+            self._group(problem, training, rest)
         if held_out is not None:
             training.folds = training.folds.holding_out(np.isin(problem.train.ids[training.places], held_out))
         fitted = self._weighed(problem, training, processes)
@@ -121,9 +123,9 @@ class KernelBlend(Estimator):
         recording = Recording(dict(earlier.recording.statistics))
         training = TrainingSet(problem.train, problem.task, self.seed, earlier.coding, recording)
         self._group(problem, training)
-        fitted = StackedFit(self, problem, training).renewed(
-            earlier, [MemberReport(**each) for each in state["reports"]]
-        )
+        reports = [MemberReport(**each) for each in state["reports"]]
+        with step("Scoring every node"):
+            fitted = StackedFit(self, problem, training).renewed(earlier, reports)
         fitted.left_out, fitted.seconds = state["left_out"], time.perf_counter() - start
         return fitted
 
@@ -166,7 +168,7 @@ class KernelBlend(Estimator):
         """Of several ways to code a quantity, the held-out labels choose one by the task's metric."""
         plan = self.plan(training)
         for name, reason in plan.failed.items():
-            require(plan.members, reason)
+            require(plan.members or plan.entrants, reason)
             log.warning(f"The member {name!r} is left out. {reason}")
         trials, held = self._trials(problem, training, plan, processes)
         if len(training.codings) > 1:
@@ -178,7 +180,8 @@ class KernelBlend(Estimator):
             (trials, held), training = tries[best], training.coded(training.codings[best])
         fit = StackedFit(self, problem, training)
         fit.failed += plan.failed
-        fitted = fit.weighed(trials, held)
+        with step("Scoring every node"):
+            fitted = fit.weighed(trials, held)
         fitted.left_out = plan.left_out
         return fitted
 
@@ -199,7 +202,9 @@ class KernelBlend(Estimator):
         done = tried([member for member in plan.members if held.judged.any() or plan.prior(member)])
         if plan.entrants:
             race = Race(training, done, plan.budget, plan.seconds)
-            done += tried(list(race.winners(plan.entrants)))
+            with step("Racing the members"):
+                winners = list(race.winners(plan.entrants))
+            done += tried(winners)
             plan.left_out += [name for name in race.left_out if name not in plan.left_out]
         return (done.pop(0) for _ in range(len(done))), held  # The stack copies each, which then frees it.
 

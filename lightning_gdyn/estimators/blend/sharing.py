@@ -9,6 +9,7 @@ from lightning_gdyn.estimators.stack.member import Trial
 from lightning_gdyn.estimators.training_set import TrainingSet
 from lightning_gdyn.runtime.isolation import own_draws
 from lightning_gdyn.runtime.processes import ProcessGroup
+from lightning_gdyn.runtime.progress import step
 
 type Trials = Callable[[Member], Iterator[Trial]]
 
@@ -77,6 +78,6 @@ def _tried(
             if isinstance(each, Generator):
                 stack.enter_context(closing(each))
         for place in sorted(places, key=lambda place: members[place].works_on_host and device.type != "cpu"):
-            with own_draws(device, training.seed + place):
+            with own_draws(device, training.seed + place), step(f"Trying {members[place].name}"):
                 found[place] = list(started[place])
     return found

@@ -7,6 +7,7 @@ from torch.nn.functional import pad
 from lightning_gdyn.graph import KnownNodes
 from lightning_gdyn.labelling.suggestions.similarity import Similarity
 from lightning_gdyn.propagation.posterior import Posterior
+from lightning_gdyn.runtime.progress import step
 from lightning_gdyn.sources import Source
 from lightning_gdyn.sources.labels import CLASS_KINDS, canonical
 
@@ -19,6 +20,7 @@ SHARPNESS = 3.0
 OPTIMISM = 0.3
 
 
+@step("Choosing nodes")
 def choose(
     source: Source,
     nodes: KnownNodes,

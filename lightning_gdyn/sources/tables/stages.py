@@ -16,6 +16,7 @@ import pyarrow as pa
 from lightning_gdyn.features.text_model import TextModel
 from lightning_gdyn.graph import Edges
 from lightning_gdyn.graph.graph import HostFeatures
+from lightning_gdyn.runtime.progress import step
 from lightning_gdyn.sources.labels import labelled
 from lightning_gdyn.sources.source import Source
 from lightning_gdyn.sources.tables.cells.sheet import Sheet, listed
@@ -114,6 +115,7 @@ class TableSource(Source):
         return replace(self, edges=edges, relations=relations, encoder=encoder, features=self.graph.load_features)
 
 
+@step("Reading the tables")
 def read_tables(
     edge_tables: Named,
     node_tables: Named,
