@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from lightning_gdyn.graph.graph import Graph
+from lightning_gdyn.runtime.memory import looked_up
 
 REFINEMENTS = 3
 
@@ -20,7 +21,7 @@ def shuffled_nodes(graph: Graph, marks: np.ndarray | None, seed: int) -> np.ndar
     links = graph.edges.undirected
     linked = np.diff(links.indptr) > 0
     for _ in range(REFINEMENTS if links.nnz else 0):
-        keys[linked] += np.add.reduceat(_mixed(keys)[links.indices], links.indptr[:-1][linked])
+        keys[linked] += np.add.reduceat(looked_up(_mixed(keys), links.indices), links.indptr[:-1][linked])
     return np.lexsort((_mixed(np.arange(graph.num_nodes, dtype=np.uint64) + np.uint64(seed)), _mixed(keys)))
 
 

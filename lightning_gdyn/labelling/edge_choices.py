@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 # The quick model takes at most so many labels, and so many columns of the targets and of each wide group of features.
 MOST_LABELS, MOST_COLUMNS = 20_000, 16
+# Beyond so many labels, those of one fold are enough to judge by.
+MANY_LABELS = 1 << 14
 HOPS = (1, 2, 4, 8)
 RIDGES = np.logspace(-3, 2, 6)
 # A weighting must remove this share of the error, since the blend finds a smaller gain in the summaries by itself.
@@ -135,11 +137,12 @@ class _QuickModel:
     def __init__(self, problem: Problem) -> None:
         training = TrainingSet(problem.train, problem.task)
         nodes, recipes, folds = training.nodes, Recipes(training.nodes), training.folds.split()
+        folds = folds[:1] if len(training) > MANY_LABELS else folds
+        judged = np.flatnonzero(np.any([fold.mask for fold in folds], 0))[:MOST_LABELS]
         commonest = training.targets.square().sum(0).argsort(descending=True, stable=True)[:MOST_COLUMNS].tolist()
         self.sent = torch.stack([training.without(fold).nodes.labels[:, [*commonest, -1]] for fold in folds], 1)
-        self.rows = training.view.rows[:MOST_LABELS]
-        self.folds = np.argmax([fold.mask for fold in folds], 0)[:MOST_LABELS]
-        self.targets = training.targets[:MOST_LABELS, commonest].double().numpy()
+        self.rows, self.folds = training.view.rows[judged], np.argmax([fold.mask for fold in folds], 0)[judged]
+        self.targets = training.targets[judged][:, commonest].double().numpy()
         parts = [*recipes.numbers, *(Leading(each, MOST_COLUMNS) for each in recipes.wide)]
         self.columns = [(each.source == EDGES_COLUMNS, each.values(nodes)) for each in parts]
 

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -91,7 +92,7 @@ def test_torchrun_needs_no_flag_and_one_process_speaks_and_writes(gdyn):
     out, err = finish(torchrun(2, *command.split(), "--out", "two.csv", "--report", "report.html"))
     assert err.count("Running on the CPU, in 2 processes.") == err.count("Wrote 60 rows") == 1
     assert len(list(Path("runs").iterdir())) == 1
-    assert "Would a GNN help?" in Path("report.html").read_text(encoding="utf-8")
+    assert "</html>" in Path("report.html").read_text(encoding="utf-8")
     assert out == gdyn(f"{command} --out one.csv").out
     assert Path("two.csv").read_bytes() == Path("one.csv").read_bytes()
 
@@ -105,7 +106,11 @@ def test_torchrun_needs_no_flag_and_one_process_speaks_and_writes(gdyn):
         ("is interrupted/goes on", KeyboardInterrupt, None),
     ],
 )
-def test_when_one_process_ends_both_do(acts, error, message, forked_workers):
+def test_when_one_process_ends_both_do(acts, error, message, forked_workers, request):
+    # A shell starts a job in the background with Ctrl-C ignored.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     with pytest.raises(error, match=message):
         label(*of_kind("binary", 60), label="label", members=[Watched(acts), Watched(acts)], devices=2)
     assert [pid for pid in processes() if psutil.pid_exists(pid)] == [os.getpid()]

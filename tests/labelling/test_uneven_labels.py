@@ -124,6 +124,15 @@ def test_classes_that_were_labelled_unevenly_are_set_right():
     assert accuracy(table, truth) > np.mean(x.argmax(1)[~given] == classes[~given]) - 0.05
 
 
+def test_a_weak_model_does_not_take_strangers_for_a_shift_in_the_classes():
+    """A third of the nodes have no class, and share a tag that hints at the first."""
+    rng = np.random.default_rng(0)
+    classes, is_stranger = np.arange(3000) % 3, np.arange(3000) >= 2000
+    tags = np.where(is_stranger, 0, np.where(rng.random(3000) < 0.25, classes, rng.integers(3, size=3000)))
+    table, truth = labelled({"tag": np.array([*"xyz"])[tags]}, NAMES[classes], np.arange(3000) < 600, methods="RP")
+    assert accuracy(table[:1400], truth[:1400]) > 0.45
+
+
 @pytest.mark.parametrize("least", [10, 12])
 @pytest.mark.parametrize("time", [None, "when"])
 def test_where_only_hubs_are_labelled_no_route_promises_a_score(time, least):

@@ -11,6 +11,7 @@ from torch import Tensor
 from lightning_gdyn.estimators.fitted import State
 from lightning_gdyn.estimators.folds import Fold
 from lightning_gdyn.estimators.members.expansions import KernelMember, similarities, sources_of
+from lightning_gdyn.estimators.members.member import hop_cost
 from lightning_gdyn.estimators.stack.member import FittedMember, Trial
 from lightning_gdyn.estimators.training_set import TrainingSet
 from lightning_gdyn.features import Descriptor, Rescaled
@@ -28,6 +29,8 @@ MOST_LIKELIHOOD_ROWS, MANY_LANDMARKS, FEWER_LIKELIHOOD_ROWS = 768, 1024, 448
 LEAST_SHARE = 0.02
 # An explanation takes the typical similarity from the rows of so many labelled nodes.
 REFERENCE_NODES = 3
+# Descriptors that read labels take about so many hops, over all the folds.
+LABEL_HOPS = 28
 # The mean squared distance between two nodes under a Matérn kernel, at first.
 SPREAD = 2.0
 
@@ -115,7 +118,12 @@ class KernelRidge(KernelMember):
         passes, solving = (2, 1) if basis == len(training) else (5, 4)  # An exact fit needs only one triangle.
         entries = self.kernel.block_cost(training.nodes, training.nodes.size + passes * rows, basis)
         tuning = 0 if self.is_tuned else 2 * ITERATIONS * min(self._likelihood_rows, len(training) // 2) ** 3
-        return entries + solving * rows * basis**2 + tuning
+        return (
+            entries
+            + solving * rows * basis**2
+            + tuning
+            + self.labels * LABEL_HOPS * hop_cost(training, training.width + 1)
+        )
 
     def cross_validate(self, training: TrainingSet) -> Iterator[Trial]:
         weightings, folds, outputs = [], [], []

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lightning_gdyn.runtime.memory import looked_up
 from lightning_gdyn.sources.tables.cells.numbers import whole_ids
 from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, counted, encoded, filled, folded, in_order
 
@@ -97,10 +98,13 @@ def number_nodes(nodes: Sheet, key: int, edges: Sheet) -> Nodes:
         None,
     )
     if pa.types.is_integer(ends.type):  # Numbers are quicker to tell apart, and only the distinct ones become text.
-        places, distinct = pd.factorize(ends.to_numpy())
+        places, used, distinct = _places(ends.to_numpy())
         ends = pa.chunked_array([distinct]).cast(pa.string())
     codes, ids = in_order(*encoded(pa.chunked_array([*nodes.text(key).chunks, *ends.chunks], pa.string())))
-    codes = codes if places is None else np.concatenate([codes[: len(nodes)], codes[len(nodes) :][places]])
+    if places is not None:
+        by_place = np.zeros(len(used), codes.dtype)
+        by_place[used] = codes[len(nodes) :]
+        codes = np.concatenate([codes[: len(nodes)], looked_up(by_place, places)])
     found = Nodes(nodes, key, ids.to_numpy(False), codes[: len(nodes)], codes[len(nodes) :].reshape(2, len(edges)))
     if (broken := pc.index(pc.match_substring(ids, "\n"), True).as_py()) >= 0:
         place = int((codes == broken).argmax())
@@ -111,6 +115,16 @@ def number_nodes(nodes: Sheet, key: int, edges: Sheet) -> Nodes:
     if not found.linked[last := found.of_row[-1]] and folded(found.ids[last]) in TOTALS:
         nodes.refuse(-1, "this looks like a row of totals, not a node. Delete it.")
     return found
+
+
+def _places(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each number's place in a table, a mask of the places in use, and their numbers. Small ones need no hashing."""
+    if len(numbers) and numbers.min() >= 0 and (size := int(numbers.max()) + 1) <= len(numbers):
+        used = np.zeros(size, bool)
+        used[numbers] = True
+        return numbers, used, np.flatnonzero(used)
+    places, distinct = pd.factorize(numbers)
+    return places, np.ones(len(distinct), bool), distinct
 
 
 def _refuse_no_match(nodes: Nodes, edges: Sheet) -> None:
