@@ -68,7 +68,9 @@ def measured(folder: Path, options: str, code: Path | None) -> str:
     command = [sys.executable, "-m", "lightning_gdyn", "label", *files, *shlex.split(options)]
     environment, start = os.environ | ({"PYTHONPATH": str(code.absolute())} if code else {}), time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
-        process = subprocess.Popen(command, cwd=scratch, env=environment, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            command, cwd=scratch, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         usage, seconds = os.wait4(process.pid, 0)[2], time.perf_counter() - start
         found = pd.read_parquet(Path(scratch, "out.parquet"), columns=["id", "prediction"])
     found = found.astype({"id": int}).merge(pd.read_parquet(folder / "hidden.parquet"))

@@ -27,7 +27,7 @@ GRAPHS = {
 PLUGIN_OPTIONS = shlex.quote("{hidden_channels: 64, num_layers: 2, dropout: 0.5}")
 MODELS = {
     "sage": "--model SAGE --model.lr 0.003",  # At 0.01 it is slow and erratic on Computers, sampled or not.
-    "plugin": f"--model Plugin --model.network torch_geometric.nn.GraphSAGE --model.lr 0.003 "
+    "plugin": f"--model Plugin --model.network torch_geometric.nn.GCN --model.lr 0.003 "
     f"--model.options {PLUGIN_OPTIONS}",
 }
 SAMPLED = "--data.batch_size 1024 --data.neighbors '[15, 10]'"

@@ -37,7 +37,7 @@ GIVEN_KERNEL_LABELS, CHECKED_LABELS = 1 << 14, 512
 MOST_HOPS, LONG_WALK_WIDTH = 1024, 64
 # Where no more than this share of the nodes is labelled, labels may have far to go, and walks get more time.
 FEW_LABELS = 0.01
-# Walks take half as many folds beyond this many labels, and have fewer variants beyond this many held-out scores.
+# Walks take fewer folds beyond this many labels, and have fewer variants beyond this many held-out scores.
 MANY_LABELS, MANY_SCORES = 1 << 15, 1 << 19
 # Each class takes its own trees. Only the commonest so many get them, unless trees were asked for by name.
 MOST_TREE_CLASSES = 32
@@ -177,7 +177,7 @@ class Plan:
         divisors: list[Divisor] = ["mass"] if few or self._unbounded else ["mass", "none", "length"]
         divisors = divisors[: 2 + (width > 1)]
         longest = ALWAYS_HOPS if few or width > LONG_WALK_WIDTH else MOST_HOPS
-        finest = 12 if labels <= MANY_LABELS else 6
+        finest = 12 if labels <= MANY_LABELS else 6 if labels <= 4 * MANY_LABELS else 4
         sizes = [(finest, longest >> halved) for halved in range((longest // ALWAYS_HOPS).bit_length())]
         walks = [
             LabelSpreading(repeats=1 + few, most_hops=hops, divisors=divisors, folds=folds)
