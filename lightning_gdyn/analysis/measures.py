@@ -1,6 +1,10 @@
 """Alignment (definition 8), drift and spectrum of kernels on the rows of a view.
 
 Wherever a kernel is asked for, a `KernelMatrix` will do: to reuse one, or to bring one from another graph.
+
+A large kernel is only multiplied by about 128 + c vectors. Half of them capture the labels and the first kernel's
+largest directions exactly. The others are random probes that estimate the rest, and their spread gives the standard
+error.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""Residual propagation."""
+"""Residual propagation.
+
+`average` turns a kernel Aᴷ into D^-½ · Aᴷ · D^-½, where D holds the degrees, and makes the hops of a feature kernel
+take the mean over neighbours.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""The one sparse product. Kernels, networks and gradients all go through it."""
+"""The one sparse product. Kernels, networks and gradients all go through it.
+
+On the CPU, `embedding_bag` stands in for the compiled loop until there is enough work to repay compiling; and always on
+systems other than Linux, under a tracer, without FMA or executable memory, and with llvmlite before 0.45.
+"""
 
 import copy
 import warnings

@@ -1,4 +1,9 @@
-"""The score to expect on the unlabelled nodes, from labels that were held out."""
+"""The score to expect on the unlabelled nodes, from labels that were held out.
+
+With under 20 nodes to predict, the interval is for many nodes like them. It has room for the final fit, which sees
+every label, to do slightly better. Only labels in classes that have more than one count towards the 20 that an estimate
+needs.
+"""
 
 import math
 from typing import Any, NamedTuple

@@ -1,4 +1,9 @@
-"""What `--classes` adds to a labelling: a member, and the classes that no node is labelled with."""
+"""What `--classes` adds to a labelling: a member, and the classes that no node is labelled with.
+
+Each class starts at the vector of its name, and moves in four rounds to the mean of the nodes that are nearest to it. A
+class without a label takes the node that best fits its name as a stand-in, so that every member can predict it. A
+stand-in is never reported as given, and counts in no score.
+"""
 
 import logging
 from dataclasses import replace

@@ -1,4 +1,13 @@
-"""What an earlier labelling says of the tables as they are now."""
+"""What an earlier labelling says of the tables as they are now.
+
+New labels join the held-out ones, for the calibration and the expected score. The members are chosen afresh:
+
+- for a ranking, timed edges, or a run that had too few labels;
+- for a new class, another metric, or a first negative label;
+- when new labels lie close to earlier ones;
+- when the labels have doubled since the members were chosen;
+- when over a tenth of the earlier labels have changed, or over half are gone.
+"""
 
 from typing import Any
 

@@ -1,4 +1,20 @@
-"""What every solver is."""
+"""What every solver is.
+
+This solver shrinks the step size over time. A block of many steps is faster than many blocks of one.
+
+    class Shrinking(Solver):
+        def run(self, system, schedule, state=None):
+            done, coefficients = (state["done"], state["coefficients"]) if state else (0, None)
+            residual = system.residual(system.outputs(coefficients), coefficients)
+            for step in range(done + 1, schedule.steps + 1):
+                state = {"done": step - 1, "coefficients": coefficients}  # A resumed fit starts here.
+                change = schedule.step_size / step**0.5 * residual
+                coefficients = change if coefficients is None else coefficients + change
+                outputs = system.outputs(coefficients)  # Training nodes first, then validation nodes.
+                residual = system.residual(outputs, coefficients)
+                validation, norm = outputs[None, system.size :], residual.norm()[None]
+                yield StepBlock(range(step, step + 1), validation, norm, {step: coefficients}.get, state)
+"""
 
 import math
 from abc import ABC, abstractmethod

@@ -1,4 +1,8 @@
-"""Getting memory cheaply, and knowing how much there is."""
+"""Getting memory cheaply, and knowing how much there is.
+
+On a GPU, tiles and blocks of steps are up to 256 times as large as on a CPU, and each takes at most a 32nd of its
+memory.
+"""
 
 import math
 import os

@@ -1,4 +1,14 @@
-"""Checkpoints, written and read without Lightning. They are the same files that a Trainer's run leaves."""
+"""Checkpoints, written and read without Lightning. They are the same files that a Trainer's run leaves.
+
+Under its key `gdyn` a checkpoint has:
+
+- `config`: the model, the data, the seed, the optimiser and the Trainer's options that shape the result.
+- `task`: the kind of task, its columns and its metric.
+- `provenance`: checksums of the edges, features and training labels; the nodes and labels that the fit read.
+- `labelling`: from `gdyn label`, the calibration, the threshold, the given labels and their held-out scores.
+- `step`, `seconds`: the step that it holds, and the time spent.
+- `resume`: in `last.ckpt`, the best step so far, and the solver's or generator's state.
+"""
 
 import zipfile
 from importlib.metadata import version

@@ -1,4 +1,13 @@
-"""`gdyn diagnose`: will a GNN help on this graph?"""
+"""`gdyn diagnose`: will a GNN help on this graph?
+
+The verdict names the first of RP, MLP and GCN to come within a point of the best. A point is 0.01 of accuracy or ROC-
+AUC, and for regression 1% of the constant guess's RMSE. If the GCN wins or loses by less than two standard errors, the
+gap could be chance. If the scores tie but are uncertain by more than a point, a gap could have been missed.
+
+If there are over 2,000 training nodes but fewer validation nodes, up to a quarter of the training nodes are used for
+validation instead. The networks' cost depends on the sampled nodes' neighbourhoods. The other measurements take time in
+proportion to the edges times the classes.
+"""
 
 import logging
 import math

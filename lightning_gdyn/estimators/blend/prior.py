@@ -1,4 +1,9 @@
-"""What a blend believes before labels can judge its members: that like columns and links go with like labels."""
+"""What a blend believes before labels can judge its members: that like columns and links go with like labels.
+
+A member's weight has a Gaussian prior. It is centred on 0, but for two members with nothing to choose: a ridge under
+Matérn kernels on the columns, mostly as diffused over the graph; and LP by mass, far enough to reach every node. A
+label whose class is not shown while it is held out judges no member, since all must miss it.
+"""
 
 from collections.abc import Collection
 

@@ -1,4 +1,9 @@
-"""Who tries which of a blend's members: the processes of a group, and the host beside its GPU."""
+"""Who tries which of a blend's members: the processes of a group, and the host beside its GPU.
+
+The dearest member that is left goes to the device with least work. Each process computes the descriptors that it needs,
+and the members that get weight are then fitted on each. On the CPU, with as many threads in each process, the
+predictions are those of one process to the bit.
+"""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing

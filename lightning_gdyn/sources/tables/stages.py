@@ -2,6 +2,18 @@
 
 A choice may rest on earlier ones, as the task does on the graph, so inferring and encoding take turns. Each choice goes
 through `settled`, so a reading that holds them all leaves nothing to infer.
+
+A reading has these entries. The checks run on every repeat, so a column that has become constant is still left out.
+
+- `given`: the options and the files' names. If these have changed, the reading is set aside and all is inferred anew.
+- `files`: each text file's delimiter, the number of its titles, and where its header is.
+- `id`, `ends`, `weight`, `split_column`, `label`: the columns that have these roles.
+- `prefixes`: what keeps kinds of node apart.
+- `edge_columns`, `edge_time`: the kinds of the edges' other columns.
+- `relations`: for each of several tables of edges, its own `ends`, `weight`, `edge_columns` and `edge_time`.
+- `labels`: the task, the cells that mean unlabelled, and the separator between a node's labels.
+- `day_first`: the order of the dates in `--time`.
+- `columns`: each other column's kind, with its decimal mark or its dates' order; or why it is skipped.
 """
 
 import zlib

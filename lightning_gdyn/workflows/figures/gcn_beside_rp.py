@@ -1,4 +1,10 @@
-"""The RP paper's central claim: gradient descent on a GNN is RP under its NTK (eq. 12)."""
+"""The RP paper's central claim: gradient descent on a GNN is RP under its NTK (eq. 12).
+
+The GCN has the NTK parameterisation and no bias, and its hidden units come in pairs that cancel, so it starts at zero
+as RP does. RP's kernel is n × n, the mean of the outputs' own kernels (eq. 101). So the gap has two causes, and both
+fade with width. The GCN's kernel drifts as it trains, and in a finite network an error in one output moves the others
+too. The paper states this claim (eq. 12) but does not plot it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,17 @@
-"""What the column of labels holds: classes, several labels or a quantity; and which cells mean unlabelled."""
+"""What the column of labels holds: classes, several labels or a quantity; and which cells mean unlabelled.
+
+Fractions are a quantity, unless they repeat and the column has a name such as `code`. Whole numbers are judged by this
+evidence, of which the earlier counts for more:
+
+- The column's name, such as `department` or `place_id` for classes, and `n_orders` for a quantity.
+- Up to five values are classes, if they are small or repeated.
+- Nearby nodes have exactly the same class, but quantities that are merely close.
+- A quantity's histogram is smooth.
+
+`a;b` and `a,b` are several labels where `a` and `b` also occur alone, or the task is given as `multilabel`. So are
+several rows for a node, where at least 10 nodes and 2% of the labelled ones have them. A different name for each node
+is no label: if exactly one column is partly filled, that is used, and otherwise the run asks.
+"""
 
 import re
 

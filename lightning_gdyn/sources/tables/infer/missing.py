@@ -1,4 +1,11 @@
-"""Which cells of the column of labels stand for "not known"."""
+"""Which cells of the column of labels stand for "not known".
+
+- `unknown`, `unlabelled`, `?`, `n/a`, `#N/A` and the like always do.
+- `NA` or a dash does among numbers, or in a column that has no blanks.
+- −1 among class numbers usually does. If the only labels are −1 and 1, it is a class where there are blanks, and the
+  run asks where there are none. It also asks if there are −1, 0, 1 and blanks.
+- The run asks about −100, −999 or the like, far below the other numbers.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
