@@ -19,7 +19,20 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE = re.compile(r"# (\w+\.(?:py|yaml))\n")
 COMMAND = re.compile(r"^(?:\w+=\S+ +)*(?:\S*/)?gdyn (.*)", re.MULTILINE)
-LINK = re.compile(r"\]\(([\w./-]+)(?:#[\w-]*)?\)")
+LINK = re.compile(r"\]\(([\w./-]*)(?:#([\w-]+))?\)")
+HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
+
+
+def name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in HEADING.findall(prose(page))}
 
 
 def status(arguments):
@@ -29,7 +42,7 @@ def status(arguments):
         return stop.code
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_a_pages_examples_run(page, real, monkeypatch):
     real("Cora")
     Path("configs").symlink_to(ROOT / "configs")
@@ -45,10 +58,17 @@ def test_a_pages_examples_run(page, real, monkeypatch):
                 assert status(arguments) == 0, arguments
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name)
 def test_a_pages_links_lead_somewhere(page):
-    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
-    assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []
+    for link, anchor in LINK.findall(prose(page)):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), f"{link}#{anchor}"
+
+
+def test_the_contents_list_every_page():
+    listed = {link for link, _ in LINK.findall(prose(ROOT / "docs/README.md"))}
+    assert {page.name for page in PAGES} - listed == {"README.md"}
 
 
 def test_every_public_name_is_listed():
