@@ -41,7 +41,7 @@ Also refused are a file that unpacks to over 16 MB and 500 times its size, an `.
 cells and is over 99% empty, and a weight over 10³⁰ times the median. A weight under 10⁻³⁰ times the median is raised to
 that.
 
-The files also disagree about ids if one has `Ann` and the other `ann`, or if one counts from 0 and the other from 1.
+The run also stops if one file has the id `Ann` and the other `ann`, or if one counts from 0 and the other from 1.
 """
 
 from lightning_gdyn.sources.tables.dataset import Tables

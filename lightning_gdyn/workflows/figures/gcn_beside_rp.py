@@ -3,7 +3,7 @@
 The GCN has the NTK parameterisation and no bias, and its hidden units come in pairs that cancel, so it starts at zero
 as RP does. RP's kernel is n × n, the mean of the outputs' own kernels (eq. 101). So the gap has two causes, and both
 fade with width. The GCN's kernel drifts as it trains, and in a finite network an error in one output moves the others
-too. The paper states this claim (eq. 12) but does not plot it.
+too. The paper does not plot this.
 """
 
 from collections.abc import Iterator
