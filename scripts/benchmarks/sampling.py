@@ -24,11 +24,11 @@ GRAPHS = {
     "physics": ("--data Coauthor --data.name Physics", 3, 70),
     "computers": ("--data Amazon --data.name Computers", 70, 300),
 }
-PLUGIN_OPTIONS = shlex.quote("{hidden_channels: 64, num_layers: 2, dropout: 0.5}")
+# Without a norm, the small values of features that add up to 1 take hundreds of epochs to learn from.
+PLUGIN_OPTIONS = shlex.quote("{hidden_channels: 32, num_layers: 2, dropout: 0.5, norm: batch_norm}")
 MODELS = {
     "sage": "--model SAGE --model.lr 0.003",  # At 0.01 it is slow and erratic on Computers, sampled or not.
-    "plugin": f"--model Plugin --model.network torch_geometric.nn.GCN --model.lr 0.003 "
-    f"--model.options {PLUGIN_OPTIONS}",
+    "plugin": f"--model Plugin --model.network torch_geometric.nn.GCN --model.options {PLUGIN_OPTIONS}",
 }
 SAMPLED = "--data.batch_size 1024 --data.neighbors '[15, 10]'"
 SPLITS = {"sage": 3, "plugin": 1}

@@ -120,6 +120,8 @@ def test_directions_are_advised_only_where_they_tell(caplog):
     assert gain_from_directions(Tables(from_frauds, ACCOUNTS).problem) > 0.3
     assert gain_from_directions(Tables(from_frauds, ACCOUNTS, directed=True).problem) == 0
     assert gain_from_directions(Tables(edges, ACCOUNTS).problem) == 0
+    by_id = ACCOUNTS.assign(label=np.where(ACCOUNTS["id"] % 2, NAMES[1 * (ACCOUNTS["id"] < SIZE // 2)], None))
+    assert gain_from_directions(Tables(pd.DataFrame(np.sort(pairs), columns=edges.columns), by_id).problem) == 0
     label(from_frauds, ACCOUNTS, methods="LP", save=False)
     assert "Give --directed true" in caplog.text
 

@@ -23,6 +23,8 @@ from lightning_gdyn.runtime.trees import lightgbm
 
 # The hops that the descriptors of one wide group of columns take, those of the positions, and those of the numbers.
 WIDE_HOPS, POSITION_HOPS, NUMBER_HOPS = 14, 24, 8
+# What counting triangles costs for each entry of the adjacency.
+TRIANGLE_COST = 14_000
 # Up to this many labels a sum of kernels can be solved exactly. Beyond, it takes the most landmarks that it can afford.
 EXACT_LABELS, LANDMARKS = 6144, (2048, 1024, 512, 256)
 # A sum that gains little in a race takes fewer still. To see what growing gains, a member is fitted to so few labels.
@@ -69,7 +71,8 @@ class Plan:
         self._has_far_labels = len(training) <= FEW_LABELS * training.nodes.size
         # A position tells only which labels are near. Among many labels, short walks tell that for far less.
         self._positions = not races or self._has_far_labels
-        self.recipes = Recipes(training.nodes, self._positions)
+        triangles = TRIANGLE_COST * training.nodes.graph.edges.undirected.nnz <= RATE * budget / 4
+        self.recipes = Recipes(training.nodes, self._positions, triangles)
         self._frugal, self._describing = training.width > FRUGAL_WIDTH, self._describing_seconds()
         # A sum over neighbours grows with degree, and no link bounds a quantity, so its walks must take means.
         self._unbounded = training.coding.link == "identity"

@@ -45,7 +45,7 @@ FORWARD, BACKWARD = Adjacency(direction="forward"), Adjacency(direction="backwar
 
 
 class Recipes:
-    """What can be made of one graph's columns and edges. `positions` says whether eigenvectors are worth their cost.
+    """What can be made of one graph's columns and edges, if need be without the costly `positions` and `triangles`.
 
     Attributes:
         kinds: The kinds of column that it has.
@@ -56,7 +56,7 @@ class Recipes:
         numbers: A node's numbers and the summaries of its edges. They are apart, so that neither can drown the other.
     """
 
-    def __init__(self, nodes: KnownNodes, positions: bool = True) -> None:
+    def __init__(self, nodes: KnownNodes, positions: bool = True, triangles: bool = True) -> None:
         self.kinds, self.relations = list(columns_by_kind(nodes)), relations_of(nodes.graph.edges)
         self.walks = bool(self.relations) and not nodes.graph.past
         self.components = component_count(nodes.size)
@@ -65,7 +65,7 @@ class Recipes:
         self.bags = [Bag(kind) for kind in SPARSE_KINDS if kind in self.kinds]
         self.position, self.centrality = Position(self.components // 2), Centrality(self.relations)
         self._apart = self.relations[1:] or self.relations
-        self._nodes, self._positions = nodes, positions and self.walks
+        self._nodes, self._positions, self._triangles = nodes, positions and self.walks, triangles
 
     def narrow(self, own: bool = False) -> list[Descriptor]:
         """Descriptors whose columns each mean something alone. With `own`, only those that read no neighbour."""
@@ -138,10 +138,14 @@ class Recipes:
         nodes = self._nodes
         if nodes.graph.edges.undirected.nnz <= FREE_TRIANGLE_ENTRIES:
             return True
+        if not self._triangles:
+            return False
         rows = nodes.order[nodes.labels[:, -1].numpy(force=True)[nodes.order] > 0][:SAMPLE]
         counts, targets = Triangles().of_few(nodes, rows), nodes.labels[nodes.placement.tensor(rows), :-1]
-        products = (counts - counts.mean())[:, None] * targets.numpy(force=True)
-        return bool((abs(products.sum(0)) > SURE * np.linalg.norm(products, axis=0)).any())
+        counts, values = (counts - counts.mean())[:, None], targets.numpy(force=True)
+        # Rare triangles make the first estimate of the error too small, and rare classes the second.
+        errors = np.maximum(np.linalg.norm(counts * values, axis=0), np.linalg.norm(counts) * values.std(0))
+        return bool((abs((counts * values).sum(0)) > SURE * errors).any())
 
     def _on_columns(self) -> list[Kernel]:
         kernels = [*map(linear, self.bags), *(kernel(wide) for wide in self.wide for kernel in (linear, matern))]

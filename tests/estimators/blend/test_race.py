@@ -68,3 +68,10 @@ def test_costly_triangles_are_counted_only_if_they_go_with_the_labels(are_tellin
     rings = np.arange(0, 600, 2).reshape(3, -1) if are_telling else np.arange(300).reshape(-1, 3).T
     problem = problem_of(np.hstack([pairs, [rings.ravel(), np.roll(rings, 1, 0).ravel()]]), labels)
     assert (Triangles() in recipes.Recipes(TrainingSet(problem.train, problem.task).nodes).narrow()) == are_telling
+
+
+def test_a_few_triangles_that_miss_one_class_by_chance_are_no_evidence(monkeypatch):
+    monkeypatch.setattr(recipes, "FREE_TRIANGLE_ENTRIES", 0)
+    rings = 11 * np.arange(7) + np.arange(3)[:, None]  # None has the tenth class.
+    problem = problem_of([rings.ravel(), np.roll(rings, 1, 0).ravel()], np.arange(2000) % 10)
+    assert Triangles() not in recipes.Recipes(TrainingSet(problem.train, problem.task).nodes).narrow()
