@@ -38,6 +38,8 @@ HOPS = (1, 2, 4, 8)
 RIDGES = np.logspace(-3, 2, 6)
 # A weighting must remove this share of the error, since the blend finds a smaller gain in the summaries by itself.
 LEAST_GAIN = 0.02
+# Summaries must lower the error by so many standard errors. Those of pure noise lower it by about one.
+SUMMARIES_SURE = 2
 # Directions are advised only if they remove this share of the error, by so many standard errors. On more edges than
 # this they are not tried, since advice is not worth seconds.
 ADVISED_GAIN, SURE, MOST_ADVISED_EDGES = 0.05, 3, 1 << 22
@@ -62,7 +64,7 @@ def with_chosen_edges(problem: Problem) -> Problem:
     given = judge.errors(problem.graph)
     chosen = _best_weighting(source, judge, given, names)
     # The summaries go or stay together, since a column may matter only beside another.
-    if may_drop and _evidence(judge.errors(problem.graph, summaries=False), given) < 1:
+    if may_drop and _evidence(judge.errors(problem.graph, summaries=False), given) < SUMMARIES_SURE:
         line = "The edges' other columns are left out, as they do not predict held-out labels; --keep overrides this."
         chosen = replace(chosen.without_summaries(), summary=[*chosen.summary, line])
     if chosen is source:
@@ -131,6 +133,13 @@ def _evidence(before: np.ndarray, after: np.ndarray) -> float:
     return float(gains.mean() * math.sqrt(len(gains) - 1) / (gains.std() + 1e-6))
 
 
+def _by_degree(graph: Graph, relation: Adjacency) -> np.ndarray:
+    """[n, 6]: functions of the degree, and their means over neighbours. Summaries of mere noise would tell these."""
+    degrees = relation.degrees(graph.edges)
+    own = graph.placement.tensor(np.column_stack([np.log(degrees), degrees**-0.5, degrees**-2.0]))
+    return torch.cat([own, graph.adjacency(relation.mean).multiply(own)], 1).double().numpy()
+
+
 class _QuickModel:
     """Ŷ = Σ θₖ · Ŷₖ with θ ≥ 0, where each Ŷₖ is a ridge regression, by leave-one-out, on one block of descriptors.
 
@@ -158,7 +167,7 @@ class _QuickModel:
     ) -> np.ndarray:
         """Each label's squared error [m], from each relation of this `graph` and from any further `blocks` [m, d]."""
         relations = relations_of(graph.edges)
-        degrees = np.log(np.column_stack([each.degrees(graph.edges)[self.rows] for each in relations]))
+        degrees = np.column_stack([_by_degree(graph, each)[self.rows] for each in relations])
         near = [labels for each in relations for labels in self._near_labels(graph, each)]
         columns = [x for is_summary, x in self.columns if summaries or not is_summary]
         means = [graph.adjacency(each.mean).multiply(x) for each in relations for x in columns]
