@@ -23,6 +23,8 @@ from lightning_gdyn.settings import Value
 
 # A batch holds about so many tokens, on a CPU and on a GPU. Texts are sorted into batches so many at a time.
 CPU_TOKENS, GPU_TOKENS, SORTED_TEXTS = 1 << 10, 1 << 15, 1 << 14
+# How long the hub may take to show that it can be reached.
+HUB_SECONDS = 15
 # Saved models hold the start of this sentence's vector, so it must never change.
 PROBE, PROBE_LENGTH = "Which model reads these 7 Words?", 16
 
@@ -83,9 +85,9 @@ def _load(name: str, modified: int) -> tuple[Any, str]:
         from sentence_transformers import SentenceTransformer  # It is an extra, and slow to import.
     except ImportError as error:
         raise GdynError("--text_model needs an extra. In the project's folder, run: pip install '.[text]'") from error
-    is_local = Path(name).is_dir() or not _hub_answers(name)
     try:
         with logging_from(logging.ERROR, "sentence_transformers"), logging_from(logging.ERROR, "huggingface_hub"):
+            is_local = Path(name).is_dir() or not _hub_answers(name)
             network = SentenceTransformer(
                 name, device=str(choose_device()), trust_remote_code=False, local_files_only=is_local
             )
@@ -104,10 +106,13 @@ def _load(name: str, modified: int) -> tuple[Any, str]:
 
 def _hub_answers(name: str) -> bool:
     """Asked once, since without a network a download would retry for minutes."""
-    from huggingface_hub import HfApi
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+    from huggingface_hub.errors import HfHubHTTPError
 
     try:
-        HfApi().file_exists(name, "config.json")
+        get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=HUB_SECONDS)
+    except HfHubHTTPError:
+        return True  # Loading will say what is wrong with the name.
     except Exception:  # The client's errors differ between its versions.
         return False
     return True

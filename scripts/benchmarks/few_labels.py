@@ -220,15 +220,14 @@ def names(args: argparse.Namespace) -> None:
 def reading(args: argparse.Namespace) -> None:
     """Texts a second, with an empty cache. A peer's least cosine with our vectors is checked first."""
     network = TextModel(MODEL).network
+    forms = {"ONNX": onnx_encoder(network, "model.onnx"), "8-bit ONNX": onnx_encoder(network, "model_quantized.onnx")}
     for number, (name, count) in enumerate({"paper-titles": 1024, "paper-abstracts": 128}.items()):
         texts = Task(Path(os.environ["GDYN_DATA"], "text", name)).nodes.iloc[:, 1].dropna().unique()[:count].tolist()
         with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, XDG_CACHE_HOME=empty):
             ours, seconds = timed(TextModel(MODEL).encode, texts)
             row = {"ours": count / seconds, "again": count / timed(TextModel(MODEL).encode, texts)[1]}
         peers = {f"encode, {size}": partial(network.encode, batch_size=size) for size in (1, 4, 16, 32, 64)}
-        for title, file in {"ONNX": "model.onnx", "8-bit ONNX": "model_quantized.onnx"}.items():
-            peers[title] = onnx_encoder(network, file)
-        for title, encode in peers.items():
+        for title, encode in (peers | forms).items():
             vectors, seconds = timed(encode, texts)
             assert (vectors * ours).sum(1).min() > 0.9, title
             row[title] = count / seconds

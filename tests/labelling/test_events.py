@@ -14,7 +14,7 @@ from lightning_gdyn import label, load
 from lightning_gdyn.errors import GdynError
 from lightning_gdyn.features import Centrality, NeighborLabels, NeighborMeans, NormalScores, TwoHopLabels
 from lightning_gdyn.graph import Adjacency, KnownNodes
-from lightning_gdyn.labelling.edge_choices import gain_from_directions, with_chosen_edges
+from lightning_gdyn.labelling.edge_choices import _QuickModel, gain_from_directions, with_chosen_edges
 from lightning_gdyn.sources import Tables
 
 SIZE, LABELLED = 400, 160
@@ -65,15 +65,10 @@ def test_held_out_labels_choose_the_weighting():
     assert chosen(cases["inverse"], weighting="given").encoder.weighting == "given"
 
 
-def test_a_weighting_is_judged_on_each_relation_apart():
-    """Among all edges, the sums would drown the logins."""
+def test_the_quick_model_hears_a_small_relation_beside_a_large_one():
     rng = np.random.default_rng(0)
-    paid = payments(rng, 0, 12 * SIZE)
-    paid["amount"] = np.where((TRUTH[paid["source"]] == TRUTH[paid["target"]]) & (rng.random(len(paid)) < 0.1), 9.0, 1)
-    logins = pd.DataFrame(
-        {"account": range(SIZE), "device": [f"d{each}" for each in 2 * rng.integers(60, size=SIZE) + TRUTH]}
-    )
-    assert chosen({"payments": paid, "logins": logins}).encoder.weighting == "sum:amount"
+    problem = Tables({"friends": payments(rng, 1, 2 * SIZE), "noise": payments(rng, 0, 30 * SIZE)}, ACCOUNTS).problem
+    assert _QuickModel(problem).errors(problem.graph).mean() < 0.3
 
 
 def test_prices_that_repeat_can_be_summed():
