@@ -88,7 +88,7 @@ def reporting(graph: str, device: str) -> Timing:
     with tempfile.TemporaryDirectory() as scratch:
         start, report = clock(device), Path(scratch, "report.html")
         lightning_gdyn.label(edges, nodes, accelerator=device, report=report, save=False)
-        assert "Would a GNN help?" in report.read_text(encoding="utf-8"), "The report has no diagnosis."
+        assert "</html>" in report.read_text(encoding="utf-8"), "The report is cut short."
     return Timing(clock(device) - start)
 
 

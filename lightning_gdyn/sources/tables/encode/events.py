@@ -101,7 +101,7 @@ class Events:
         amounts = {name: self.numbers[name] for name in names if name != table.edge_time}
         amounts |= {} if self.weights is None else {str(table.weight): self.weights}
         units = {
-            name: float(np.median(values[values > 0]))
+            name: float(np.median(values[values > 0], overwrite_input=True))
             for name, values in amounts.items()
             if (values > 0).any() and not (values < 0).any()
         }

@@ -95,31 +95,43 @@ def summarised(
     With `until`, a time for all nodes or for each, only the rows before it count, and their times become ages.
     """
     found, until = [], None if until is None else np.broadcast_to(until, size)
-    for (place, ends, column), group in groupby(summaries, lambda each: (each.table, each.ends, each.column)):
-        events, wanted = tables[place], [(each.statistic, each.category) for each in group]
-        nodes, columns = events.pairs[ends].ravel().astype(np.intp), {}
+    for (place, ends), of_ends in groupby(summaries, lambda each: (each.table, each.ends)):
+        events = tables[place]
+        nodes = _end_to_end([events.pairs[end] for end in ends]).astype(np.intp)
         kept = slice(None) if until is None else np.tile(events.times, len(ends)) < until[nodes]
         nodes = nodes[kept]
-        if column is None:
-            columns = _of_rows(nodes, events.pairs[::-1][ends].ravel()[kept], size)
-        if column in events.numbers:
-            numbers, is_age = np.tile(events.numbers[column], len(ends))[kept], column == events.table.edge_time
-            columns |= _of_numbers(nodes, until[nodes] - numbers if is_age and until is not None else numbers, size)
-        if values := events.categories.get(str(column)):
-            codes = np.tile(values.by_node[:, 0], len(ends))[kept]
-            columns |= _of_categories(nodes, codes, values.names, [name for _, name in wanted if name], size)
-        found += [columns[key] if key in columns else np.full(size, np.nan) for key in wanted]
+        for column, group in groupby(of_ends, lambda each: each.column):
+            wanted, columns = [(each.statistic, each.category) for each in group], {}
+            if column is None:
+                columns = _of_rows(nodes, _end_to_end([events.pairs[1 - end] for end in ends])[kept], size)
+            if column in events.numbers:
+                numbers = _end_to_end([events.numbers[column]] * len(ends))[kept]
+                if until is not None and column == events.table.edge_time:
+                    numbers = until[nodes] - numbers
+                columns |= _of_numbers(nodes, numbers, size)
+            if values := events.categories.get(str(column)):
+                codes = _end_to_end([values.by_node[:, 0]] * len(ends))[kept]
+                columns |= _of_categories(nodes, codes, values.names, [name for _, name in wanted if name], size)
+            found += [columns[key] if key in columns else np.full(size, np.nan) for key in wanted]
     return [Values(values[:, None], np.zeros(size, bool)) for values in found]
 
 
 type Columns = dict[tuple[str, str | None], np.ndarray]
 
 
+def _end_to_end(parts: list[np.ndarray]) -> np.ndarray:
+    """An only part is not copied."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 def _of_rows(nodes: np.ndarray, partners: np.ndarray, size: int) -> Columns:
-    pairs, repeats = np.unique(nodes * size + partners, return_counts=True)
-    counts, distinct = (np.bincount(each, minlength=size) for each in (nodes, pairs // size))
-    most = np.zeros(size, repeats.dtype)
-    np.maximum.at(most, pairs // size, repeats)
+    pairs = nodes * size
+    pairs += partners
+    pairs.sort()
+    repeated, repeats = np.unique(pairs[1:][pairs[1:] == pairs[:-1]], return_counts=True)
+    counts = np.bincount(nodes, minlength=size)
+    distinct, most = counts - np.bincount(repeated // size, repeats, size), counts.clip(max=1)
+    np.maximum.at(most, repeated // size, repeats + 1)
     columns = counts, counts / distinct.clip(min=1), most
     return {(name, None): column.astype(float) for name, column in zip(OF_ROWS, columns, strict=True)}
 
@@ -132,8 +144,9 @@ def _of_numbers(nodes: np.ndarray, values: np.ndarray, size: int) -> Columns:
     np.minimum.at(least, nodes, values)
     np.maximum.at(greatest, nodes, values)
     least[counts == 0] = greatest[counts == 0] = np.nan
-    above = values - least[nodes]
-    first, second = (np.bincount(nodes, each, size) / np.where(counts, counts, np.nan) for each in (above, above**2))
+    above, divisors = least[nodes], np.where(counts, counts, np.nan)
+    first = np.bincount(nodes, np.subtract(values, above, out=above), size) / divisors
+    second = np.bincount(nodes, np.square(above, out=above), size) / divisors
     columns = least + first, least, greatest, np.sqrt((second - first**2).clip(min=0))
     named = dict(zip(OF_NUMBERS, columns, strict=True), sum=np.nan_to_num(columns[0] * counts))
     return {(name, None): column for name, column in named.items()}

@@ -139,5 +139,5 @@ def _column(values: pd.Series) -> Column:
     if _plain(column.type) == pa.string():
         return blanked(column.cast(pa.string()))
     if pa.types.is_floating(column.type):
-        return pa.chunked_array([pa.array(column.to_numpy().astype(np.float64), from_pandas=True)])
+        return pa.chunked_array([pa.array(column.to_numpy().astype(np.float64, copy=False), from_pandas=True)])
     return column
