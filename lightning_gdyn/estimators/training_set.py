@@ -126,12 +126,19 @@ class TrainingSet:
         return other
 
     def sampled(self, count: int) -> tuple[TrainingSet, np.ndarray]:
-        """About `count` of the labels, in whole groups, and their places.
+        """About `count` of the labels, and their places.
 
+        They are whole groups, or else are taken from each class in turn, up to a quarter, so that a rare one counts.
         Their nodes are described by the other labels alone, so one pass over the graph serves all their folds.
         """
-        folds, is_taken = self.folds, np.arange(len(self)) < count
-        if folds.groups is not None:
+        folds = self.folds
+        if folds.groups is None:
+            classes = self.labels.numpy(force=True) if self.labels.ndim == 1 else np.zeros(len(self), int)
+            sizes = np.bincount(classes)
+            ranks = np.argsort(np.argsort(classes, kind="stable")) - (sizes.cumsum() - sizes)[classes]
+            turns = np.where(4 * ranks < sizes[classes], ranks, len(self))
+            is_taken = np.argsort(np.argsort(turns, kind="stable")) < count
+        else:
             firsts = np.unique(folds.groups, return_index=True)[1][folds.groups]
             is_taken = firsts <= np.sort(firsts)[count]
         is_other = ~is_taken if folds.together is None else ~(is_taken | folds.together)

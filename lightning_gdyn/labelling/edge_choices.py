@@ -143,7 +143,7 @@ def _by_degree(graph: Graph, relation: Adjacency) -> np.ndarray:
 class _QuickModel:
     """Ŷ = Σ θₖ · Ŷₖ with θ ≥ 0, where each Ŷₖ is a ridge regression, by leave-one-out, on one block of descriptors.
 
-    The blocks are a node's columns, their means over its neighbours, its degree, and the mean label at each of `HOPS`.
+    The blocks are a node's columns, their means over its neighbours, its degrees, and the mean label at each of `HOPS`.
     Those labels come from the other folds, and are also taken as they are.
     """
 

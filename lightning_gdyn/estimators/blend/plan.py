@@ -155,7 +155,7 @@ class Plan:
         return member
 
     def _enter(self, options: Sequence[Member], share: float, describes: bool = True) -> None:
-        """Enter trees or a sum of kernels for the race, or else add them."""
+        """Enter trees or a sum of kernels for the race, or else add them within their `share` of the budget."""
         if not (self.races and options):
             self.add(options, share)
             return
@@ -164,7 +164,7 @@ class Plan:
         if isinstance(small, KernelRidge):
             options = [*options, *(small.with_settings(landmarks=count) for count in RACED_LANDMARKS)]
             tiny = tiny.with_settings(landmarks=RACED_LANDMARKS[-1])
-        self.entrants.append(Entrant(options, (small, tiny), share, self._describing * describes))
+        self.entrants.append(Entrant(options, (small, tiny), self._describing * describes))
 
     def _describing_seconds(self) -> float:
         """The time for all the descriptors, which members share."""

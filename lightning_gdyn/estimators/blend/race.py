@@ -23,10 +23,14 @@ from lightning_gdyn.estimators.training_set import TrainingSet
 
 # Members race where there are so many nodes and labels, on a quarter of the labels and at most so many.
 RACED_NODES, RACED_LABELS, HEAT_LABELS = 1 << 16, 1 << 13, 1 << 12
+# The least share of the labels that must be held out, and shown.
+LEAST_SIDE = 1 / 16
 # A member must remove this share of the held-out loss, and so much more if it were to take the whole budget.
 LEAST_GAIN, BUDGET_GAIN = 0.005, 0.2
 # Each per cent of the loss that a member removed by growing earns it so many per cent of the budget to grow further.
 GROWTH_PAY = 1.5
+# A member whose largest size takes only the first share of the budget gets it. None grows past the second.
+CHEAP_SHARE, MOST_SHARE = 0.1, 0.4
 
 
 @dataclass
@@ -36,18 +40,19 @@ class Entrant:
     Attributes:
         sizes: It at ever smaller sizes.
         heats: It at a small size and at a tiny one, to be tried on the sample.
-        share: The most of the budget that it may take, unless even the smallest size needs more.
         describing: The seconds that the descriptors of the neighbours take, if it reads them. Entrants share those.
     """
 
     sizes: Sequence[Member]
     heats: tuple[Member, Member]
-    share: float
     describing: float
 
 
 def is_worth_a_race(training: TrainingSet) -> bool:
-    return training.nodes.size >= RACED_NODES and len(training) >= RACED_LABELS
+    """Where only some labels are held out, a sample must get enough of those and of the others."""
+    folds = training.folds
+    is_balanced = folds.is_complete or abs(len(folds.held) / len(training) - 0.5) <= 0.5 - LEAST_SIDE
+    return training.nodes.size >= RACED_NODES and len(training) >= RACED_LABELS and is_balanced
 
 
 class Race:
@@ -86,7 +91,8 @@ class Race:
                 self.field, self.left, loss = self.field + trials, self.left - seconds, lower
         for growth, entrant in sorted(kept, key=lambda pair: -pair[0]):
             least = self._seconds(entrant.sizes[-1])
-            most = min(least + min(self.left, GROWTH_PAY * growth * self.budget), entrant.share * self.budget)
+            earned = 1.0 if self._seconds(entrant.sizes[0]) <= CHEAP_SHARE * self.budget else GROWTH_PAY * growth
+            most = min(least + min(self.left, earned * self.budget), MOST_SHARE * self.budget)
             member = next((each for each in entrant.sizes if self._seconds(each) <= most), entrant.sizes[-1])
             self.left -= self._seconds(member) - least
             yield member

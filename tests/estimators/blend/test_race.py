@@ -75,3 +75,15 @@ def test_a_few_triangles_that_miss_one_class_by_chance_are_no_evidence(monkeypat
     rings = 11 * np.arange(7) + np.arange(3)[:, None]  # None has the tenth class.
     problem = problem_of([rings.ravel(), np.roll(rings, 1, 0).ravel()], np.arange(2000) % 10)
     assert Triangles() not in recipes.Recipes(TrainingSet(problem.train, problem.task).nodes).narrow()
+
+
+def test_a_sample_takes_a_quarter_of_a_rare_class():
+    problem = problem_of([], 1 * (np.arange(4000) % 50 == 0))
+    assert np.bincount(TrainingSet(problem.train, problem.task).sampled(100)[0].labels).tolist() == [90, 10]
+
+
+def test_too_few_held_out_labels_for_a_sample_are_not_raced():
+    pairs, labels, features = communities(1200)
+    fitted = KernelBlend(["RP", "LP"]).fit(problem_of(both_ways(pairs), labels, features), np.arange(2))
+    assert fitted.held_out.nodes.tolist() == [0, 1]
+    assert {"all kernels", "own columns", "neighbours' labels"} <= families(fitted)
