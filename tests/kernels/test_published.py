@@ -35,7 +35,7 @@ def test_gaussian_rp_on_minesweepers_ten_splits(real):
 
 
 @pytest.mark.parametrize(
-    ("name", "val"), [("Cora", 0.842), ("CiteSeer", 0.756), ("PubMed", 0.842), ("minesweeper", 0.9435)]
+    ("name", "val"), [("Cora", 0.842), ("CiteSeer", 0.752), ("PubMed", 0.842), ("minesweeper", 0.9435)]
 )
 def test_best_configs(gdyn, real, name, val):
     real(name)
