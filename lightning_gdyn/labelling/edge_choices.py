@@ -112,12 +112,11 @@ def gain_from_directions(problem: Problem) -> float:
     source = problem.source
     if not (isinstance(source, TableSource) and (encoder := _open_to_choice(source))) or encoder.options.directed:
         return 0.0
+    # An export of an undirected graph may list each edge from the lower id, or both ways.
+    if any(all(order(*each.pairs).all() for each in source.events) for order in (np.less_equal, np.greater_equal)):
+        return 0.0
     graph = source.with_edges(encoder.weighting, directed=True).graph.in_unit()
-    # An export of an undirected graph may list each edge both ways, or always from the lower id.
-    is_sorted = any(
-        all(order(*each.pairs).all() for each in source.events) for order in (np.less_equal, np.greater_equal)
-    )
-    if is_sorted or graph.edges.incoming.nnz == graph.edges.undirected.nnz:
+    if graph.edges.incoming.nnz == graph.edges.undirected.nnz:
         return 0.0
     judge = _QuickModel(problem)
     values = summarised(summaries_of(source.events, directed=True), source.events, graph.num_nodes)

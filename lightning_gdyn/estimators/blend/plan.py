@@ -55,7 +55,7 @@ class Plan:
     Attributes:
         members: Those that fit within the budget, with their choices not yet made.
         entrants: In a plan that `races`, the costly members. The budget that is left goes to the best of them.
-        left_out: The names of those that do not.
+        left_out: The names of those that do not fit within the budget.
         failed: The names of those that cannot run here, each with the reason.
         seconds: About how long the members will take on one core.
     """
