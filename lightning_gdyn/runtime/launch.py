@@ -8,6 +8,7 @@ import pickle
 import socket
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -56,12 +57,10 @@ def on_devices[T](job: Job[T], accelerator: str, devices: int) -> T:
         others, place = [stack.enter_context(worker(threads)) for _ in range(1, devices)], Path(folder, "meeting")
         # Nothing interrupts the meeting, so it begins once all are known to have started.
         started = [each.submit(_check, packed) for each in others]
-        with _ended_by(started):
-            for each in started:
-                each.result()
+        unless_one_fails(started, lambda: [each.result() for each in started])
         running = [each.submit(_work, packed, device, place, rank, devices) for rank, each in enumerate(others, 1)]
-        with _ended_by(running), _meeting(place, 0, devices):
-            return _run(job, device, 0)
+        unless_one_fails(running, lambda: stack.enter_context(_meeting(place, 0, devices)))
+        return unless_one_fails(running, lambda: _run(job, device, 0))
 
 
 def _among_started[T](job: Job[T], device: torch.device, devices: int) -> T:
@@ -113,9 +112,11 @@ def _meeting(place: Path, rank: int, size: int) -> Iterator[None]:
         dist.destroy_process_group()
 
 
-@contextmanager
-def _ended_by(others: list[Future]) -> Iterator[None]:
-    """Interrupt the block as soon as one of the `others` fails, and raise that one's error."""
+def unless_one_fails[T](others: list[Future], work: Callable[[], T]) -> T:
+    """What `work` returns. As soon as one of the `others` fails, it is interrupted and that one's error is raised.
+
+    This is no context manager, since the interrupt could then arrive in `__exit__`, where nothing catches it.
+    """
     lock, failures = threading.Lock(), list[BaseException]()
     is_watching = threading.current_thread() is threading.main_thread()
 
@@ -130,10 +131,11 @@ def _ended_by(others: list[Future]) -> Iterator[None]:
         try:
             for each in others:
                 each.add_done_callback(note)
-            yield
+            return work()
         finally:
             with lock:
                 is_watching = False
+            time.sleep(0)  # An interrupt that is on its way arrives here at the latest.
     except (KeyboardInterrupt, GdynError, BrokenExecutor) as error:
         if not failures and not isinstance(error, BrokenExecutor):
             raise

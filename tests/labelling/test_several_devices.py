@@ -5,7 +5,8 @@ import signal
 import sys
 import threading
 import time
-from functools import partial
+from concurrent.futures import Future
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from lightning_gdyn import AdjacencyPower, GdynError, label, load
 from lightning_gdyn.estimators import ResidualPropagation
 from lightning_gdyn.estimators.blend.sharing import shares
 from lightning_gdyn.estimators.members import LabelSpreading, StoppedRP
+from lightning_gdyn.runtime.launch import unless_one_fails
 from tests.labelling.graphs import FILES, of_kind, save, without
 from tests.processes import finish, torchrun
 
@@ -43,6 +45,14 @@ class Watched(LabelSpreading):
         while act == "goes on":
             time.sleep(0.01)
         yield from super().cross_validate(training)
+
+
+@pytest.fixture
+def ctrl_c():
+    """A shell starts a job in the background with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def processes():
@@ -106,16 +116,34 @@ def test_torchrun_needs_no_flag_and_one_process_speaks_and_writes(gdyn):
         ("is interrupted/goes on", KeyboardInterrupt, None),
     ],
 )
-def test_when_one_process_ends_both_do(acts, error, message, forked_workers, request):
-    # A shell starts a job in the background with Ctrl-C ignored.
-    request.addfinalizer(
-        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
-    )
+def test_when_one_process_ends_both_do(acts, error, message, forked_workers, ctrl_c):
     with pytest.raises(error, match=message):
         label(*of_kind("binary", 60), label="label", members=[Watched(acts), Watched(acts)], devices=2)
     assert [pid for pid in processes() if psutil.pid_exists(pid)] == [os.getpid()]
     assert not torch.distributed.is_initialized()
     assert not list(Path().glob("runs/*"))
+
+
+@pytest.mark.parametrize("moment", range(1, 12))
+def test_another_processs_failure_never_shows_as_ctrl_c_whenever_it_comes(moment, ctrl_c):
+    other, events = Future(), count(1)
+    failing = threading.Thread(target=other.set_exception, args=(GdynError("It refuses."),))
+
+    def fail_at_the_moment(*_):
+        if next(events) == moment:
+            failing.start()
+            failing.join(0.01)
+
+    def work():
+        sys.setprofile(fail_at_the_moment)
+        raise GdynError("It refuses.")
+
+    with pytest.raises((GdynError, KeyboardInterrupt)) as raised:  # noqa: PT012
+        try:
+            unless_one_fails([other], work)
+        finally:
+            sys.setprofile(None)
+    assert raised.type is GdynError
 
 
 def test_refusals(refusal, monkeypatch):
