@@ -34,9 +34,13 @@ class Triangles(Descriptor):
         return self.standardized(nodes, nodes.placement.tensor(_log_counts(links, closing)[:, None]), least_scale=0.3)
 
     def of_few(self, known: KnownNodes, rows: np.ndarray) -> np.ndarray:
-        """log(1 + tᵢ) at some `rows`, for no more than they cost and O(edges)."""
-        links, closing = self._among_known(known)
-        return _log_counts(links[rows], closing)
+        """log(1 + tᵢ) at some `rows`, for no more than their neighbours' edges cost."""
+        links = known.graph.edges.undirected.astype(bool, copy=False)
+        own = links[rows]
+        small = np.flatnonzero(
+            np.bincount(own.indices, minlength=known.size) * (np.diff(links.indptr) <= self.most_degree)
+        )
+        return _log_counts(own[:, small], links[small][:, small].astype(np.int32))
 
     def _among_known(self, nodes: Nodes) -> tuple[csr_array, csr_array]:
         """W and H. The degrees and H are recorded."""

@@ -99,9 +99,14 @@ class Edges:
         """A mask [n] of the nodes that have a path, in any direction, to one of `nodes`."""
         from scipy.sparse.csgraph import connected_components  # Slow to import, and most fits do without.
 
+        links, is_near = self.undirected.astype(bool, copy=False), np.zeros(self.num_nodes, bool)
+        is_near[nodes] = True
+        is_near |= links @ is_near  # This leaves few to search among, unless the `nodes` are few.
+        rows = links[others := np.flatnonzero(~is_near)]
         # On a symmetric matrix the strong components are the weak ones, and need no transpose.
-        count, components = connected_components(self.undirected, connection="strong")
-        return (np.bincount(components[nodes], minlength=count) > 0)[components]
+        count, components = connected_components(rows[:, others], connection="strong")
+        is_near[others] = (np.bincount(components[rows @ is_near], minlength=count) > 0)[components]
+        return is_near
 
     def listed(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         """The pairs, weights and types that `from_pairs` would make these edges from."""

@@ -90,7 +90,7 @@ class Growth:
         weights, types = (None if column is None else np.tile(column, 2)[kept] for column in columns)
 
         def view() -> View:
-            order = np.r_[known, np.setdiff1d(np.arange(graph.num_nodes), known)]
+            order = np.r_[known, np.setdiff1d(np.arange(graph.num_nodes), known, assume_unique=True)]
             features = graph.host_features()[order] if graph.has_features else None
             return View(_grown(graph, ids, graph.edges.among(order), features), np.argsort(order)[new])
 
@@ -136,7 +136,7 @@ def changed_nodes(graph: Graph, known_graph: Graph) -> tuple[np.ndarray, np.ndar
     """The places in `graph` of the nodes of `known_graph`, and of those that are new or have other known neighbours."""
     known = graph.positions(known_graph.ids)
     now, then = (np.diff(edges.undirected.indptr) for edges in (graph.edges.among(known), known_graph.edges))
-    return known, np.setdiff1d(np.arange(graph.num_nodes), known[now == then])
+    return known, np.setdiff1d(np.arange(graph.num_nodes), known[now == then], assume_unique=True)
 
 
 def differing_nodes(graph: Graph, earlier: Graph, places: np.ndarray) -> np.ndarray:

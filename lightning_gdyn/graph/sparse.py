@@ -23,7 +23,7 @@ from lightning_gdyn.runtime.tracing import is_traced, outside_transforms
 BAG_BLOCK_ROWS = 8192
 # A narrow product is bound by the mispredicted branch at the end of each row. So a matrix that has taken this many
 # gets a copy in which rows of equal length follow each other, unless it has more than so many entries.
-SORT_AFTER_PRODUCTS, SORT_MAX_COLUMNS, SORT_MAX_ENTRIES = 12, 16, 1 << 25
+SORT_AFTER_PRODUCTS, SORT_MAX_COLUMNS, SORT_MAX_ENTRIES = 12, 16, 1 << 24
 
 
 def differentiable_product(matrix: Operator, x: Tensor) -> Tensor:

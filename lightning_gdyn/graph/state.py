@@ -58,7 +58,9 @@ def _snapshot(state: State) -> Snapshot:
 def _edges_state(edges: Edges) -> State:
     """Edges that go both ways are held once."""
     links = edges.incoming
-    is_symmetric = links.nnz == edges.undirected.nnz and not (links != edges.undirected).nnz
+    is_symmetric = links is edges.undirected or (
+        links.nnz == edges.undirected.nnz and not (links != edges.undirected).nnz
+    )
     return {
         "links": _matrix_state(csr_array(triu(links, format="csr")) if is_symmetric else links),
         "symmetric": is_symmetric,

@@ -10,6 +10,7 @@ from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.graph import Features
 from lightning_gdyn.graph.operators import CALL_COST, Chain, Dense, Operator
 from lightning_gdyn.runtime.memory import tile_entries
+from lightning_gdyn.runtime.tall import product
 
 Similarity = Callable[[Tensor, Tensor, Tensor], Tensor]
 # So many pairs are compared at a time: what a CPU's cache holds, or what keeps a GPU busy.
@@ -33,7 +34,7 @@ class Pairs(Operator):
         # Small results that were kept one by one between the tiles would stop the heap from reusing those.
         result, step, squares = x.new_empty(len(self), x.shape[1]), tile_rows(len(x), x), self.right.square().sum(1)
         for left, part in zip(self.left.split(step), result.split(step), strict=True):
-            torch.mm(self._entries(left, self.right, squares), x, out=part)
+            part.copy_(product(self._entries(left, self.right, squares), x))
         return result
 
     def block(self, rows: Tensor, columns: Tensor, like: Tensor) -> Tensor:
@@ -54,7 +55,7 @@ class Pairs(Operator):
         return Pairs(self.similarity, self.right, self.left)
 
     def _entries(self, left: Tensor, right: Tensor, right_squares: Tensor) -> Tensor:
-        return self.similarity(left @ right.T, left.square().sum(1, keepdim=True), right_squares)
+        return self.similarity(product(left, right.T), left.square().sum(1, keepdim=True), right_squares)
 
 
 class InnerProducts(Chain):
@@ -66,7 +67,7 @@ class InnerProducts(Chain):
 
     def block(self, rows: Tensor, columns: Tensor, like: Tensor) -> Tensor:
         if isinstance(self.left, Tensor) and isinstance(self.right, Tensor):
-            return self.left.index_select(0, rows) @ self.right.index_select(0, columns).T
+            return product(self.left.index_select(0, rows), self.right.index_select(0, columns).T)
         assert isinstance(self.left, SparseMatrix)
         assert isinstance(self.right, SparseMatrix)
         left, right = self.left.host[rows.numpy(force=True)], self.right.host[columns.numpy(force=True)]

@@ -66,9 +66,8 @@ def label_graph(
     is_afresh = not earlier or why_afresh(earlier, setup.problem)
     problem = (with_chosen_edges(setup.problem) if is_afresh else setup.problem).to(Placement(device))
     log.info(device_sentence(device, processes.size))
-    rest = np.setdiff1d(
-        np.flatnonzero(source.of_same_kind(given.nodes)), np.intersect1d(given.nodes, problem.split.train)
-    )
+    fitted_on = given.nodes[np.isin(given.nodes, problem.split.train)]
+    rest = np.setdiff1d(np.flatnonzero(source.of_same_kind(given.nodes)), fitted_on, assume_unique=True)
     with isolated(settings.seed):
         # Known positives lie close together, but so do the unknown ones, which are too few in the rest to show it.
         compared = rest[:0] if setup.calibration is Ranking else rest
@@ -85,7 +84,7 @@ def label_graph(
         advise_on_directions(setup.problem)
     found = _representation(setup, fitted, held_out, rest, setup.audited)
     labelling = Labelling.of(fitted, tables, given, held_out, _calibration(setup, found, settings))
-    rest = np.setdiff1d(rest, given.nodes)
+    rest = np.setdiff1d(rest, given.nodes, assume_unique=True)
     # Test nodes have their copies among the training nodes too, and an audit is known to be random.
     test = problem.split.test[: None if fitted.groups is None and setup.audited is None else 0]
     if len(test):

@@ -211,7 +211,7 @@ class Labelling:
     @cached_property
     def unlabelled(self) -> np.ndarray:
         """Those of them that have no label, ascending."""
-        return np.setdiff1d(np.flatnonzero(self.predicted), self.given.nodes)
+        return np.setdiff1d(np.flatnonzero(self.predicted), self.given.nodes, assume_unique=True)
 
     @property
     def _record(self) -> State:

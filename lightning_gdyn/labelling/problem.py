@@ -55,7 +55,7 @@ def set_up(tables: Tables, source: Source, given: GivenLabels, settings: LabelSe
         f"{' and '.join(methods)} cannot run without node features, and there are none. Try RP or LP.",
     )
     test = np.intersect1d(source.splits[0].test, given.nodes) if source.splits else NOBODY
-    train = np.setdiff1d(given.nodes, test)
+    train = np.setdiff1d(given.nodes, test, assume_unique=True)
     require(len(train), "Every label is on a test node. Label some of the others, or drop the split column.")
     if source.kind != "regression" and len(given.names) == 1:
         return _ranking(tables, source, train, settings)
@@ -82,7 +82,10 @@ def _ranking(tables: Tables, source: Source, positives: np.ndarray, settings: La
     (Elkan and Noto 2008).
     """
     assert source.columns
-    name, others = source.columns[0], np.setdiff1d(np.flatnonzero(source.of_same_kind(positives)), positives)
+    name, others = (
+        source.columns[0],
+        np.setdiff1d(np.flatnonzero(source.of_same_kind(positives)), positives, assume_unique=True),
+    )
     require(len(others), f"Every node is labelled {name!r}, so none is left to rank. Name the labels with --label.")
     require(
         not settings.has_threshold,

@@ -63,6 +63,10 @@ class Comparison:
         """That of the `held` labels, if it is more than chance. Any `ratios` correct the model's scores beforehand."""
         if min(len(held.nodes), len(self.rest)) < FEWEST_NODES:
             return None
+        if len(held.nodes) > SAMPLE and not self.shift(
+            held.at(self.order[held.nodes].argsort()[:SAMPLE]), ratios, finds_ratios
+        ):
+            return None  # The test takes no more than these, and only a shift needs the traits of the others.
         count, nodes = len(held.nodes), np.r_[held.nodes, self.rest]
         rows = np.r_[self.order[held.nodes].argsort()[:SAMPLE], count : len(nodes)]
         is_rest, scores = rows >= count, np.r_[held.scores.numpy(), self.scores].astype(np.float64)

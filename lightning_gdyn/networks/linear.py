@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.graph import Features
 from lightning_gdyn.networks.pruning import apply_masks
-from lightning_gdyn.networks.tall import product, transposed_product
+from lightning_gdyn.runtime.tall import product, transposed_product
 
 # With fewer rows, choosing a routine takes longer than the product.
 TALL_ROWS = 1024

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.kernels.matern import matern
-from lightning_gdyn.propagation.ridge import JITTER, cholesky, inverse, solve
+from lightning_gdyn.propagation.cholesky import cholesky, inverse, solve
+from lightning_gdyn.propagation.ridge import JITTER
+from lightning_gdyn.runtime.tall import product
 
 ITERATIONS = 14
 FIRST_STEP, LONGEST_STEP = 0.4, 0.8
@@ -58,17 +60,17 @@ def most_likely(grams: Tensor, y: Tensor, points: dict[int, Tensor]) -> Hyperpar
         for (number, vectors), stretch in zip(points.items(), stretches, strict=True):
             stretched = vectors * stretch.sqrt()
             squares = stretched.square().sum(1)
-            grams[number], decay = matern(stretched @ stretched.T, squares[:, None], squares)
+            grams[number], decay = matern(product(stretched, stretched.T), squares[:, None], squares)
             decays.append(decay)
         kernel = (weights @ grams.flatten(1)).view(size, size).add_(1)
         kernel.diagonal().add_(noise + JITTER * kernel.diagonal())
         factor = cholesky(kernel)
         alpha = solve(factor, y)
-        slope = inverse(factor).T.addmm_(alpha, alpha.T, beta=-y.shape[1], alpha=1)
+        slope = inverse(factor).addmm_(alpha, alpha.T, beta=-y.shape[1], alpha=1)
         gradients = [units * (grams.flatten(1) @ slope.flatten()), slope.trace()[None]]
         for (number, vectors), stretch, decay in zip(points.items(), stretches, decays, strict=True):
             decay *= slope
-            spread = decay.sum(1) @ vectors.square() - ((decay @ vectors) * vectors).sum(0)
+            spread = decay.sum(1) @ vectors.square() - (product(decay, vectors) * vectors).sum(0)
             gradients.append(-weights[number] * stretch * spread / 2 - RELEVANCE_PRIOR * stretch.log())
         signs = torch.cat(gradients).sign()
         steps = torch.where(signs * last_signs < 0, steps / 2, (steps * 1.2).clamp(max=LONGEST_STEP))

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from lightning_gdyn.graph import Operator
+from lightning_gdyn.propagation.cholesky import cholesky, inverse, inverse_factor, solve
 from lightning_gdyn.runtime.memory import empty
+from lightning_gdyn.runtime.tall import product, transposed_product
 
 # The kernel is computed so many rows at a time.
 CPU_BLOCK_ROWS, GPU_BLOCK_ROWS = 256, 8192
@@ -49,62 +51,41 @@ def precision(kernel: Operator, noise: float, like: Tensor) -> Tensor:
     return inverse(_factor(kernel, noise, torch.arange(len(like), device=like.device), like))
 
 
-def cholesky(matrix: Tensor) -> Tensor:
-    """The upper factor, in place, from the lower triangle; NaN if there is none, so that the host need not wait."""
-    upper, failed = torch.linalg.cholesky_ex(
-        matrix.T, upper=True, out=(matrix.T, matrix.new_empty((), dtype=torch.int32))
-    )
-    upper.diagonal().masked_fill_(failed > 0, torch.nan)
-    return upper
-
-
-def inverse(upper: Tensor) -> Tensor:
-    """(Uᵀ · U)⁻¹. On a GPU, `cholesky_inverse` would make the host wait."""
-    if upper.is_cpu:
-        return torch.cholesky_inverse(upper, upper=True)
-    root = _inverse_factor(upper)
-    return root @ root.T
-
-
-def solve(upper: Tensor, y: Tensor) -> Tensor:
-    """(Uᵀ · U)⁻¹ · y."""
-    return torch.linalg.solve_triangular(upper, torch.linalg.solve_triangular(upper.T, y, upper=False), upper=True)
-
-
 def _exact(kernel: Operator, noise: float, y: Tensor, rows: Tensor, left_out: int) -> tuple[Tensor, Tensor]:
     """The residual of a row that is left out is αᵢ / (K⁻¹)ᵢᵢ. The last rows' need only the corner of the factor."""
     upper, first = _factor(kernel, noise, rows, y), len(rows) - left_out
     alpha = solve(upper, y)
-    return alpha.contiguous(), y[first:] - alpha[first:] / inverse(upper[first:, first:]).diagonal()[:, None]
+    diagonal = inverse_factor(upper[first:, first:]).square_().sum(1, keepdim=True)
+    return alpha.contiguous(), y[first:] - alpha[first:] / diagonal
 
 
 def _on_landmarks(
     kernel: Operator, noise: float, targets: Tensor, rows: Tensor, basis: Tensor, left_out: int
 ) -> tuple[Tensor, Tensor]:
     """Ridge regression on Nyström's features. A row's residual grows by 1 / (1 − its leverage) when it is left out."""
-    whitening, step = _inverse_factor(_factor(kernel, 0, basis, targets)), _block_rows(targets)
+    whitening, step = inverse_factor(_factor(kernel, 0, basis, targets)), _block_rows(targets)
     moments = noise * torch.eye(len(basis), dtype=torch.float64, device=targets.device)
     sums = targets.new_zeros(len(basis), targets.shape[1])
     for block in rows.split(8 * step):
         features = _product(kernel, block, basis, whitening)
-        moments += features.T @ features
-        sums += features.T @ targets[block]
+        moments += transposed_product(features, features)
+        sums += transposed_product(features, targets[block])
     moments.diagonal().mul_(1 + 1e-5)  # More than the rounding of the sums, so that no eigenvalue is negative.
-    root = _inverse_factor(cholesky(moments).to(targets.dtype))
-    whitening, weights = whitening @ root, root.T @ sums
+    root = inverse_factor(cholesky(moments).to(targets.dtype))
+    whitening, weights = product(root.T, whitening.T).T, root.T @ sums
     predictions = targets.new_empty(left_out, targets.shape[1])
     for block, part in zip(rows[len(rows) - left_out :].split(step), predictions.split(step), strict=True):
         features = _product(kernel, block, basis, whitening)
         leverages = features.square().sum(1, keepdim=True).clamp(max=0.999)
-        part.copy_((features @ weights - leverages * targets[block]) / (1 - leverages))
+        part.copy_((product(features, weights) - leverages * targets[block]) / (1 - leverages))
     return whitening @ weights, predictions
 
 
 def _product(kernel: Operator, rows: Tensor, columns: Tensor, x: Tensor) -> Tensor:
     """(1 + S)[rows, columns] · x."""
-    result, step = x.new_empty(len(rows), x.shape[1]), _block_rows(x)
+    result, step, x = empty((len(rows), x.shape[1]), x), _block_rows(x), x.T.contiguous().T
     for block, part in zip(rows.split(step), result.split(step), strict=True) if len(rows) else ():
-        torch.mm(kernel.block(block, columns, x).add_(1), x, out=part)
+        part.copy_(product(kernel.block(block, columns, x).add_(1), x))
     return result
 
 
@@ -116,11 +97,6 @@ def _factor(kernel: Operator, noise: float, rows: Tensor, like: Tensor) -> Tenso
         torch.add(kernel.block(rows[start:stop], rows[:stop], like), 1, out=matrix[start:stop, :stop])
     matrix.diagonal().mul_(1 + JITTER).add_(noise)
     return cholesky(matrix)
-
-
-def _inverse_factor(upper: Tensor) -> Tensor:
-    identity = torch.eye(len(upper), dtype=upper.dtype, device=upper.device)
-    return torch.linalg.solve_triangular(upper, identity, upper=True)
 
 
 def _block_rows(like: Tensor) -> int:

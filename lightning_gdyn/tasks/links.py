@@ -12,10 +12,13 @@ def prior_outputs(link: str, encoded: Tensor, extra: float = 0.5) -> Tensor:
     return chances.log() if link == "softmax" else chances.logit()
 
 
-def losses(link: str, outputs: Tensor, encoded: Tensor) -> tuple[Tensor, Tensor]:
-    """The summed log loss, or half the squared error, over the known labels, and its gradient in `outputs`."""
+def losses(link: str, outputs: Tensor, encoded: Tensor, classes: int = 1) -> tuple[Tensor, Tensor]:
+    """The summed log loss, or half the squared error, over the known labels, and its gradient in `outputs`.
+
+    `classes` is the dimension along which those lie.
+    """
     if link == "softmax":
-        logs = outputs.log_softmax(1)
+        logs = outputs.log_softmax(classes)
         return -(logs * encoded).sum(dtype=torch.float64), logs.exp_().sub_(encoded)
     if link == "sigmoid":
         each = torch.nn.functional.softplus(outputs) - outputs * encoded

@@ -11,8 +11,8 @@ from lightning_gdyn.analysis.matrix import row_blocks
 from lightning_gdyn.graph import SparseMatrix
 from lightning_gdyn.graph.operators import SPARSE_COST
 from lightning_gdyn.networks import Field
-from lightning_gdyn.networks.tall import product
 from lightning_gdyn.runtime.memory import empty
+from lightning_gdyn.runtime.tall import product
 
 STRIP_COLUMNS = 128
 

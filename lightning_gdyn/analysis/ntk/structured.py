@@ -13,7 +13,7 @@ from lightning_gdyn.analysis.ntk.layer_inputs import DenseInputs, by_strips, fie
 from lightning_gdyn.graph import View
 from lightning_gdyn.graph.operators import CALL_COST, READ_COST, SPARSE_COST
 from lightning_gdyn.networks import APPNP, GCN, MLP, SGC, Network
-from lightning_gdyn.networks.tall import product
+from lightning_gdyn.runtime.tall import product
 
 # Not their subclasses, which may compute anything.
 ARCHITECTURES = (MLP, SGC, APPNP, GCN)

@@ -9,6 +9,7 @@ Beside LP, a race leaves out the residuals under walks, and the eigenvectors too
 Beyond half a million edges, triangles are counted only if those of a sample go with its labels.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -28,7 +29,7 @@ LEAST_SIDE = 1 / 16
 # A member must remove this share of the held-out loss, and so much more if it were to take the whole budget.
 LEAST_GAIN, BUDGET_GAIN = 0.005, 0.2
 # Each per cent of the loss that a member removed by growing earns it so many per cent of the budget to grow further.
-GROWTH_PAY = 1.5
+GROWTH_PAY = 1.0
 # A member whose largest size takes only the first share of the budget gets it. None grows past the second.
 CHEAP_SHARE, MOST_SHARE = 0.1, 0.4
 
@@ -73,6 +74,8 @@ class Race:
         self.heat, places = training.sampled(min(HEAT_LABELS, len(training) // 4))
         self.held = HeldOutSet.of_folds(self.heat)
         rows = training.placement.tensor(np.searchsorted(training.folds.held, places[self.heat.folds.held]))
+        self.field: list[Trial] = []
+        self.blind_loss = self._loss([])
         self.field = [trial._replace(outputs=trial.outputs[rows]) for trial in trials]
 
     def winners(self, entrants: Sequence[Entrant]) -> Iterator[Member]:
@@ -85,7 +88,8 @@ class Race:
                 continue
             self.left, described = self.left - describing, described + describing
             trials = list(entrant.heats[0].cross_validate(self.heat))
-            if 1 - (lower := self._loss(trials)) / loss > LEAST_GAIN + BUDGET_GAIN * seconds / self.budget:
+            gain = (loss - (lower := self._loss(trials))) / math.sqrt(loss * self.blind_loss)
+            if gain > LEAST_GAIN + BUDGET_GAIN * seconds / self.budget:
                 growth = 1 - lower / self._loss(list(entrant.heats[1].cross_validate(self.heat)))
                 kept.append((growth, entrant))
                 self.field, self.left, loss = self.field + trials, self.left - seconds, lower

@@ -30,7 +30,7 @@ LEAST_SHARE = 0.02
 # An explanation takes the typical similarity from the rows of so many labelled nodes.
 REFERENCE_NODES = 3
 # Descriptors that read labels take about so many hops, over all the folds.
-LABEL_HOPS = 28
+LABEL_HOPS = 80
 # The mean squared distance between two nodes under a Matérn kernel, at first.
 SPREAD = 2.0
 

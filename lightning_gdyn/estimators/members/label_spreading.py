@@ -16,6 +16,7 @@ from lightning_gdyn.graph import Adjacency
 from lightning_gdyn.graph.nodes import ALL_EDGES
 from lightning_gdyn.kernels import Metapath
 from lightning_gdyn.kernels.expansion import Expansion
+from lightning_gdyn.runtime.memory import empty
 
 # Beyond this many hops, a walk doubles in length only while that reaches or explains this much more.
 ALWAYS_HOPS, LEAST_GROWTH = 8, 1.05
@@ -128,10 +129,13 @@ class LabelSpreading(KernelMember):
 
     def _walked(self, training: TrainingSet, folds: list[Fold], repeats: list[int]) -> Iterator[list[Tensor]]:
         """After each number of `repeats`, what the nodes of each fold have received from the other labels."""
-        x, done = torch.cat([self._sent(training.without(fold)) for fold in folds], 1), 0
+        x, done = empty((training.nodes.size, len(folds) * (training.width + 1)), training.targets), 0
+        for fold, part in zip(folds, x.split(training.width + 1, 1), strict=True):
+            part.copy_(self._sent(training.without(fold)))
         rows = [training.view_of(training.nodes, fold).index for fold in folds]
+        spare = empty(x.shape, x)
         for count in repeats:
             for adjacency in [*self.path] * (count - done):
-                x = training.nodes.matrix(adjacency).multiply(x)
+                x, spare = training.nodes.matrix(adjacency).multiply(x, spare), x
             done = count
             yield [part[index] for index, part in zip(rows, x.split(training.width + 1, 1), strict=True)]

@@ -114,22 +114,23 @@ class Stacking:
         if not count or not len(index):
             return torch.from_numpy(expected).to(start), start
         index = index[: max(1, min(MOST_ENTRIES // count, MOST_EACH) // width)]
-        design, labels = start.new_empty(count, len(index) * width), self.encoded[index]
+        # The columns lie one after the other, which makes a softmax over a few of them twenty times as fast.
+        design, labels = start.new_empty(count, len(index) * width), self.encoded[index].T.contiguous()
         for row, each in zip(design, self.outputs, strict=True):
-            row.copy_(each[index].flatten())
+            row.copy_(each[index].T.flatten())
         centre = np.r_[expected, np.zeros(width)]
         precisions = np.r_[[WEIGHT_PRIOR * self.held.dependence] * count, [BIAS_PRIOR * size] * width]
         noise = 1.0
         if link == "identity":  # The less noise a quantity has, the more each label says.
-            targets = (labels - start).nan_to_num().flatten()
+            targets = (labels - start[:, None]).nan_to_num().flatten()
             explained = (design @ targets).clamp(min=0).square() / design.square().sum(1).clamp(min=1e-30)
             luck = 2 ** (-len(index) / 2)  # A few labels may be fitted closely by chance.
             noise = max(1e-6, float(targets @ targets - explained.max()) / len(targets)) + luck
 
         def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
             weights, bias = torch.from_numpy(values).to(design).split([count, width])
-            loss, slope = losses(link, (weights @ design).view(-1, width).add_(start + bias), labels)
-            found = torch.cat([loss[None], design @ slope.flatten(), slope.sum(0)]).numpy(force=True) / noise
+            loss, slope = losses(link, (weights @ design).view(width, -1).add_((start + bias)[:, None]), labels, 0)
+            found = torch.cat([loss[None], design @ slope.flatten(), slope.sum(1)]).numpy(force=True) / noise
             pull = precisions * (values - centre)
             return (found[0] + pull @ (values - centre) / 2) / len(index), (found[1:] + pull) / len(index)
 

@@ -1,5 +1,6 @@
 """Numbering the nodes that the two tables name."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lightning_gdyn.runtime.memory import looked_up
 from lightning_gdyn.sources.tables.cells.numbers import whole_ids
 from lightning_gdyn.sources.tables.cells.sheet import Column, Sheet, counted, encoded, filled, folded, in_order
 
@@ -92,19 +92,8 @@ def read_ids(sheet: Sheet, column: int, prefix: str = "", legacy: bool = False) 
 
 
 def number_nodes(nodes: Sheet, key: int, edges: Sheet) -> Nodes:
-    """One pass of hashing over the ids of the table of nodes and of the `edges`' two ends, as text."""
-    ends, places = (
-        pa.chunked_array([chunk for cells in edges.columns for chunk in cells.chunks], edges.columns[0].type),
-        None,
-    )
-    if pa.types.is_integer(ends.type):  # Numbers are quicker to tell apart, and only the distinct ones become text.
-        places, used, distinct = _places(ends.to_numpy())
-        ends = pa.chunked_array([distinct]).cast(pa.string())
-    codes, ids = in_order(*encoded(pa.chunked_array([*nodes.text(key).chunks, *ends.chunks], pa.string())))
-    if places is not None:
-        by_place = np.zeros(len(used), codes.dtype)
-        by_place[used] = codes[len(nodes) :]
-        codes = np.concatenate([codes[: len(nodes)], looked_up(by_place, places)])
+    """One pass over the ids of the table of nodes and of the `edges`' two ends."""
+    codes, ids = _numbered(nodes.text(key), edges.columns)
     found = Nodes(nodes, key, ids.to_numpy(False), codes[: len(nodes)], codes[len(nodes) :].reshape(2, len(edges)))
     if (broken := pc.index(pc.match_substring(ids, "\n"), True).as_py()) >= 0:
         place = int((codes == broken).argmax())
@@ -117,14 +106,28 @@ def number_nodes(nodes: Sheet, key: int, edges: Sheet) -> Nodes:
     return found
 
 
-def _places(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each number's place in a table, a mask of the places in use, and their numbers. Small ones need no hashing."""
-    if len(numbers) and numbers.min() >= 0 and (size := int(numbers.max()) + 1) <= len(numbers):
-        used = np.zeros(size, bool)
-        used[numbers] = True
-        return numbers, used, np.flatnonzero(used)
-    places, distinct = pd.factorize(numbers)
-    return places, np.ones(len(distinct), bool), distinct
+def _numbered(listed: Column, ends: list[Column]) -> tuple[np.ndarray, pa.Array]:
+    """The number of each id, and the distinct ids as text. Whole numbers are quicker to tell apart than their texts."""
+    if not (pa.types.is_integer(ends[0].type) and (whole := _as_whole_numbers(listed))):
+        texts = [chunk for cells in (listed, *ends) for chunk in cells.cast(pa.string()).chunks]
+        return in_order(*encoded(pa.chunked_array(texts, pa.string())))
+    parts = [chunk.to_numpy() for cells in (whole, *ends) for chunk in cells.chunks if len(chunk)]
+    if min(map(np.min, parts)) < 0 or (largest := max(map(np.max, parts))) > sum(map(len, parts)):
+        codes, distinct = pd.factorize(np.concatenate(parts))
+        return in_order(codes, pa.array(distinct).cast(pa.string()))
+    used = np.zeros(largest + 1, bool)  # Small ones need no hashing.
+    for part in parts:
+        used[part] = True
+    numbers = used.cumsum(dtype=np.int32) - 1
+    return np.concatenate([numbers.take(part) for part in parts]), pa.array(np.flatnonzero(used)).cast(pa.string())
+
+
+def _as_whole_numbers(ids: Column) -> Column | None:
+    """`None` unless each is written as a number would be, unlike 007."""
+    with suppress(pa.ArrowInvalid):
+        numbers = ids.cast(pa.int64())
+        return numbers if numbers.cast(pa.string()).equals(ids) else None
+    return None
 
 
 def _refuse_no_match(nodes: Nodes, edges: Sheet) -> None:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from lightning_gdyn.networks import tall
+from lightning_gdyn.runtime import tall
 
 
 @pytest.mark.parametrize("convolutions", [False, True])

@@ -24,6 +24,8 @@ DILATION = 2
 def product(x: Tensor, weight: Tensor) -> Tensor:
     """x · W as a new tensor [n, b], for x [n, a] and W [a, b]."""
     shape = (len(x), weight.shape[1])
+    if not x.is_cpu:
+        return x @ weight
     if not _convolves(x, shape[1]):
         weight = weight.T.contiguous().T if shape[1] < FEW_COLUMNS else weight
         return torch.mm(x, weight, out=empty(shape, x))
