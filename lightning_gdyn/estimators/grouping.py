@@ -15,6 +15,7 @@ from torch import Tensor
 
 from lightning_gdyn.features import Descriptor
 from lightning_gdyn.graph import KnownNodes
+from lightning_gdyn.runtime.tall import product
 
 # So many labelled nodes are compared with so many others. Each label may be grouped with its nearest so many.
 SAMPLE, NEAREST = 512, 32
@@ -117,9 +118,11 @@ def _nearest(likeness: Likeness, places: np.ndarray, most: int, exact: bool = Fa
     found, nearest = np.full((len(places), most), UNLIKE), np.zeros((len(places), most), int)
     for rows, values, labels in likeness(places, exact):
         values.masked_fill_(labels == torch.from_numpy(rows)[:, None], UNLIKE)
-        values, order = values.topk(min(most, values.shape[1]))
-        where = rows - places[0], slice(order.shape[1])
-        found[where], nearest[where] = values.double().round(decimals=4), labels.gather(1, order)
+        values, order = values.max(1, keepdim=True) if most == 1 else values.topk(min(most, values.shape[1]))
+        rounded = values.double().round(decimals=4).numpy()
+        is_nearer = rounded[:, 0] > found[rows - places[0], 0]  # A row may come again, with other labels.
+        where = rows[is_nearer] - places[0], slice(order.shape[1])
+        found[where], nearest[where] = rounded[is_nearer], labels.gather(1, order).numpy()[is_nearer]
     return found, nearest
 
 
@@ -132,10 +135,10 @@ def _by_columns(nodes: KnownNodes, rows: np.ndarray, count: int, columns: Sequen
 
     def likeness(places: np.ndarray, exact: bool) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
         along = np.arange(count) if exact else points[:count].sum(1).argsort(stable=True).numpy()
-        for window in np.array_split(along, 1 if exact else 1 + count // WINDOW):
+        for window in np.array_split(along, 1 + count // WINDOW):
             labels, others, lengths = torch.from_numpy(window), points[window].T, squares[window]
-            for block in _blocks(places if exact else window, len(window)):
-                values = torch.addmm(lengths, points[block], others, beta=-1, alpha=2).sub_(squares[block, None])
+            for block in _blocks(places if exact else window):
+                values = product(2 * points[block], others).sub_(lengths).sub_(squares[block, None])
                 yield block, values, labels.expand_as(values)
 
     return likeness
@@ -156,7 +159,7 @@ def _by_neighbors(nodes: KnownNodes, rows: np.ndarray, count: int, with_own: boo
     labelled = around[:count].T.tocsr()
 
     def likeness(places: np.ndarray, exact: bool) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
-        for block in _blocks(places, 1):
+        for block in _blocks(places):
             shared = around[block] @ labelled
             lengths = np.diff(shared.indptr)
             is_set = np.arange(max(1, lengths.max())) < lengths[:, None]
@@ -167,5 +170,5 @@ def _by_neighbors(nodes: KnownNodes, rows: np.ndarray, count: int, with_own: boo
     return likeness
 
 
-def _blocks(places: np.ndarray, width: int) -> list[np.ndarray]:
-    return np.array_split(places, 1 + len(places) * max(width, WINDOW) // (BLOCK_ROWS * WINDOW))
+def _blocks(places: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(places, 1 + len(places) // BLOCK_ROWS)

@@ -78,6 +78,18 @@ class KnownNodes(Nodes):
         self.cache.clear()
         self.label_cache.clear()
 
+    def forgetter(self) -> Callable[[], None]:
+        """What drops all that is computed and sent from now on, but for the statistics."""
+        slots, sent = {*self.cache}, {*self.recording.messages}
+
+        def forget() -> None:
+            self.cache.clear(but=slots)
+            self.label_cache.clear()
+            for key in self.recording.messages.keys() - sent:
+                del self.recording.messages[key]
+
+        return forget
+
     def labelled(self, rows: Tensor, targets: Tensor) -> Tensor:
         """The `labels` [n, c + 1] that nodes have if those at `rows` have these `targets`."""
         labels = torch.zeros(self.size, targets.shape[1] + 1, dtype=self.placement.dtype, device=targets.device)

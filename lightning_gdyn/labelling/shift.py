@@ -10,7 +10,7 @@ from scipy.special import chdtrc, expit
 from lightning_gdyn.estimators import FittedBlend, HeldOut
 from lightning_gdyn.estimators.folds import PARTS
 from lightning_gdyn.graph.nodes import ALL_EDGES
-from lightning_gdyn.runtime.optimize import minimize
+from lightning_gdyn.runtime.threads import minimize
 
 # At most so many nodes of each kind are compared, by so many of the table's numeric columns, and at least so many.
 SAMPLE, COLUMNS, FEWEST_NODES = 5000, 24, 20

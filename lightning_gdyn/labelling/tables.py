@@ -48,7 +48,7 @@ def prediction_table(
         if task.width <= MAX_PROBABILITY_COLUMNS or column == positive:
             columns[f"probability_{name}"] = probabilities = found.details[:, column].round(6)
             probabilities[given.nodes] = given.flags(name)
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def long_table(

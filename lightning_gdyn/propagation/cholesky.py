@@ -7,7 +7,7 @@ import torch
 from scipy.linalg import get_lapack_funcs
 from torch import Tensor
 
-from lightning_gdyn.runtime.optimize import blas_threads
+from lightning_gdyn.runtime.threads import blas_threads
 
 # A smaller matrix is done on one thread.
 THREADED_ROWS = 2048

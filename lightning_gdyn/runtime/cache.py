@@ -1,6 +1,6 @@
 """Keeping what is costly to rebuild."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable, Iterator
 from typing import Any
 
 
@@ -16,5 +16,8 @@ class Cache:
             self._slots[slot] = (version, build())
         return self._slots[slot][1]
 
-    def clear(self) -> None:
-        self._slots.clear()
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._slots)
+
+    def clear(self, but: Container[Hashable] = ()) -> None:
+        self._slots = {slot: value for slot, value in self._slots.items() if slot in but}

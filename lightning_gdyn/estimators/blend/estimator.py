@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Literal
 
 import numpy as np
@@ -30,6 +31,7 @@ from lightning_gdyn.kernels import Kernel
 from lightning_gdyn.runtime.isolation import full_precision
 from lightning_gdyn.runtime.processes import ProcessGroup
 from lightning_gdyn.runtime.progress import step
+from lightning_gdyn.runtime.threads import one_thread
 from lightning_gdyn.settings import PACKAGE, import_class
 from lightning_gdyn.sources import Problem
 
@@ -37,6 +39,8 @@ log = logging.getLogger(__name__)
 
 BUILT_IN = ("RP", "LP", "Trees")
 DEFAULT_BUDGET = 120.0
+# A fit is small if its nodes times its labels, or times the second number if they are fewer, are at most the first.
+SMALL_WORK, LEAST_LABELS = 1 << 23, 512
 
 
 class KernelBlend(Estimator):
@@ -102,7 +106,8 @@ class KernelBlend(Estimator):
             self._group(problem, training, rest)
         if held_out is not None:
             training.folds = training.folds.holding_out(np.isin(problem.train.ids[training.places], held_out))
-        fitted = self._weighed(problem, training, processes)
+        with one_thread() if self._is_small(training) else nullcontext():
+            fitted = self._weighed(problem, training, processes)
         fitted.seconds = time.perf_counter() - start
         return fitted
 
@@ -150,6 +155,12 @@ class KernelBlend(Estimator):
     def join(self, plan: Plan, name: str) -> bool:
         """Add this estimator to another blend's `plan` as a member of its own kind, if it has one."""
         return False
+
+    def _is_small(self, training: TrainingSet) -> bool:
+        """The members of a small fit gain a fifth from a second thread, and lose up to fourfold on a busy machine."""
+        graph = training.nodes.graph
+        work = graph.num_nodes * max(len(training), LEAST_LABELS) + graph.edges.incoming.nnz
+        return work <= SMALL_WORK and not self._given()
 
     def _group(self, problem: Problem, training: TrainingSet, rest: np.ndarray | None = None) -> None:
         """Labels are compared by their columns only if a member may read those."""

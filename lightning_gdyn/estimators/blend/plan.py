@@ -43,6 +43,8 @@ FEW_LABELS = 0.01
 MANY_LABELS, MANY_SCORES = 1 << 15, 1 << 19
 # Each class takes its own trees. Only the commonest so many get them, unless trees were asked for by name.
 MOST_TREE_CLASSES = 32
+# Beside other members, trees for several classes take half the time with these settings, and add as much.
+QUICK_TREES = {"learning_rate": 0.3, "leaves": 8}
 # Smaller trees, in turn: the most labels to fit, the folds whose trees are kept, and by what the rounds are divided.
 TREE_SIZES = ((1 << 16, 4, 1), (1 << 16, 1, 1), (1 << 15, 1, 2), (1 << 14, 1, 4), (1 << 13, 1, 8))
 # With wider targets than this, the members that hold most memory are left out.
@@ -92,7 +94,9 @@ class Plan:
         elif kernels:
             self.add(_on_landmarks("given kernels", (list(kernels), []), LANDMARKS[0]), always=True)
         if "Trees" in families:
-            self.add_trees(0.25 if len(families) > 1 else 1, most_columns=None if named else MOST_TREE_CLASSES)
+            assists, most = len(families) > 1, None if named else MOST_TREE_CLASSES
+            quick = QUICK_TREES if assists and training.width > 2 and not self.races else {}
+            self.add_trees(0.25 if assists else 1, most_columns=most, **quick)
         if "RP" not in families:
             return
         if self._unbounded and "number" in recipes.kinds:

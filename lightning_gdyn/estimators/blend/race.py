@@ -81,9 +81,10 @@ class Race:
     def winners(self, entrants: Sequence[Entrant]) -> Iterator[Member]:
         """The cheapest enter first, and each is judged by what it adds to those that are in. Then the best grow."""
         kept, loss, described = list[tuple[float, Entrant]](), self._loss([]), 0.0
+        forget_losers = self.heat.nodes.forgetter()
         for entrant in sorted(entrants, key=lambda each: each.describing + self._seconds(each.sizes[-1])):
             seconds, describing = self._seconds(entrant.sizes[-1]), max(0, entrant.describing - described)
-            if seconds + describing > self.left and self.field:
+            if (seconds + describing > self.left or seconds > MOST_SHARE * self.budget) and self.field:
                 self.left_out.append(entrant.sizes[-1].name)
                 continue
             self.left, described = self.left - describing, described + describing
@@ -92,7 +93,9 @@ class Race:
             if gain > LEAST_GAIN + BUDGET_GAIN * seconds / self.budget:
                 growth = 1 - lower / self._loss(list(entrant.heats[1].cross_validate(self.heat)))
                 kept.append((growth, entrant))
+                forget_losers = self.heat.nodes.forgetter()
                 self.field, self.left, loss = self.field + trials, self.left - seconds, lower
+        forget_losers()
         for growth, entrant in sorted(kept, key=lambda pair: -pair[0]):
             least = self._seconds(entrant.sizes[-1])
             earned = 1.0 if self._seconds(entrant.sizes[0]) <= CHEAP_SHARE * self.budget else GROWTH_PAY * growth

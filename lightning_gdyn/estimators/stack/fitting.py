@@ -101,6 +101,10 @@ class StackedFit:
     ) -> FittedBlend:
         problem, order = self.problem, np.argsort(held.nodes)
         predictor = Predictor.of(members, stack, self.training, problem)
+        # The training set refers to itself, so its descriptors would stay until the next collection.
+        self.training.nodes.forget()
+        if predictor.recording is not self.training.nodes.recording:
+            self.training.nodes.recording.messages.clear()
         unreached, rows = unreached_in(problem.train.graph, predictor.connected), held.nodes[order]
         scores, labels = held.coding.decode(held_outputs).cpu()[order], held.labels.numpy(force=True)[order]
         held_out = HeldOut(problem.train.graph.ids[rows], labels, scores, unreached[rows])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lightning_gdyn.estimators.stack.held_out_set import HeldOutSet
 from lightning_gdyn.estimators.stack.member import Trial
-from lightning_gdyn.runtime.optimize import minimize
+from lightning_gdyn.runtime.threads import minimize
 from lightning_gdyn.tasks.links import losses, prior_outputs
 
 # The precisions of the Gaussian priors on the weights of standardised outputs, and on each class's bias.
