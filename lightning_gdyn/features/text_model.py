@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from lightning_gdyn.errors import GdynError, WriteError
 from lightning_gdyn.files import writing
-from lightning_gdyn.runtime.devices import choose_device
+from lightning_gdyn.runtime.devices import working_device
 from lightning_gdyn.runtime.quiet import logging_from
 from lightning_gdyn.settings import Value
 
@@ -30,7 +30,7 @@ PROBE, PROBE_LENGTH = "Which model reads these 7 Words?", 16
 
 
 class TextModel(Value):
-    """A sentence-transformers model. It runs on the GPU if there is one, and never runs code that came with it.
+    """A sentence-transformers model. It runs on the job's device, and never runs code that came with it.
 
     Args:
         name: Its name on the Hugging Face Hub, or its folder.
@@ -64,7 +64,7 @@ class TextModel(Value):
                         vectors[place] = np.frombuffer(found[0], np.float32)
                     else:
                         new.append(place)
-                for places in _read(network, texts, new, vectors):
+                for places in _read(network.to(working_device()), texts, new, vectors):
                     rows = [(keys[place], vectors[place].tobytes()) for place in places]
                     with cache:
                         cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
@@ -88,9 +88,7 @@ def _load(name: str, modified: int) -> tuple[Any, str]:
     try:
         with logging_from(logging.ERROR, "sentence_transformers"), logging_from(logging.ERROR, "huggingface_hub"):
             is_local = Path(name).is_dir() or not _hub_answers(name)
-            network = SentenceTransformer(
-                name, device=str(choose_device()), trust_remote_code=False, local_files_only=is_local
-            )
+            network = SentenceTransformer(name, device="cpu", trust_remote_code=False, local_files_only=is_local)
     except Exception as error:  # The hub, the files' formats and the architectures each have errors of their own.
         reason = (str(error).strip() or type(error).__name__).splitlines()[0].partition(". ")[0].rstrip(".")
         raise GdynError(

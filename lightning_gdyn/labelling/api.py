@@ -17,6 +17,7 @@ from lightning_gdyn.labelling.narration import announce
 from lightning_gdyn.labelling.options import NAMES, NOT_OPTIONS, LabelSettings, taking_options
 from lightning_gdyn.labelling.report import write_report
 from lightning_gdyn.labelling.update import inherited, require_same_columns
+from lightning_gdyn.runtime.devices import working_on
 from lightning_gdyn.runtime.folders import check_folder
 from lightning_gdyn.runtime.isolation import isolated
 from lightning_gdyn.runtime.launch import on_devices
@@ -110,7 +111,7 @@ def _labelled(
 ) -> tuple[Outcome, dict[str, Any], bool]:
     """What each process does. It also gives the options that the tables were read with, and whether it is the first."""
     reader = tables
-    with importing_only(allow_imports) if update else nullcontext():
+    with importing_only(allow_imports) if update else nullcontext(), working_on(device):
         if earlier := Labelling.open(update) if update else None:
             require_same_columns(earlier, tables)
             settings, reader = inherited(settings, earlier), tables.with_encoder(earlier.encoder)

@@ -280,11 +280,14 @@ class Labelling:
                 "top picks among classes or labels, and this task has none to pick. Each node gets its one row."
             )
             return self.table()
-        scores, held_out = Scores(*map(np.copy, self.scores)), self.held_out
+        scores, held = Scores(*map(np.copy, self.scores)), self.held_out.nodes
         if self.task.kind == "multilabel":  # The fit was told that a node lacks the labels that it was not given.
-            scores.values[held_out.nodes], scores.unreached[held_out.nodes] = held_out.decoded(self.task)
+            if len(held) < len(self.train) and holds_its_graph(self.checkpoint()):
+                held = np.sort(self.train)
+                scores.values[held] = self.task.decode(self._predictor.cross_fitted().cpu()).numpy()
+            scores.values[self.held_out.nodes], scores.unreached[self.held_out.nodes] = self.held_out.decoded(self.task)
         chances, nodes = self.calibration(scores).details, np.flatnonzero(self.predicted)
-        table = long_table(self.task, chances, scores.unreached, self.given, held_out.nodes, top)
+        table = long_table(self.task, chances, scores.unreached, self.given, held, top)
         table = table[table["id"].isin(nodes)].reset_index(drop=True)
         return self.typed(table.assign(id=self.ids.to_numpy()[table["id"]]))
 

@@ -48,7 +48,7 @@ class Linear(nn.Module):
     def convolve(self, x: Features, spread: Callable[[Any], Tensor] | None, transform_first: bool) -> Tensor:
         """S · x · W + b, plus x · R if there is a root, where `spread` multiplies by S and `None` means S = I.
 
-        S may have fewer rows than x, and its rows are then the first of x. W and R share one product.
+        S may have fewer rows than x, and its rows are then the first of x.
         """
         apply_masks(self)
         if spread is None:
@@ -57,7 +57,10 @@ class Linear(nn.Module):
             return self.combine(spread(x), x)
         if self.root is None:
             return self.shift(spread(self.transform(x)))
-        sent, own = self._times(x, torch.cat([self.weight, self.root], 1)).chunk(2, 1)
+        if x.shape[1] > self.root.shape[1]:
+            sent, own = self._times(x, torch.cat([self.weight, self.root], 1)).chunk(2, 1)
+        else:  # Parting the results would cost more than reading such narrow inputs twice.
+            sent, own = self._times(x, self.weight), self._times(x, self.root)
         h = spread(sent)
         return self.shift(self._add(h, _first_rows(own, len(h))))
 

@@ -3,6 +3,9 @@
 import logging
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 import torch
@@ -10,6 +13,7 @@ import torch
 from lightning_gdyn.errors import require
 
 log = logging.getLogger(__name__)
+_accelerator = ContextVar("accelerator", default="auto")
 
 
 def choose_device(accelerator: str = "auto") -> torch.device:
@@ -24,6 +28,18 @@ def choose_device(accelerator: str = "auto") -> torch.device:
         _warn_of_an_unusable_gpu()
         require(accelerator == "auto", "PyTorch finds no CUDA GPU here. Use accelerator cpu.")
     return torch.device("cpu")
+
+
+@contextmanager
+def working_on(device: torch.device) -> Iterator[None]:
+    """Make `device` the `working_device` of a block."""
+    with _accelerator.set(device.type):
+        yield
+
+
+def working_device() -> torch.device:
+    """Where a step should run that has no placement of its own, such as a text model while the tables are read."""
+    return choose_device(_accelerator.get())
 
 
 def device_sentence(device: torch.device, count: int = 1) -> str:

@@ -18,6 +18,8 @@ WORKBOOKS = (".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".numbers")
 # A spreadsheet runs a cell that starts so, unless the whole cell is a plain number.
 FORMULA_START = r"(?:\s*[=+\-@]|[\t\r])"
 FORMULA = re.compile(rf"(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z){FORMULA_START}")
+# Arrow finds the columns that may hold one. It knows fewer spaces than Python does.
+MAY_BE_FORMULA = r"^(?:[\pZ\pC]*[=+\-@]|[\t\r])"
 
 
 def check_output(path: str | PathLike, inputs: Iterable[str | PathLike] = ()) -> None:
@@ -47,11 +49,30 @@ def write_table(table: pd.DataFrame, path: str | PathLike) -> None:
         if suffixes[-1:] == [".parquet"]:
             table.to_parquet(draft, index=False)
             return
-        text = dict(table.select_dtypes(exclude=["number", "bool"]).astype("string[pyarrow]").items())
-        risky = [name for name in text if text[name].str.match(FORMULA_START).any()]
-        safe = table.assign(**{name: text[name].map(_inert, na_action="ignore") for name in risky})
-        separator = "\t" if ".tsv" in suffixes else ","
-        safe.rename(columns=_inert).to_csv(draft, index=False, sep=separator, lineterminator="\n")
+        _write_delimited(table, draft, "\t" if ".tsv" in suffixes else ",")
+
+
+def _write_delimited(table: pd.DataFrame, path: Path, separator: str) -> None:
+    """Arrow writes ten times as fast as pandas. It quotes all text or none, so it quotes only if some cell needs it."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv
+    from pandas.io.common import get_handle
+
+    def holds(cells: pd.Series | list[str], pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(pa.array(cells, pa.large_string()), pattern)).as_py())
+
+    text = dict(table.select_dtypes(exclude="number").astype("string[pyarrow]").items())
+    text |= {name: text[name].map(_inert, na_action="ignore") for name in text if holds(text[name], MAY_BE_FORMULA)}
+    names, special = [str(_inert(name)) for name in table], f'[{separator}"\r\n]'
+    options = pyarrow.csv.WriteOptions(
+        delimiter=separator,
+        quoting_style="needed" if any(holds(cells, special) for cells in text.values()) else "none",
+        quoting_header="needed" if holds(names, special) else "none",
+    )
+    columns = [pa.array(text.get(name, cells), from_pandas=True) for name, cells in table.items()]
+    with get_handle(path, "wb", compression="infer", is_text=False) as file:
+        pyarrow.csv.write_csv(pa.table(columns, names), file.handle, options)
 
 
 def as_lines(table: pd.DataFrame) -> str:

@@ -57,3 +57,11 @@ def test_half_laziness_is_positive_semi_definite():
 def test_bad_edges_are_named(pairs, weights, message):
     with pytest.raises(GdynError, match=message):
         Edges.from_pairs(pairs, 3, weights)
+
+
+@pytest.mark.parametrize("count", [1, 5, 150, 200])
+def test_connected_nodes_are_those_in_a_component_with_one_of_the_given(count):
+    rng = np.random.default_rng(count)
+    edges, given = Edges.from_pairs(rng.integers(200, size=(2, 120)), 200), rng.permutation(200)[:count]
+    reach = np.linalg.matrix_power(edges.undirected.toarray() | np.eye(200, dtype=bool), 256)
+    assert edges.connected_to(given).tolist() == reach[given].any(0).tolist()

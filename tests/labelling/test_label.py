@@ -177,6 +177,23 @@ def test_text_that_a_spreadsheet_would_run_is_neutralised():
     assert written == ["'=1+1", "-1", "+1e5", "'@x", "'-1+1", "' =x", "'\t1", "a\r=x", "007", "NA"]
 
 
+@pytest.mark.parametrize("path", ["out.csv", "out.tsv", "out.csv.gz"])
+@pytest.mark.parametrize("text", ["plain", "a,b", "a\tb", 'say "é"', "two\nlines"])
+def test_a_written_table_reads_back_as_it_was(path, text):
+    numbers = {"p": [0.123457, np.nan], "n": [2**60, -1], "is": [True, False]}
+    table = pd.DataFrame({"id": [text, "x"], "blank": ["y", None], text: [1e-6, 1.0]} | numbers)
+    write_table(table, path)
+    pd.testing.assert_frame_equal(pd.read_csv(path, sep="\t" if "tsv" in path else ","), table)
+
+
+def test_a_formula_after_an_unusual_space_is_neutralised_and_plain_text_gets_no_quotes():
+    for space in filter(str.isspace, map(chr, range(0x3001))):
+        write_table(pd.DataFrame({"id": [f"{space}=1"]}), "out.csv")
+        assert pd.read_csv("out.csv")["id"].tolist() == [f"'{space}=1"]
+    write_table(pd.DataFrame({"id": ["a b"], "p": np.float32([0.1])}), "out.csv")
+    assert Path("out.csv").read_text() == "id,p\na b,0.1\n"
+
+
 def test_the_report_keeps_text_as_text(gdyn):
     save(*blocks()[:2])
     gdyn(f"label {FILES} --report report.html --methods rp,lp --positive '{NAMES[1]}'")

@@ -9,9 +9,10 @@ import pytest
 import torch
 from scipy.special import logit
 
-from lightning_gdyn import GdynError, explain, label, load
+from lightning_gdyn import AdjacencyPower, GdynError, explain, label, load
 from lightning_gdyn.estimators import KernelRidge
 from lightning_gdyn.estimators.folds import Fold
+from lightning_gdyn.estimators.members import StoppedRP
 from lightning_gdyn.estimators.stack.predictor import stacked_outputs
 from lightning_gdyn.estimators.training_set import TrainingSet
 from lightning_gdyn.graph.recording import Recording
@@ -172,6 +173,17 @@ def test_a_model_of_an_earlier_release_gives_reasons():
     found = explain("run", "n26").attrs
     assert found["reasons"][0]["score"] == pytest.approx(found["confidence"], abs=1e-5)
     assert found["reasons"][0]["effect"] > 0
+
+
+def test_labelled_nodes_that_time_did_not_hold_out_get_a_fair_chance_of_a_missing_label():
+    edges, nodes, truth = blocks(180, given=0.7, names=np.array(["a|b", "c|d", "e"], object))
+    lacking = nodes["id"][(truth == 0) & nodes["label"].notna()][:4]
+    nodes.loc[lacking.index, "label"] = "a"
+    options = {"members": [StoppedRP(AdjacencyPower(2))], "time": "when", "top": 1, "save": False}
+    table = label(edges, nodes.assign(when=np.arange(180)), **options)
+    rows = table[table["id"].isin(lacking) & (table["rank"] == 1)]
+    assert ({*rows["label"]}, {*rows["status"]}) == ({"b"}, {"held out"})
+    assert rows["probability"].mean() > 0.75  # The fit to all labels gives 0.69.
 
 
 def test_the_long_table_ranks_the_labels_that_a_node_lacks():

@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
-from lightning_gdyn import GdynError, label, load
+from lightning_gdyn import GdynError, label, load, suggest
 from lightning_gdyn.features import TextModel
+from lightning_gdyn.runtime import devices
 from lightning_gdyn.sources import Tables
 from tests.labelling.graphs import FILES, blocks, save
 
@@ -115,6 +117,14 @@ def test_a_saved_model_takes_its_text_model_from_another_folder_and_refuses_a_ch
     pooling.write_text(json.dumps(json.loads(pooling.read_text()) | {"pooling_mode": "cls"}))
     with pytest.raises(GdynError, match="second gives other vectors"):
         load(run).predict_new([{"id": "new", "title": "bread"}])
+
+
+@pytest.mark.parametrize("call", [label, suggest])
+def test_text_is_read_on_the_cpu_if_that_is_asked_for(call, model, monkeypatch):
+    asked = []
+    monkeypatch.setattr(devices, "choose_device", lambda name: asked.append(name) or torch.device("cpu"))
+    call(*papers(30)[:2], text_model=model, accelerator="cpu")
+    assert {*asked} == {"cpu"}
 
 
 def test_code_that_comes_with_a_model_is_not_run(refusal):

@@ -8,6 +8,7 @@ import torch
 from scipy.spatial.distance import cdist
 
 from lightning_gdyn import RP, SBM, ConjugateResiduals, Dense, Limit, MultiLabel, System, fit
+from lightning_gdyn.propagation.cholesky import cholesky, inverse, inverse_factor
 from lightning_gdyn.propagation.ridge import JITTER, ridge
 
 
@@ -50,3 +51,13 @@ def test_rp_reaches_its_limit_by_conjugate_residuals():
         for solver in (ConjugateResiduals(), Limit())
     )
     torch.testing.assert_close(one, other, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("size", [1, 30])
+def test_the_cholesky_factor_reads_one_triangle_and_gives_the_inverse(size):
+    root = np.random.default_rng(0).normal(size=(size, 2 * size))
+    matrix = root @ root.T
+    upper = cholesky(torch.tensor(np.where(np.tri(size), matrix, np.nan)))
+    np.testing.assert_allclose(upper, np.linalg.cholesky(matrix).T, atol=1e-12)
+    np.testing.assert_allclose(inverse(upper), np.linalg.inv(matrix), atol=1e-12)
+    np.testing.assert_allclose(inverse_factor(upper) @ upper, np.eye(size), atol=1e-12)

@@ -38,7 +38,7 @@ class ClassNames(Member):
         name: What reports call it.
     """
 
-    family, prior, replays = "Names", NAMES_PRIOR, True
+    family, source, prior, replays = "Names", "the classes' names", NAMES_PRIOR, True
 
     def __init__(
         self, descriptions: Mapping[str, str], model: TextModel, vectors: TextVectors, name: str = "classes' names"

@@ -154,6 +154,21 @@ class Predictor:
             self.is_recorded = True
 
     @full_precision()
+    def cross_fitted(self) -> Tensor:
+        """Each training node's scores [m, c], ascending, from the members as fitted again without its fold."""
+        assert self.load_train
+        recording = Recording(dict(self.recording.statistics), {}, dict(self.recording.originals))
+        training, parts = TrainingSet(self.load_train(), self.task, self.seed, self.coding, recording), []
+        for fold in (folds := training.folds.split()):
+            others = training.without(fold)
+            members = [
+                FittedMember(each.member, each.member.learn(others), each.name, (object(),), lambda: others)  # noqa: B023
+                for each in self.members
+            ]
+            parts.append(stacked_outputs(members, self.stack, training.view_of(others.nodes, fold))[0])
+        return self.coding.decode(training.folds.gathered(folds, parts))[np.argsort(training.view.rows)]
+
+    @full_precision()
     def predict_new(
         self,
         features: HostFeatures | None,

@@ -15,7 +15,7 @@ from lightning_gdyn.graph import KnownNodes, Placement
 from lightning_gdyn.labelling.names import places, typed
 from lightning_gdyn.labelling.options import NOT_OPTIONS
 from lightning_gdyn.labelling.suggestions.selection import choose
-from lightning_gdyn.runtime.devices import choose_device
+from lightning_gdyn.runtime.devices import choose_device, working_on
 from lightning_gdyn.runtime.isolation import isolated, require_seed
 from lightning_gdyn.runtime.output import check_output, write_table
 from lightning_gdyn.sources import Tables
@@ -68,10 +68,10 @@ def suggest(
         check_output(out)
         require(not Path(out).exists(), f"{out} exists, and may hold your labels. Name a new file with --out.")
     tables.options = replace(tables.options, suggesting=True)
-    source = tables.source
-
-    known = KnownNodes(source.graph.in_unit().to(placement), seed=seed)
-    order = np.random.default_rng(seed).permutation(known.order)  # In `order` itself, like nodes come together.
+    with working_on(placement.device):
+        source = tables.source
+        known = KnownNodes(source.graph.in_unit().to(placement), seed=seed)
+        order = np.random.default_rng(seed).permutation(known.order)  # In `order` itself, like nodes come together.
     order = order[~np.isin(order, source.splits[0].test if source.splits else [])]
     is_labelled = labelled(source.labels, source.kind)
     assert source.rows

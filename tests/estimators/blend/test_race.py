@@ -5,10 +5,11 @@ import pytest
 import torch
 
 from lightning_gdyn.estimators import KernelBlend, Predictor
-from lightning_gdyn.estimators.blend import race, recipes
+from lightning_gdyn.estimators.blend import estimator, race, recipes
 from lightning_gdyn.estimators.folds import Folds
 from lightning_gdyn.estimators.training_set import TrainingSet
-from lightning_gdyn.features import Triangles
+from lightning_gdyn.features import NormalScores, Triangles
+from lightning_gdyn.runtime.isolation import isolated
 from tests.estimators.blend.problems import both_ways, communities, problem_of
 
 SIZE = 3000
@@ -87,3 +88,29 @@ def test_too_few_held_out_labels_for_a_sample_are_not_raced():
     fitted = KernelBlend(["RP", "LP"]).fit(problem_of(both_ways(pairs), labels, features), np.arange(2))
     assert fitted.held_out.nodes.tolist() == [0, 1]
     assert {"all kernels", "own columns", "neighbours' labels"} <= families(fitted)
+
+
+def test_the_descriptors_that_only_losers_read_are_dropped(monkeypatch):
+    pairs, _, features = communities(SIZE, homophily=0)
+    problem, winners, kept = problem_of(both_ways(pairs), features[:, :3].argmax(1), features), race.Race.winners, []
+
+    def watched(self, entrants):
+        yield from winners(self, entrants[:1])
+        kept.extend([*self.training.nodes.cache, *self.training.nodes.recording.messages])
+
+    monkeypatch.setattr(race, "LEAST_GAIN", np.inf)
+    monkeypatch.setattr(race.Race, "winners", watched)
+    KernelBlend(["RP", "LP"]).fit(problem)
+    assert NormalScores() in kept
+    assert "TwoHopMeans" not in str(kept)
+
+
+@pytest.mark.parametrize(("most", "threads"), [(10**9, 1), (0, 2)])
+def test_only_a_small_fit_runs_on_one_thread_and_the_threads_are_given_back(most, threads, monkeypatch):
+    monkeypatch.setattr(estimator, "SMALL_WORK", most)
+    seen, plan = [], KernelBlend.plan
+    monkeypatch.setattr(KernelBlend, "plan", lambda *given: seen.append(torch.get_num_threads()) or plan(*given))
+    with isolated():
+        torch.set_num_threads(2)
+        KernelBlend(["LP"]).fit(problem_of(*communities()))
+        assert (seen, torch.get_num_threads()) == ([threads], 2)

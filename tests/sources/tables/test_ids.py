@@ -193,3 +193,12 @@ def test_a_null_end_is_no_node_unless_the_table_has_it(null):
 def test_labels_by_line_need_ids():
     with pytest.raises(GdynError, match="Add a column of ids"):
         _ = tables(csv("", PAIRS), "1\n2\n0\n").source
+
+
+@pytest.mark.parametrize("ids", [np.arange(30), 7 * np.arange(30) + 900, np.arange(30) - 9, np.arange(30) << 58])
+def test_whole_numbers_are_numbered_as_their_texts_are(ids):
+    edges = pd.DataFrame(RNG.permutation(ids)[np.array(PAIRS) - 1], columns=["source", "target"])
+    nodes = pd.DataFrame({"id": ids, "label": [label or None for _, label in LABELS]})
+    typed, texts = Tables(edges, nodes).source, Tables(edges.astype(str), nodes.astype({"id": str})).source
+    assert (typed.ids.tolist(), typed.labels.tolist()) == (texts.ids.tolist(), texts.labels.tolist())
+    assert not (typed.edges.incoming != texts.edges.incoming).nnz
