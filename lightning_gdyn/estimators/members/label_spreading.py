@@ -20,6 +20,8 @@ from lightning_gdyn.runtime.memory import empty
 
 # Beyond this many hops, a walk doubles in length only while that reaches or explains this much more.
 ALWAYS_HOPS, LEAST_GROWTH = 8, 1.05
+# Rows that fill whole half cache lines are faster to gather.
+ALIGNED_COLUMNS = 8
 
 
 class LabelSpreading(KernelMember):
@@ -129,8 +131,9 @@ class LabelSpreading(KernelMember):
 
     def _walked(self, training: TrainingSet, folds: list[Fold], repeats: list[int]) -> Iterator[list[Tensor]]:
         """After each number of `repeats`, what the nodes of each fold have received from the other labels."""
-        x, done = empty((training.nodes.size, len(folds) * (training.width + 1)), training.targets), 0
-        for fold, part in zip(folds, x.split(training.width + 1, 1), strict=True):
+        width, done = len(folds) * (training.width + 1), 0
+        x = empty((training.nodes.size, width + -width % ALIGNED_COLUMNS), training.targets).zero_()
+        for fold, part in zip(folds, x[:, :width].split(training.width + 1, 1), strict=True):
             part.copy_(self._sent(training.without(fold)))
         rows = [training.view_of(training.nodes, fold).index for fold in folds]
         spare = empty(x.shape, x)
@@ -138,4 +141,4 @@ class LabelSpreading(KernelMember):
             for adjacency in [*self.path] * (count - done):
                 x, spare = training.nodes.matrix(adjacency).multiply(x, spare), x
             done = count
-            yield [part[index] for index, part in zip(rows, x.split(training.width + 1, 1), strict=True)]
+            yield [part[index] for index, part in zip(rows, x[:, :width].split(training.width + 1, 1), strict=True)]
