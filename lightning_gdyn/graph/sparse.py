@@ -24,8 +24,6 @@ BAG_BLOCK_ROWS = 8192
 # A narrow product is bound by the mispredicted branch at the end of each row. So a matrix that has taken this many
 # gets a copy in which rows of equal length follow each other, unless it has more than so many entries.
 SORT_AFTER_PRODUCTS, SORT_MAX_COLUMNS, SORT_MAX_ENTRIES = 12, 16, 1 << 24
-# A large matrix takes longer to repay the copy, so it waits one more product for each so many entries.
-SORT_ENTRIES_PER_PRODUCT = 1 << 18
 
 
 def differentiable_product(matrix: Operator, x: Tensor) -> Tensor:
@@ -94,8 +92,7 @@ class SparseMatrix(Operator):
         """The compiled loop for a product of this `width`, once one pays."""
         narrow = width <= SORT_MAX_COLUMNS and self.host.indices.size <= SORT_MAX_ENTRIES
         self._narrow_products += narrow
-        patience = SORT_AFTER_PRODUCTS + self.host.indices.size // SORT_ENTRIES_PER_PRODUCT
-        key = width, narrow and self._narrow_products > patience
+        key = width, narrow and self._narrow_products > SORT_AFTER_PRODUCTS
         if key not in self._loops:
             if not (code := compiled.code_for(self.host.indices.size, self.shape[1], width)):
                 return None

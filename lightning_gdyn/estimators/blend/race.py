@@ -2,8 +2,9 @@
 
 LP runs first, over at least eight hops whatever the budget. Then each of the others, the cheapest first, is tried at a
 small size on up to 4,096 labels, whose nodes are described by the remaining labels. A member stays if it lowers the
-held-out loss by half a per cent, and by more if it is costly: 2% more for a tenth of the budget. One that stays is also
-tried at a tiny size. The more it gained by growing, the more of the budget it gets to grow further.
+held-out loss by half a per cent, and by more if it is costly: 2% more for a tenth of the budget. Those shares are of the
+geometric mean of that loss and a constant guess's, so the last scraps of a task that is nearly solved buy little. One
+that stays is also tried at a tiny size. The more it gained by growing, the more of the budget it gets to grow further.
 
 Beside LP, a race leaves out the residuals under walks, and the eigenvectors too if over 1% of the nodes are labelled.
 Beyond half a million edges, triangles are counted only if those of a sample go with its labels.
@@ -30,7 +31,7 @@ LEAST_SIDE = 1 / 16
 LEAST_GAIN, BUDGET_GAIN = 0.005, 0.2
 # Each per cent of the loss that a member removed by growing earns it so many per cent of the budget to grow further.
 GROWTH_PAY = 1.0
-# A member whose largest size takes only the first share of the budget gets it. None grows past the second.
+# A member whose largest size takes only the first share of the budget gets it. None may take more than the second.
 CHEAP_SHARE, MOST_SHARE = 0.1, 0.4
 
 
@@ -66,6 +67,7 @@ class Race:
         spent: Those that these members took.
 
     Attributes:
+        blind_loss: That of a constant guess on the sample.
         left_out: The names of the entrants for which the budget had no room.
     """
 
