@@ -14,7 +14,7 @@ from torch.nn import functional
 from lightning_gdyn.graph.adjacency import Adjacency
 from lightning_gdyn.graph.graph import Graph
 from lightning_gdyn.graph.locality import renumbered
-from lightning_gdyn.graph.operators import Chain, Identity, Operator
+from lightning_gdyn.graph.operators import Chain, Identity, Operator, by_strips
 from lightning_gdyn.graph.partition import Divided, SplitMatrix
 from lightning_gdyn.graph.receptive import is_all, nodes_between
 from lightning_gdyn.graph.sparse import SparseMatrix, sparse_cost
@@ -105,7 +105,7 @@ class Hops(Operator):
             walks, entries = np.diff(product.indptr)[hop.indices].sum(), self.shape[0] * self.shape[1]
             # A walk costs SciPy as much as dozens of dense entries, so go on densely if no factor is too tall for it.
             if walks > entries / 16 and self._most_nodes <= 2 * self.shape[0]:
-                return Chain(self.matrices[done:]) @ torch.from_numpy(product.toarray()).to(like)
+                return _dense_product(Chain(self.matrices[done:]), product, like)
             if walks > entries:
                 return super().dense(like)
             product = hop @ product
@@ -139,6 +139,12 @@ def divided(part: Operator, graph: Graph, rows: np.ndarray, columns: np.ndarray)
     if graph.placement.group.size == 1:
         return part
     return Divided(part, (len(rows), len(columns)), graph.partition.share(rows), graph.partition.share(columns))
+
+
+def _dense_product(left: Operator, right: csr_array, like: Tensor) -> Tensor:
+    """`left` · `right` as a dense matrix."""
+    columns, shape = right.tocsc(), (len(left), right.shape[1])
+    return by_strips(lambda strip: left @ torch.from_numpy(columns[:, strip].toarray("C")).to(like), shape, like)
 
 
 def _cut(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> csr_array:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -14,6 +14,18 @@ SPARSE_COST = 8
 READ_COST = 12  # To fetch a dense entry from memory, whatever the number of columns.
 CALL_COST = 1e6
 DENSE_BLOCK_COLUMNS = 256
+STRIP_COLUMNS = 128
+
+
+def by_strips(strip: Callable[[slice], Tensor], shape: tuple[int, int], like: Tensor) -> Tensor:
+    """A matrix from a function that gives some of its columns. On the CPU, narrow strips stay in the cache."""
+    if not like.is_cpu:
+        return strip(slice(None))
+    result = empty(shape, like)
+    for start in range(0, shape[1], STRIP_COLUMNS):
+        columns = slice(start, start + STRIP_COLUMNS)
+        result[:, columns] = strip(columns)
+    return result
 
 
 class Operator(ABC):

@@ -1,7 +1,7 @@
 """The inputs X [u, a] of a linear layer, and products with the matrix [xᵢ ⊗ gᵢ]ᵢ, which is never formed whole."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 import torch
@@ -9,12 +9,10 @@ from torch import Tensor
 
 from lightning_gdyn.analysis.matrix import row_blocks
 from lightning_gdyn.graph import SparseMatrix
-from lightning_gdyn.graph.operators import SPARSE_COST
+from lightning_gdyn.graph.operators import SPARSE_COST, by_strips
 from lightning_gdyn.networks import Field
 from lightning_gdyn.runtime.memory import empty
 from lightning_gdyn.runtime.tall import product
-
-STRIP_COLUMNS = 128
 
 
 class LayerInputs(ABC):
@@ -114,17 +112,6 @@ def first_inputs(field: Field, hops: int) -> LayerInputs:
 def field_matrices(field: Field) -> list[SparseMatrix]:
     """The matrix of each hop, for a field that is not divided among devices."""
     return cast(list[SparseMatrix], [field.matrix(hop) for hop in range(field.hops)])
-
-
-def by_strips(strip: Callable[[slice], Tensor], shape: tuple[int, int], like: Tensor) -> Tensor:
-    """A matrix from a function that gives some of its columns. On the CPU, narrow strips stay in the cache."""
-    if not like.is_cpu:
-        return strip(slice(None))
-    result = empty(shape, like)
-    for start in range(0, shape[1], STRIP_COLUMNS):
-        columns = slice(start, start + STRIP_COLUMNS)
-        result[:, columns] = strip(columns)
-    return result
 
 
 def _scaled(x: Tensor, gradient: Tensor) -> Tensor:

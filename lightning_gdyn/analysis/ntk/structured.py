@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.func import functional_call
 
 from lightning_gdyn.analysis.ntk.jacobian import Jacobian, WeightChanges
-from lightning_gdyn.analysis.ntk.layer_inputs import DenseInputs, by_strips, field_matrices, first_inputs
+from lightning_gdyn.analysis.ntk.layer_inputs import DenseInputs, field_matrices, first_inputs
 from lightning_gdyn.graph import View
-from lightning_gdyn.graph.operators import CALL_COST, READ_COST, SPARSE_COST
+from lightning_gdyn.graph.operators import CALL_COST, READ_COST, SPARSE_COST, by_strips
 from lightning_gdyn.networks import APPNP, GCN, MLP, SGC, Network
 from lightning_gdyn.runtime.tall import product
 

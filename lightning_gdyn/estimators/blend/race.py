@@ -2,9 +2,9 @@
 
 LP runs first, over at least eight hops whatever the budget. Then each of the others, the cheapest first, is tried at a
 small size on up to 4,096 labels, whose nodes are described by the remaining labels. A member stays if it lowers the
-held-out loss by half a per cent, and by more if it is costly: 2% more for a tenth of the budget. Those shares are of the
-geometric mean of that loss and a constant guess's, so the last scraps of a task that is nearly solved buy little. One
-that stays is also tried at a tiny size. The more it gained by growing, the more of the budget it gets to grow further.
+held-out loss by half a per cent, and by more if it is costly: 2% more for a tenth of the budget. Those shares are of
+the geometric mean of that loss and a constant guess's, so that a task which is nearly solved buys little more. One that
+stays is also tried at a tiny size. The more it gained by growing, the more of the budget it gets to grow further.
 
 Beside LP, a race leaves out the residuals under walks, and the eigenvectors too if over 1% of the nodes are labelled.
 Beyond half a million edges, triangles are counted only if those of a sample go with its labels.
