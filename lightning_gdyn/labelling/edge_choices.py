@@ -43,6 +43,8 @@ SUMMARIES_SURE = 2
 # Directions are advised only if they remove this share of the error, by so many standard errors. On more edges than
 # this they are not tried, since advice is not worth seconds.
 ADVISED_GAIN, SURE, MOST_ADVISED_EDGES = 0.05, 3, 1 << 22
+# If this share of the edges run from the lower id, or from the higher, that is how they were exported.
+ORDERED_SHARE = 0.8
 
 
 @step("Choosing how to weight the edges")
@@ -113,7 +115,11 @@ def gain_from_directions(problem: Problem) -> float:
     if not (isinstance(source, TableSource) and (encoder := _open_to_choice(source))) or encoder.options.directed:
         return 0.0
     # An export of an undirected graph may list each edge from the lower id, or both ways.
-    if any(all(order(*each.pairs).all() for each in source.events) for order in (np.less_equal, np.greater_equal)):
+    orders = np.less_equal, np.greater_equal
+    if any(
+        all(np.sum(order(*each.pairs)) >= ORDERED_SHARE * len(each.relations) for each in source.events)
+        for order in orders
+    ):
         return 0.0
     graph = source.with_edges(encoder.weighting, directed=True).graph.in_unit()
     if graph.edges.incoming.nnz == graph.edges.undirected.nnz:

@@ -59,18 +59,27 @@ def _write_delimited(table: pd.DataFrame, path: Path, separator: str) -> None:
     import pyarrow.csv
     from pandas.io.common import get_handle
 
-    def holds(cells: pd.Series | list[str], pattern: str) -> bool:
-        return bool(pc.any(pc.match_substring_regex(pa.array(cells, pa.large_string()), pattern)).as_py())
+    def holds(cells: pa.Array, pattern: str) -> bool:
+        return pa.types.is_large_string(cells.type) and bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
-    text = dict(table.select_dtypes(exclude="number").astype("string[pyarrow]").items())
-    text |= {name: text[name].map(_inert, na_action="ignore") for name in text if holds(text[name], MAY_BE_FORMULA)}
+    def spelled(cells: pd.Series) -> pa.Array:
+        if cells.dtype.kind in "iuf":
+            numbers = pa.array(cells, from_pandas=True)
+            is_whole = (
+                cells.dtype.kind == "f" and ((cells.round() == cells) & (cells.abs() < 2**53) | cells.isna()).all()
+            )
+            return numbers.cast(pa.int64()) if is_whole else numbers  # A long id would get an exponent.
+        text = cells.astype("string[pyarrow]")
+        is_risky = holds(pa.array(text, pa.large_string()), MAY_BE_FORMULA)
+        return pa.array(text.map(_inert, na_action="ignore") if is_risky else text, pa.large_string(), from_pandas=True)
+
     names, special = [str(_inert(name)) for name in table], f'[{separator}"\r\n]'
+    columns = [spelled(cells) for _, cells in table.items()]
     options = pyarrow.csv.WriteOptions(
         delimiter=separator,
-        quoting_style="needed" if any(holds(cells, special) for cells in text.values()) else "none",
-        quoting_header="needed" if holds(names, special) else "none",
+        quoting_style="needed" if any(holds(cells, special) for cells in columns) else "none",
+        quoting_header="needed" if holds(pa.array(names, pa.large_string()), special) else "none",
     )
-    columns = [pa.array(text.get(name, cells), from_pandas=True) for name, cells in table.items()]
     with get_handle(path, "wb", compression="infer", is_text=False) as file:
         pyarrow.csv.write_csv(pa.table(columns, names), file.handle, options)
 

@@ -117,6 +117,8 @@ def test_directions_are_advised_only_where_they_tell(caplog):
     assert gain_from_directions(Tables(edges, ACCOUNTS).problem) == 0
     by_id = ACCOUNTS.assign(label=np.where(ACCOUNTS["id"] % 2, NAMES[1 * (ACCOUNTS["id"] < SIZE // 2)], None))
     assert gain_from_directions(Tables(pd.DataFrame(np.sort(pairs), columns=edges.columns), by_id).problem) == 0
+    nearly = np.vstack([np.sort(pairs)[20:], np.sort(pairs)[:20, ::-1]])
+    assert gain_from_directions(Tables(pd.DataFrame(nearly, columns=edges.columns), by_id).problem) == 0
     label(from_frauds, ACCOUNTS, methods="LP", save=False)
     assert "Give --directed true" in caplog.text
 

@@ -1,12 +1,14 @@
 import html
 import inspect
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import yaml
 from sklearn.base import clone
@@ -184,6 +186,14 @@ def test_a_written_table_reads_back_as_it_was(path, text):
     table = pd.DataFrame({"id": [text, "x"], "blank": ["y", None], text: [1e-6, 1.0]} | numbers)
     write_table(table, path)
     pd.testing.assert_frame_equal(pd.read_csv(path, sep="\t" if "tsv" in path else ","), table)
+
+
+@pytest.mark.parametrize("backend", [None, pd.ArrowDtype])
+def test_long_ids_durations_and_columns_of_one_name_are_written_as_they_read(backend):
+    table = pd.DataFrame({"id": [12345678901.0, np.nan], "x": pd.to_timedelta(["1D", "2D"]), "y": [0.5, 2]})
+    table = pa.table(table).to_pandas(types_mapper=backend)
+    write_table(table.rename(columns={"y": "x"}), "out.csv")
+    assert re.fullmatch(r"id,x,x\n12345678901,1 days.*,0.5\n,2 days.*,2\n", Path("out.csv").read_text())
 
 
 def test_a_formula_after_an_unusual_space_is_neutralised_and_plain_text_gets_no_quotes():
