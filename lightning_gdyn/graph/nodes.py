@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from lightning_gdyn.graph.adjacency import Adjacency
 from lightning_gdyn.graph.graph import Graph, HostFeatures
@@ -116,9 +115,8 @@ class Nodes(ABC):
 
     def extremes(self, key: Key, x: Tensor) -> Tensor:
         """Each column's maximum over a node's neighbours, then those of its negative: [size, 2 · c]. Else 0."""
-        links, sent = self.matrix(ALL_EDGES.mean), self.senders(key, x)
-        signed = torch.cat([sent, -sent], 1)
-        return embedding_bag(links.indices, signed, links.offsets, mode="max", include_last_offset=True)
+        sent = self.senders(key, x)
+        return self.matrix(ALL_EDGES.mean).maxima(torch.cat([sent, -sent], 1))
 
     def kept[T](self, key: Hashable, build: Callable[[], T], reads_labels: bool = False) -> T:
         """What `build` returns, built once for these nodes."""

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
+from torch.nn import functional
 
 from lightning_gdyn.graph import compiled
 from lightning_gdyn.graph.operators import CALL_COST, SPARSE_COST, Operator
@@ -87,6 +88,12 @@ class SparseMatrix(Operator):
         for rows, entries, offsets in self._row_blocks:
             write(out[rows], _weighted_sums(x, self.indices[entries], offsets, self.values[entries]))
         return out
+
+    def maxima(self, x: Tensor) -> Tensor:
+        """Each column's maximum over the rows of `x` that a row has entries for, or 0 if it has none. O(nnz · c)."""
+        if x.is_cpu:  # This is several times as fast, and is not written for GPUs.
+            return torch.sparse.mm(self.with_values(torch.ones_like(self.values)).csr, x, "amax")
+        return functional.embedding_bag(self.indices, x, self.offsets, mode="max", include_last_offset=True)
 
     def _loop(self, width: int) -> compiled.Loop | None:
         """The compiled loop for a product of this `width`, once one pays."""
